@@ -21,6 +21,9 @@ class Catalogue:
     def names(self) -> list[str]:
         return sorted(path.stem for path in (ROOT / self.folder).glob(f"*{self.suffix}"))
 
+    def holds(self, path: Path) -> bool:
+        return path.resolve().parent == (ROOT / self.folder).resolve()
+
     def find(self, name_or_path: str | Path, beside: Path = Path()) -> Path:
         """The built-in file of that name (in any letter case), else the file at that path from `beside`."""
         for name in self.names():

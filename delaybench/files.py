@@ -23,6 +23,13 @@ def atomic(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def remove_scratch(folder: Path) -> None:
+    """Remove what a killed writer left below `folder`, which nothing may be writing to."""
+    for pattern in (".*.partial", ".tmp??????"):  # the second is safetensors' own
+        for path in folder.rglob(pattern):
+            path.unlink()
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")

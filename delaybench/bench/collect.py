@@ -35,12 +35,14 @@ class Collection:
     obs: str = "state"
     cameras: tuple[str, ...] = CAMERAS
     image_size: tuple[int, int] = (64, 64)
+    stray_m: float = 0.0
 
     def identity(self) -> str:
         """Equal for collections that give the same demonstrations."""
         pixels = [self.cameras, self.image_size] if self.obs == "pixels" else None
         profile = load_profile(self.delays, simulated=True).as_table()
-        return config.digest([load_task(self.task).digest(), profile, self.episodes, self.seed, self.obs, pixels])
+        parts = [load_task(self.task).digest(), profile, self.episodes, self.seed, self.obs, pixels]
+        return config.digest(parts + [self.stray_m] * (self.stray_m > 0))
 
 
 def collect_to_file(collection: Collection, out: Path, workers: int = 1) -> dict[str, Any]:
@@ -92,6 +94,7 @@ def _record(collection: Collection, start: int) -> Demonstrations:
     )
     robot.reset(episodes)
     expert, rows = robot.task.expert(robot.task, episodes), np.arange(len(episodes))
+    expert.stray_m = collection.stray_m
     last = robot.world.joints(rows)
     ticks: list[dict[str, Any]] = []
     while len(rows) and len(ticks) < task.max_ticks:

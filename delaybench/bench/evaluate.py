@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -107,12 +108,14 @@ class Evaluator:
         details: dict[str, Any] = {}
         if self.checkpoint:
             details["trained"] = getattr(self.policy, "record", None)
+        if self._corrector:
+            details["corrects"] = True
         if evaluation.remote and is_server(evaluation.policy):
             details["server"] = {
                 "identity": getattr(self.policy, "identity", ""),
                 **asdict(evaluation.remote),
             }
-        if not self.task.path.is_relative_to(content.ROOT / content.TASKS.folder):
+        if not content.TASKS.holds(self.task.path):
             details["task_file"] = str(self.task.path.resolve())
         return Manifest(conditions=conditions, policy=evaluation.policy, details=details)
 
@@ -131,15 +134,19 @@ class Evaluator:
         return with_horizon(replace(spec, obs=spec.obs or evaluation.obs), evaluation.horizon, evaluation.policy)
 
 
-def evaluate(evaluation: Evaluation, out: Path, *, workers: int = 1, policy: Policy | None = None) -> Result:
-    """Write a result folder. With a checkpoint, finished batches of an earlier try are kept.
+def evaluate(
+    evaluation: Evaluation, out: Path, *, workers: int = 1, policy: Policy | None = None, unchanged: bool = False
+) -> Result:
+    """Write a result folder. With a checkpoint, or a policy known to be `unchanged`, an earlier try goes on.
 
     Only a checkpoint is copied into `workers` processes. Any other policy is made once, and the workers are
     the simulator's threads.
     """
     evaluator = Evaluator(evaluation, policy, workers)
     fixed = evaluator.checkpoint is not None and not evaluation.measured_latency
-    with results.claim(out, evaluator.manifest(), resumable=fixed):
+    with results.claim(out, evaluator.manifest(), resumable=fixed or unchanged):
+        if (out / results.EPISODES).exists():
+            return _warned(results.read_result(out))
         parts = evaluator.batches()
         if fixed and workers > 1 and len(parts) >= 2 * workers:  # fewer do not repay starting a process
             batches = run_jobs(functools.partial(_batch_in_worker, evaluation, out), parts, workers)
@@ -150,9 +157,12 @@ def evaluate(evaluation: Evaluation, out: Path, *, workers: int = 1, policy: Pol
         for batch in batches:
             rows += batch
             progress.update(len(rows))
-        result = results.write_rows(out, rows)
-    for message, count in list(result.summary()["errors"].items())[:5]:
-        logging.getLogger(__name__).warning("%d of %d episodes count as failures: %s", count, len(rows), message)
+        return _warned(results.write_rows(out, rows))
+
+
+def _warned(result: Result) -> Result:
+    for message, count in Counter(row["error"] for row in result.rows if row["error"]).most_common(5):
+        logging.getLogger(__name__).warning("%d of %d episodes count as failures: %s", count, len(result.rows), message)
     return result
 
 

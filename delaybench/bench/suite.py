@@ -1,14 +1,15 @@
 """A suite: which methods meet on which tasks and delays, and the data and training that they share."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from delaybench import config, content
 from delaybench.bench.evaluation import MAX_EPISODES
 from delaybench.config import Settings
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, choices
 from delaybench.learning.architecture import Budget
 from delaybench.methods.registry import added_rules
 from delaybench.methods.rule import EXECUTION_HORIZON
@@ -21,11 +22,20 @@ class Data(Settings):
     obs: Literal["state", "pixels"] = "state"
     cameras: tuple[str, ...] = Field(default=CAMERAS, min_length=1)
     image_size: tuple[int, int] = (64, 64)
+    stray_m: float = Field(default=0.0, ge=0, le=0.1)  # how far the expert wanders off a moving target
 
 
 class FineTuning(Settings):
     steps: int = Field(ge=1)
     learning_rate: float = Field(default=Budget().learning_rate, gt=0)
+
+
+class Contrast(Settings):
+    """A paired comparison for the leaderboard to show."""
+
+    method: str
+    against: str
+    question: str = ""
 
 
 class Suite(Settings):
@@ -39,33 +49,62 @@ class Suite(Settings):
     seed: int = Field(default=0, ge=0)
     split: Split = "test"
     trained_for: str = "trossen"  # the profile of demonstrations and training
-    training_seed: int = Field(default=0, ge=0)
+    # One, or a list. Each has its own demonstrations and checkpoints, and meets the same episodes.
+    training_seed: tuple[Annotated[int, Field(ge=0)], ...] = Field(default=(0,), min_length=1)
     demonstrations: Data = Data()
     training: Budget = Budget()
     # If given, `training` makes one base, and every method, the baselines too, goes on from it by these steps.
     fine_tuning: FineTuning | None = None
+    contrasts: tuple[Contrast, ...] = ()
 
-    @field_validator("tasks", "methods", "delays", "execution_horizons")
+    def last_budget(self) -> Budget:
+        """Of the training that makes each method's own checkpoint."""
+        return self.training.model_copy(update=self.fine_tuning.model_dump() if self.fine_tuning else {})
+
+    @field_validator("training_seed", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else [value]
+
+    @field_validator("tasks", "methods", "delays", "execution_horizons", "training_seed")
     @classmethod
     def _distinct(cls, values: tuple[str | int, ...]) -> tuple[str | int, ...]:
         if len({Path(str(value)).stem.lower() for value in values}) < len(values):
             raise ValueError("two entries have the same name; remove or rename one")
         return values
 
+    @model_validator(mode="after")
+    def _contrasts_name_methods(self) -> Self:
+        names = [Path(method).stem.lower() for method in self.methods]
+        for name in (name for contrast in self.contrasts for name in (contrast.method, contrast.against)):
+            if name.lower() not in names:
+                raise ValueError(f"contrasts: '{name}' is not one of the methods. {choices(name, names)}")
+        return self
 
-def load_suite(name_or_path: str | Path) -> Suite:
-    """The suite with every name resolved to its file. Paths in it count from its own folder."""
+
+def load_suite(name_or_path: str | Path, methods: Sequence[str] = ()) -> Suite:
+    """The suite with every name resolved to its file. Paths in it count from its own folder.
+
+    `methods` replace its own, and count from the working directory.
+    """
     path = content.SUITES.find(name_or_path)
     suite = config.load(Suite, path)
+    if methods:
+        own = tuple(_find(content.METHODS, name, Path.cwd()) for name in methods)
+        suite = config.parse(Suite, dict(suite) | {"methods": own, "contrasts": ()}, "--method")
 
     def find(key: str, catalogue: content.Catalogue, name: str) -> str:
-        if catalogue is content.METHODS and name.lower() in added_rules():
-            return name
         try:
-            return str(catalogue.find(name, beside=path.parent))
+            return _find(catalogue, name, path.parent)
         except DelaybenchError as error:
             raise DelaybenchError(f"{path}: {key}: {error}") from None
 
     catalogues = {"tasks": content.TASKS, "methods": content.METHODS, "delays": content.PROFILES}
     files = {key: tuple(find(key, kind, name) for name in getattr(suite, key)) for key, kind in catalogues.items()}
     return suite.model_copy(update={**files, "trained_for": find("trained_for", content.PROFILES, suite.trained_for)})
+
+
+def _find(catalogue: content.Catalogue, name: str, beside: Path) -> str:
+    if catalogue is content.METHODS and name.lower() in added_rules():
+        return name
+    return str(catalogue.find(name, beside))

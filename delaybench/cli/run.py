@@ -20,14 +20,15 @@ def run(
 ) -> None:
     """Collect, train, evaluate and report. Run it again to resume."""
     from delaybench.bench.suite import load_suite
-    from delaybench.bench.suite_run import run_suite
+    from delaybench.bench.suite_run import local_runner, run_stages
+    from delaybench.bench.stages import training_stages
     from delaybench.report.comparison import group_results
     from delaybench.report.page import write_report
     from delaybench.report.tables import HEADLINE, summary_lines
 
     out = out or Path("runs") / Path(suite).stem
     with stdout_to_stderr():
-        results = run_suite(load_suite(suite), out, workers)
+        results = run_stages(training_stages(load_suite(suite), out), out, local_runner(workers))
         write_report(results, out / "report.html", videos=videos, workers=workers)
     if json:
         print_json({"report": str(out / "report.html"), "results": [result.summary() for result in results]})

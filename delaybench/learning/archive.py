@@ -49,3 +49,4 @@ class Archive:
 DEMONSTRATIONS = Archive("demonstrations", 1, "delaybench collect")
 CHECKPOINT = Archive("checkpoint", 1, "delaybench train")
 TRAINING_STATE = Archive("training state", 1, "delaybench train")
+FEATURES = Archive("image features", 1, "delaybench run")

@@ -33,13 +33,17 @@ def draw_delays(
     cameras: Sequence[str] = ("camera",),
     dt_s: float = DT_S,
     no_prefix_share: float = 0.2,
+    composite: bool = True,
     device: torch.device | str = "cpu",
 ) -> Delays:
-    """Draw all three delays from `profile`. A share of examples gets d = 0, as first chunks have no prefix."""
+    """Draw all three delays from `profile`. A share of examples gets d = 0, as first chunks have no prefix.
+
+    Unless `composite`, d covers the inference delay alone.
+    """
     latency_ms = quantile_ms(profile.inference.latency_ms, rng.random(batch))
     lag_ms = quantile_ms(profile.mechanical.lag_ms, rng.random(batch))
     age_ms = np.stack([quantile_ms(profile.camera_named(name).age_ms, rng.random(batch)) for name in cameras], 1)
-    ticks = composite_ticks(latency_ms, lag_ms + age_ms[:, age_ms.mean(axis=0).argmax()], dt_s)
+    ticks = composite_ticks(latency_ms, composite * (lag_ms + age_ms[:, age_ms.mean(axis=0).argmax()]), dt_s)
     ticks = ticks * (rng.random(batch) >= no_prefix_share)
     seconds = (torch.tensor(ms / 1000, dtype=torch.float32, device=device) for ms in (lag_ms, age_ms))
     return Delays(torch.tensor(ticks, device=device), *seconds)

@@ -1,6 +1,8 @@
 """Draws training batches from demonstrations, with a method's delays and augmentations."""
 
+import hashlib
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.delays.quantity import mean_ms
 from delaybench.learning import augment, vision
+from delaybench.learning.archive import FEATURES
 from delaybench.learning.coding import bag_of_words
 from delaybench.learning.demonstrations import Demonstrations
 from delaybench.learning.network import Network
@@ -72,12 +75,24 @@ class Examples:
             with torch.no_grad():
                 self._network.scene_normaliser.fit(self._features_of(frames), 0.1)
 
-    def freeze_vision(self) -> None:
-        """Stop the camera encoders' training, and compute every frame's features once."""
-        if self._frozen_features is None and self._network.architecture.cameras:
-            self._network.encoders.requires_grad_(False)
-            features = self._features_of(torch.arange(len(self.state), device=self.device))
-            self._frozen_features = features.view(len(self.state), -1, vision.FEATURES)
+    def freeze_vision(self, cache: Path | None = None) -> None:
+        """Stop the camera encoders' training, and compute every frame's features once.
+
+        `cache` is a folder for these demonstrations alone. Encoders that agree on a sample share what it holds.
+        """
+        if self._frozen_features is not None or not self._network.architecture.cameras:
+            return
+        self._network.encoders.requires_grad_(False)
+        rows = torch.arange(len(self.state), device=self.device)
+        sample = self._features_of(rows[:: max(len(rows) // 64, 1)]).cpu().numpy()
+        path = cache and cache / f"{hashlib.sha256(sample.data).hexdigest()[:16]}.safetensors"
+        if path and path.exists():
+            features = torch.from_numpy(FEATURES.read(path)[1]["features"]).to(self.device)
+        else:
+            features = self._features_of(rows)
+            if path:
+                FEATURES.write(path, {}, {"features": features.cpu().numpy()})
+        self._frozen_features = features.view(len(rows), -1, vision.FEATURES)
 
     def around(self, rows: Tensor, offsets: Tensor) -> Tensor:
         """`rows` + `offsets`, kept inside each row's episode; `rows` gains axes to match."""
@@ -127,10 +142,11 @@ class Examples:
             cameras=self._cameras or ("camera",),
             dt_s=self.dt_s,
             no_prefix_share=training.no_prefix_share if training.prefix else 1.0,
+            composite=training.delay_ticks != "inference",
             device=self.device,
         )
         ticks = delays.ticks
-        if training.delay_ticks is not None:
+        if isinstance(training.delay_ticks, int):
             ticks = training.delay_ticks * (ticks > 0)
         elif training.max_delay_ticks is not None:
             ticks = torch.tensor(rng.integers(training.max_delay_ticks, size=size) + 1, device=self.device) * (

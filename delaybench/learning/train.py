@@ -36,6 +36,7 @@ class TrainingJob:
     budget: Budget
     seed: int = 0
     base: Path | None = None  # a checkpoint to fine-tune, whose sizes, normalisers and camera encoders are kept
+    cache: Path | None = None  # a folder for image features, which trainings on the same frozen encoders share
 
     def record(self) -> dict[str, Any]:
         """Everything that decides the weights."""
@@ -129,7 +130,7 @@ def _fit(job: TrainingJob, record: dict[str, Any], resume: Path, device: torch.d
     progress, saved_s = Progress(label, budget.steps, "steps", done), time.monotonic()
     for step in range(done, budget.steps):
         if step >= vision_steps:
-            examples.freeze_vision()
+            examples.freeze_vision(job.cache and job.cache / record["demonstrations"]["digest"])
         warm_up = min((step + 1) / (_WARM_UP_SHARE * budget.steps), 1)
         optimiser.param_groups[0]["lr"] = budget.learning_rate * warm_up * (1 - step / budget.steps)
         rng = np.random.default_rng([job.seed, step, job.base is not None])

@@ -41,11 +41,14 @@ class CameraEncoder(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """(batch, height, width, 3) uint8 → (batch, FEATURES). A map that finds nothing reads zero."""
         pixels = images.permute(0, 3, 1, 2).contiguous().float()
-        colour, texture = _chromaticity(pixels), self.texture(pixels / 64 - 2).relu_()
+        colour = _chromaticity(pixels)
+        # A frozen encoder that never learnt has no use for its convolution.
+        texture = self.texture(pixels / 64 - 2).relu_() if self.mix.requires_grad or self.mix.any() else pixels[:, :0]
         # The logits 6·(1 − ‖colour − c‖² / width²) + mix·texture, as one product.
         maps = torch.cat([colour, colour.square().sum(dim=1, keepdim=True), texture], dim=1).flatten(2)
         sharpness = 6 / _COLOUR_WIDTH**2
         weights = torch.cat([2 * sharpness * self.colours, torch.full_like(self.mix[:, :1], -sharpness), self.mix], 1)
+        weights = weights[:, : maps.shape[1]]
         bias = 6 - sharpness * self.colours.square().sum(dim=1, keepdim=True)
         heat = torch.baddbmm(bias, weights.expand(len(maps), -1, -1), maps).clamp_(min=-20).sigmoid_()
         y, x = (torch.linspace(-1, 1, size, device=images.device) for size in images.shape[1:3])

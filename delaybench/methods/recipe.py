@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -24,7 +24,8 @@ class Training(Settings):
 
     prefix: bool = False  # give the first d actions clean, and take the loss on the rest
     no_prefix_share: float = Field(default=0.2, ge=0, le=1)  # of examples with d = 0, for first chunks
-    delay_ticks: int | None = Field(default=None, ge=0)  # a fixed d, in training and at run time
+    # A fixed d, or "inference" for a d of that delay alone; in training and at run time.
+    delay_ticks: Annotated[int, Field(ge=0)] | Literal["inference"] | None = None
     max_delay_ticks: int | None = Field(default=None, ge=1)  # draw d evenly up to this, not from the profile
     delays: str | Profile | None = None  # a profile to draw from, in place of the rig's own
     lag_injection: bool = False
@@ -71,13 +72,13 @@ class Method:
             raise DelaybenchError(
                 f"The execution horizon is {execution_horizon}; give 1 to {spec.horizon}, the chunk's length."
             )
-        given = (delay_ticks, self.recipe.delay_ticks, self.recipe.training.delay_ticks)
+        dt_s = spec.dt_s / self.recipe.latency_factor  # counts inference ticks at the method's own cost
+        inference_ticks, trained = profile.inference_ticks(dt_s), self.recipe.training.delay_ticks
+        given = (delay_ticks, self.recipe.delay_ticks, inference_ticks if trained == "inference" else trained)
         delay_ticks = next((ticks for ticks in given if ticks is not None), None)
         if delay_ticks is not None and not 0 <= delay_ticks < spec.horizon:
             raise DelaybenchError(f"The delay d is {delay_ticks} ticks; give 0 to {spec.horizon - 1}.")
         fixed_delay = delay_ticks is not None
-        dt_s = spec.dt_s / self.recipe.latency_factor  # counts inference ticks at the method's own cost
-        inference_ticks = profile.inference_ticks(dt_s)
         if delay_ticks is None:
             delay_ticks = max(profile.delay_ticks(spec.dt_s), inference_ticks)
         resamples = self.rule.flow is not None and not self.rule.flow.trains
@@ -131,6 +132,15 @@ def load_method(name_or_path: str | Path) -> Method:
         return Method(source.stem, _resolved(recipe, source.parent))
     except DelaybenchError as error:
         raise DelaybenchError(f"{source}: {error}") from None
+
+
+def recipe_files(name_or_path: str) -> list[Path]:
+    """A method's recipe file, if it has one, and the profile file that it names, if any."""
+    if name_or_path.lower() in added_rules():
+        return []
+    path = content.METHODS.find(name_or_path)
+    delays = config.load(Recipe, path).training.delays
+    return [path, *([content.PROFILES.find(delays, beside=path.parent)] if isinstance(delays, str) else [])]
 
 
 def method_trained_for(checkpoint: Path | None) -> str:

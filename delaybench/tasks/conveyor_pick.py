@@ -33,6 +33,7 @@ class ConveyorPickExpert(Expert):
         cube = self.world.pose("item", self.rows)
         pitch = 1.2 + self.vary("pitch", [0.06])
         take = self.track("cube", tool_pose(cube[:, :3] + np.array([0, 0.002, -0.007]), heading(cube), pitch), 1.85)
+        take += self.stray(1.85, left=0.15)
         above = take + np.array([0, -0.015, 0.08, 0, 0, 0]) + self.vary("aim", [0.035, 0.02, 0.015, 0.15, 0.1, 0])
         over_bowl = self.task.bowl_m + np.array([0, 0, 0.075]) + self.vary("drop", [0.012, 0.012, 0.01])
         release = tool_pose(over_bowl, -0.7, 1.3)

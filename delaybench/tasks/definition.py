@@ -47,6 +47,12 @@ class TaskDefinition:
     def build_model(self) -> mujoco.MjModel:
         return build_model(self.scene, self.logic.touches)
 
+    def own_files(self) -> list[Path]:
+        """The task file, and its scene and logic where they lie beside it."""
+        module = self.file.logic.partition(":")[0].replace(".", "/")
+        beside = [self.path.parent / self.file.scene, self.path.parent / f"{module}.py"]
+        return [self.path, *(path for path in beside if path.is_file())]
+
     def digest(self) -> str:
         """Changes with the task's revision, its parameters, its scene or the rig."""
         models = [file_digest(path) for path in (self.scene, *sorted(RIG_XML.parent.glob("*.xml")))]

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 # (start, duration, goal): times in s at the usual pace; the goal is for the whole batch.
 Move = tuple[float, float, ArrayLike]
 
+_STRAY_HZ = np.array([0.45, 0.7, 1.05])
+_STRAY_AXES = np.array([1, 0.5, 0.2])  # belts run along x
+
 
 class Tracker:
     """A smooth estimate of where something is about to be, as a person's eye would give. It can look away."""
@@ -46,6 +49,7 @@ class Expert(ABC):
     """Leads every row of a freshly reset task. It sees the true scene, which no policy does."""
 
     pace_spread = 0.12  # each episode is up to this share faster or slower
+    stray_m = 0.0  # the scale of `stray`, set by whoever records
 
     def __init__(self, task: "Task", episodes: Sequence[EpisodeId]) -> None:
         self.task: Any = task
@@ -88,6 +92,17 @@ class Expert(ABC):
         if name not in self._trackers:
             self._trackers[name] = Tracker(seen)
         return self._trackers[name].update(seen, 1 - self.progress(until_s - 0.2, 0.2))
+
+    def stray(self, until_s: float, left: float) -> np.ndarray:
+        """(batch, 6) how far the hand is off a moving target. It wanders, and shrinks to the share `left` by `until_s`.
+
+        A leader that is never off its target shows no policy how to get back to it.
+        """
+        phases = self.vary("stray/phase", [np.pi] * 9).reshape(-1, 3, 3)
+        rates_hz = _STRAY_HZ * (1 + self.vary("stray/rate", [0.25] * 9).reshape(-1, 3, 3))
+        wander = np.sin(2 * np.pi * rates_hz * self._ticks * DT_S + phases).sum(axis=2) / np.sqrt(1.5)
+        scale_m = self.stray_m * (1 - (1 - left) * self.progress(until_s - 0.9, 0.6))
+        return tool_pose(scale_m * _STRAY_AXES * wander, 0, 0)
 
     def blend(self, value: np.ndarray, moves: list[Move]) -> np.ndarray:
         """Where `value` has got to by now, as each move in turn draws it towards its goal."""

@@ -28,6 +28,7 @@ class TrayFillExpert(Expert):
         take = self.track("food", tool_pose(food_m + np.array([0, 0.002, -0.006]), 0, pitch), 1.6)
         above = take + np.array([0, -0.01, 0.08, 0, 0, 0]) + self.vary("aim", [0.02, 0.02, 0.015, 0.1, 0.1, 0])
         place = self.track("tray", tool_pose(tray_m + np.array([0, 0, 0.04]), 0, pitch), 3.7)
+        place += self.stray(3.7, left=0.4)
         over = place + np.array([0, 0, 0.05, 0, 0, 0]) + self.vary("approach", [0.035, 0.015, 0.01, 0, 0, 0])
         tool: list[Move] = [
             (0.0, 1.25, above),

@@ -1,0 +1,150 @@
+"""A suite's units of work. Each reads files and writes one result, so it can run in any process on any machine."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+from delaybench import content
+from delaybench.bench import results
+from delaybench.bench.collect import Collection, collect_to_file
+from delaybench.bench.evaluate import evaluate
+from delaybench.bench.evaluation import Evaluation
+from delaybench.control.loading import checkpoint_path, load_policy
+from delaybench.delays.profile import Profile
+from delaybench.learning.architecture import Budget
+from delaybench.methods.recipe import Training, recipe_files
+from delaybench.tasks.definition import load_task
+
+Place = Callable[[Path], Path]  # where a file is on the machine that runs the job
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(ABC):
+    """Running it again keeps what is finished, and refuses what another configuration left in `out`."""
+
+    out: Path
+    uses_gpu: ClassVar[bool] = False
+
+    @abstractmethod
+    def run(self, workers: int = 1) -> None: ...
+
+    @abstractmethod
+    def inputs(self) -> list[Path]: ...
+
+    @abstractmethod
+    def moved(self, place: Place) -> Self: ...
+
+    @abstractmethod
+    def cost_s(self) -> float:
+        """Rough seconds on one core. Only the ratios between jobs matter, to tell the time left."""
+
+    def finished(self) -> bool:
+        return self.out.exists()
+
+    def outputs(self) -> list[Path]:
+        """The files that it has written so far. The one that marks it finished is last."""
+        return [self.out] if self.out.exists() else []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collect(Job):
+    collection: Collection
+
+    def run(self, workers: int = 1) -> None:
+        collect_to_file(self.collection, self.out, workers)
+
+    def inputs(self) -> list[Path]:
+        return [*_task_files(self.collection.task), Path(self.collection.delays)]
+
+    def moved(self, place: Place) -> Self:
+        task, delays = _moved_task(self.collection.task, place), str(place(Path(self.collection.delays)))
+        return replace(self, out=place(self.out), collection=replace(self.collection, task=task, delays=delays))
+
+    def cost_s(self) -> float:
+        return self.collection.episodes * (0.25 if self.collection.obs == "pixels" else 0.06)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(Job):
+    demonstrations: Path
+    training: Training
+    profile: Profile
+    budget: Budget
+    seed: int
+    base: Path | None = None
+    uses_gpu: ClassVar[bool] = True
+
+    def run(self, workers: int = 1) -> None:
+        from delaybench.learning.demonstrations import Demonstrations
+        from delaybench.learning.train import TrainingJob, train
+
+        job = TrainingJob(
+            demonstrations=Demonstrations.load(self.demonstrations),
+            training=self.training,
+            profile=self.profile,
+            budget=self.budget,
+            seed=self.seed,
+            base=self.base,
+            cache=self.demonstrations.parent / "features",
+        )
+        train(job, self.out)
+
+    def inputs(self) -> list[Path]:
+        return [self.demonstrations, *filter(None, [self.base])]
+
+    def moved(self, place: Place) -> Self:
+        base = self.base and place(self.base)
+        return replace(self, out=place(self.out), demonstrations=place(self.demonstrations), base=base)
+
+    def cost_s(self) -> float:
+        return self.budget.steps * self.budget.batch * (8e-4 if self.budget.backbone == "transformer" else 1.4e-4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(Job):
+    evaluation: Evaluation
+    unchanged: bool = False  # the user's word that a factory or a server is as it was
+
+    def run(self, workers: int = 1) -> None:
+        source = self.evaluation.policy
+        policy = None if checkpoint_path(source) else _made_once(source, self.evaluation.remote)
+        evaluate(self.evaluation, self.out, workers=workers, policy=policy, unchanged=self.unchanged)
+
+    def inputs(self) -> list[Path]:
+        e = self.evaluation
+        return [*_task_files(e.task), *recipe_files(e.method), Path(e.delays), Path(e.policy)]
+
+    def moved(self, place: Place) -> Self:
+        e = self.evaluation
+        moved = replace(
+            e,
+            task=_moved_task(e.task, place),
+            method=str(place(Path(e.method))) if recipe_files(e.method) else e.method,
+            delays=str(place(Path(e.delays))),
+            policy=str(place(Path(e.policy))),
+        )
+        return replace(self, out=place(self.out), evaluation=moved)
+
+    def cost_s(self) -> float:
+        return self.evaluation.episodes * (0.12 if self.evaluation.obs == "pixels" else 0.07)
+
+    def finished(self) -> bool:
+        return (self.out / results.EPISODES).exists()
+
+    def outputs(self) -> list[Path]:
+        paths = [self.out / results.MANIFEST, *results.trace_files(self.out), self.out / results.EPISODES]
+        return [path for path in paths if path.exists()]
+
+
+_made_once = functools.cache(load_policy)
+
+
+def _task_files(task: str) -> list[Path]:
+    return [] if content.TASKS.holds(Path(task)) else load_task(task).own_files()
+
+
+def _moved_task(task: str, place: Place) -> str:
+    return Path(task).stem if content.TASKS.holds(Path(task)) else str(place(Path(task)))

@@ -1,0 +1,132 @@
+"""Turns a suite into stages of jobs: demonstrations → base policies → each method's policy → results."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from delaybench.bench.collect import Collection
+from delaybench.bench.evaluate import Evaluator
+from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.jobs import Collect, Evaluate, Job, Train
+from delaybench.bench.suite import Suite
+from delaybench.control.loading import checkpoint_path
+from delaybench.control.policy import PolicySpec
+from delaybench.delays.profile import load_profile
+from delaybench.errors import DelaybenchError
+from delaybench.learning.architecture import Budget
+from delaybench.methods.recipe import Training, load_method
+from delaybench.remote.options import RemoteOptions
+from delaybench.tasks.definition import load_task
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnPolicy:
+    """A user's policy, evaluated in place of those that a suite would train."""
+
+    source: str  # as for `eval --policy`; "{task}" in it stands for each task's name
+    horizon: int | None = None
+    remote: RemoteOptions | None = None
+    unchanged: bool = False
+
+    def of(self, task: str) -> str:
+        """A checkpoint as its path."""
+        source = self.source.replace("{task}", Path(task).stem)
+        return str(checkpoint_path(source) or source)
+
+
+@dataclass(frozen=True)
+class Stages:
+    """A job needs only what earlier stages have made."""
+
+    preparations: list[list[Job]]
+    cells: list[Evaluate]
+
+
+def training_stages(suite: Suite, out: Path) -> Stages:
+    _validate(suite)
+    trainings = {method: load_method(method).recipe.training for method in suite.methods}
+    stages: list[dict[Path, Job]] = [{}, {}, {}]
+    cells: list[Evaluate] = []
+    for seed, task in itertools.product(suite.training_seed, suite.tasks):
+        suffix = f"-seed{seed}" * (seed != suite.training_seed[0])
+        for method in suite.methods:
+            chain = _chain(suite, out, task, seed, suffix, trainings[method], _shared_name(trainings, method))
+            for stage, job in zip(stages, chain, strict=False):
+                stage[job.out] = job
+            cells += _cells(suite, out, task, method, OwnPolicy(source=""), str(chain[-1].out), suffix)
+    return Stages([list(stage.values()) for stage in stages if stage], cells)
+
+
+def own_stages(suite: Suite, out: Path, own: OwnPolicy) -> Stages:
+    pairs = itertools.product(suite.tasks, suite.methods)
+    cells = [cell for task, method in pairs for cell in _cells(suite, out, task, method, own, own.of(task), "")]
+    for cell in cells:
+        if checkpoint_path(cell.evaluation.policy):
+            Evaluator(cell.evaluation)  # refuses one that does not fit, before any other has run
+    return Stages([], cells)
+
+
+def _validate(suite: Suite) -> None:
+    """Find the mistakes in every file now, not after the training."""
+    for task in suite.tasks:
+        load_task(task).build_model()
+    for method in map(load_method, suite.methods):
+        flow, training = method.rule.flow, method.recipe.training
+        if flow and flow.backbone not in (None, suite.training.backbone):
+            raise DelaybenchError(f"The method '{method.name}' needs backbone = '{flow.backbone}' in [training].")
+        if flow and flow.needs_base and not suite.fine_tuning:
+            raise DelaybenchError(f"The method '{method.name}' builds on a frozen base. Add [fine_tuning] with steps.")
+        spec = PolicySpec(horizon=suite.training.horizon, flow=training.flow, takes_prefix=training.prefix)
+        for delays, horizon in itertools.product(suite.delays, suite.execution_horizons):
+            method.timing(load_profile(delays, simulated=True), spec, horizon)
+
+
+def _shared_name(trainings: dict[str, Training], method: str) -> str:
+    """Methods that train alike share a checkpoint, named after the first of them; the plain training is "base"."""
+    first = next(other for other, training in trainings.items() if training == trainings[method])
+    return "base" if trainings[method] == Training() else Path(first).stem
+
+
+def _chain(suite: Suite, out: Path, task: str, seed: int, suffix: str, training: Training, name: str) -> list[Job]:
+    """The jobs that lead to one checkpoint, which the last of them writes."""
+    collect = Collect(
+        out=out / "demonstrations" / f"{Path(task).stem}{suffix}.safetensors",
+        collection=Collection(task=task, delays=suite.trained_for, seed=seed, **suite.demonstrations.model_dump()),
+    )
+
+    def train(name: str, training: Training, budget: Budget, base: Path | None = None) -> Train:
+        return Train(
+            out=out / "checkpoints" / f"{Path(task).stem}-{name}{suffix}.safetensors",
+            demonstrations=collect.out,
+            training=training,
+            profile=load_profile(suite.trained_for),
+            budget=budget,
+            seed=seed,
+            base=base,
+        )
+
+    if suite.fine_tuning is None:
+        return [collect, train(name, training, suite.training)]
+    plain = Training(representation=training.representation)
+    base = train(f"pretrained-{training.representation}", plain, suite.training)
+    return [collect, base, train(name, training, suite.last_budget(), base.out)]
+
+
+def _cells(
+    suite: Suite, out: Path, task: str, method: str, own: OwnPolicy, policy: str, suffix: str
+) -> Iterator[Evaluate]:
+    for delays, horizon in itertools.product(suite.delays, suite.execution_horizons):
+        evaluation = Evaluation(
+            task=task,
+            policy=policy,
+            method=method,
+            delays=delays,
+            execution_horizon=horizon,
+            obs=suite.demonstrations.obs,
+            horizon=own.horizon,
+            remote=own.remote,
+            **suite.model_dump(include={"episodes", "seed", "split"}),
+        )
+        folder = out / "results" / Path(task).stem / f"{Path(delays).stem}-s{horizon}" / f"{Path(method).stem}{suffix}"
+        yield Evaluate(out=folder, evaluation=evaluation, unchanged=own.unchanged)
