@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from multiprocessing.connection import wait
 from typing import TypeVar
 
@@ -26,10 +27,17 @@ def run_jobs(function: Callable[[Job], Done], jobs: Iterable[Job], workers: int)
     if min(workers, len(jobs)) <= 1:
         yield from map(function, jobs)
         return
-    before = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(min(workers, len(jobs)), multiprocessing.get_context("spawn"), _follow_parent)
-    try:
+    with process_pool(workers) as pool:
         yield from pool.map(function, jobs)
+
+
+@contextmanager
+def process_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
+    """Its processes start when they are first needed, and stop at once on any error."""
+    before = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    try:
+        yield pool
     except BrokenProcessPool:
         raise DelaybenchError("A worker died, perhaps for lack of memory. Run again, with fewer --workers.") from None
     except BaseException:

@@ -17,6 +17,8 @@ from delaybench.rig import DT_S, JOINTS
 from delaybench.seeding import EpisodeId
 from delaybench.sim import opengl
 
+COMMAND = [sys.executable, "-c", "from delaybench.cli.main import main; main()"]
+
 
 def profile(**sections):
     return Profile.model_validate(sections)
@@ -28,7 +30,7 @@ def need_opengl():
 
 
 def delaybench(*arguments, cwd, env=None):
-    command = [sys.executable, "-c", "from delaybench.cli.main import main; main()", *map(str, arguments)]
+    command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
 
 

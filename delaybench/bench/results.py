@@ -135,7 +135,7 @@ def _require_same_run(folder: Path, manifest: Manifest, resumable: bool) -> None
     if not resumable:
         raise DelaybenchError(
             f"{folder} holds a run already, and '{manifest.policy}' may have changed since. "
-            "Give another --out, or delete it."
+            "Give another --out, or delete it. If it is the same, `delaybench run --unchanged` resumes a suite."
         )
 
 

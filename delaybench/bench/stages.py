@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from delaybench.bench.collect import Collection
@@ -15,7 +15,7 @@ from delaybench.control.policy import PolicySpec
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import Budget
-from delaybench.methods.recipe import Training, load_method
+from delaybench.methods.recipe import Training, load_method, method_trained_for
 from delaybench.remote.options import RemoteOptions
 from delaybench.tasks.definition import load_task
 
@@ -33,6 +33,12 @@ class OwnPolicy:
         """A checkpoint as its path."""
         source = self.source.replace("{task}", Path(task).stem)
         return str(checkpoint_path(source) or source)
+
+    def is_checkpoint(self, task: str) -> bool:
+        return checkpoint_path(self.of(task)) is not None
+
+    def usual_method(self, task: str) -> str:
+        return method_trained_for(checkpoint_path(self.of(task)))
 
 
 @dataclass(frozen=True)
@@ -54,16 +60,18 @@ def training_stages(suite: Suite, out: Path) -> Stages:
             chain = _chain(suite, out, task, seed, suffix, trainings[method], _shared_name(trainings, method))
             for stage, job in zip(stages, chain, strict=False):
                 stage[job.out] = job
-            cells += _cells(suite, out, task, method, OwnPolicy(source=""), str(chain[-1].out), suffix)
+            cells += _cells(suite, out, task, method, str(chain[-1].out), suffix)
     return Stages([list(stage.values()) for stage in stages if stage], cells)
 
 
 def own_stages(suite: Suite, out: Path, own: OwnPolicy) -> Stages:
-    pairs = itertools.product(suite.tasks, suite.methods)
-    cells = [cell for task, method in pairs for cell in _cells(suite, out, task, method, own, own.of(task), "")]
-    for cell in cells:
-        if checkpoint_path(cell.evaluation.policy):
-            Evaluator(cell.evaluation)  # refuses one that does not fit, before any other has run
+    cells = []
+    for task, method in itertools.product(suite.tasks, suite.methods):
+        for cell in _cells(suite, out, task, method, own.of(task)):
+            evaluation = replace(cell.evaluation, horizon=own.horizon, remote=own.remote)
+            cells.append(replace(cell, evaluation=evaluation, unchanged=own.unchanged))
+        if own.is_checkpoint(task):
+            Evaluator(cells[-1].evaluation)  # refuses one that does not fit, before any other has run
     return Stages([], cells)
 
 
@@ -113,9 +121,7 @@ def _chain(suite: Suite, out: Path, task: str, seed: int, suffix: str, training:
     return [collect, base, train(name, training, suite.last_budget(), base.out)]
 
 
-def _cells(
-    suite: Suite, out: Path, task: str, method: str, own: OwnPolicy, policy: str, suffix: str
-) -> Iterator[Evaluate]:
+def _cells(suite: Suite, out: Path, task: str, method: str, policy: str, suffix: str = "") -> Iterator[Evaluate]:
     for delays, horizon in itertools.product(suite.delays, suite.execution_horizons):
         evaluation = Evaluation(
             task=task,
@@ -124,9 +130,7 @@ def _cells(
             delays=delays,
             execution_horizon=horizon,
             obs=suite.demonstrations.obs,
-            horizon=own.horizon,
-            remote=own.remote,
             **suite.model_dump(include={"episodes", "seed", "split"}),
         )
         folder = out / "results" / Path(task).stem / f"{Path(delays).stem}-s{horizon}" / f"{Path(method).stem}{suffix}"
-        yield Evaluate(out=folder, evaluation=evaluation, unchanged=own.unchanged)
+        yield Evaluate(out=folder, evaluation=evaluation)

@@ -1,7 +1,8 @@
 """Runs a suite's stages, here or on a cluster. What is finished is kept."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from contextlib import contextmanager
 from pathlib import Path
 
 from delaybench import files
@@ -10,19 +11,23 @@ from delaybench.bench.jobs import Job
 from delaybench.bench.results import Result
 from delaybench.bench.stages import Stages
 from delaybench.progress import Progress, briefly
-from delaybench.workers import run_jobs
+from delaybench.workers import process_pool
 
 Runner = Callable[[Sequence[Job]], Iterator[Job]]  # runs jobs that do not need each other, and yields each when done
 
 
-def local_runner(workers: int, *, one_process: bool = False) -> Runner:
+@contextmanager
+def local_runner(workers: int, *, one_process: bool = False) -> Iterator[Runner]:
     """A pool of processes. With `one_process`, for a policy that is made only once, the cores are threads."""
+    with process_pool(workers) as pool:
 
-    def run(jobs: Sequence[Job]) -> Iterator[Job]:
-        processes = 1 if one_process else max(min(workers, len(jobs)), 1)
-        return run_jobs(functools.partial(_run, workers // processes), jobs, processes)
+        def run(jobs: Sequence[Job]) -> Iterator[Job]:
+            if one_process or min(workers, len(jobs)) <= 1:
+                return (_run(workers, job) for job in jobs)
+            cores = max(workers // len(jobs), 1)
+            return (future.result() for future in as_completed([pool.submit(_run, cores, job) for job in jobs]))
 
-    return run
+        yield run
 
 
 def run_stages(stages: Stages, out: Path, runner: Runner) -> list[Result]:

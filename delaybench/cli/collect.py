@@ -21,6 +21,9 @@ def collect(
     obs: Annotated[Literal["state", "pixels"] | None, typer.Option(help="state; for lerobot, pixels.")] = None,
     cameras: Annotated[str, typer.Option(help="The cameras to record.")] = ",".join(CAMERAS),
     image_size: Annotated[str, typer.Option(metavar="HxW")] = "64x64",
+    stray: Annotated[
+        float, typer.Option(min=0, max=0.1, help="Metres that the expert wanders off a moving target.")
+    ] = 0,
     format: Annotated[Literal["delaybench", "lerobot"], typer.Option(help="lerobot writes v3.0.")] = "delaybench",
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
@@ -36,6 +39,7 @@ def collect(
         obs=obs or ("pixels" if format == "lerobot" else "state"),
         cameras=tuple(dict.fromkeys(cameras.replace(",", " ").split())),
         image_size=parse_image_size(image_size),
+        stray_m=stray,
     )
     if format == "lerobot":
         from delaybench.datasets.lerobot_export import export_lerobot

@@ -1,11 +1,25 @@
 """Gathers the subcommands, and turns errors that users can mend into one clear message."""
 
+import errno
 import logging
 import sys
 
 import typer
 
-from delaybench.cli import catalogue, check, collect, evaluate, identify, robot, run, score, serve, train, view
+from delaybench.cli import (
+    catalogue,
+    check,
+    collect,
+    evaluate,
+    identify,
+    leaderboard,
+    robot,
+    run,
+    score,
+    serve,
+    train,
+    view,
+)
 from delaybench.errors import DelaybenchError
 
 app = typer.Typer(
@@ -22,6 +36,7 @@ app.command("train")(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command("report")(run.report)
 app.command("check")(check.check)
+app.command("leaderboard")(leaderboard.leaderboard)
 app.command("serve")(serve.serve)
 app.command("identify")(identify.identify)
 app.command("score")(score.score)
@@ -39,5 +54,7 @@ def main() -> None:
     try:
         app()
     except (DelaybenchError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        mend = ". What was finished is kept: free some space, and run the same command again." * full
+        print(f"error: {error}{mend}", file=sys.stderr)
         sys.exit(2)

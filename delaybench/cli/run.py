@@ -1,42 +1,96 @@
 """`delaybench run` and `delaybench report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from delaybench import content
 from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
+from delaybench.cli.remote_options import with_remote_options
+from delaybench.errors import DelaybenchError
+from delaybench.remote.options import RemoteOptions
+
+if TYPE_CHECKING:
+    from delaybench.bench.results import Result
 
 VideosFlag = Annotated[bool, typer.Option(help="Put videos in the report.")]
 
 
+@with_remote_options
 def run(
     suite: Annotated[str, typer.Argument(help="A built-in suite, such as quick, or a suite file.")],
-    out: Annotated[Path | None, typer.Option(help="The run's folder (runs/SUITE).")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run's folder (runs/SUITE; with --policy, runs/SUITE-NAME).")
+    ] = None,
+    method: Annotated[list[str] | None, typer.Option(help="In place of the suite's methods; may be repeated.")] = None,
+    policy: Annotated[
+        str | None, typer.Option(help="Evaluate this policy, and train nothing. {task} stands for each task's name.")
+    ] = None,
+    horizon: options.HorizonOption = None,
+    unchanged: Annotated[
+        bool, typer.Option("--unchanged", help="Resume with a factory or server, on your word that it is the same.")
+    ] = False,
+    entries: Annotated[Path | None, typer.Option(help="Write leaderboard entries into this folder.")] = None,
+    name: Annotated[str | None, typer.Option(help="The entry's name (the method's).")] = None,
+    trained_for: Annotated[str | None, typer.Option(help="For the entry: the delays your policy knows.")] = None,
+    about: Annotated[str, typer.Option(help="For the entry: who made it, and where to get it.")] = "",
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Ray cluster.")] = None,
     videos: VideosFlag = True,
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
+    *,
+    remote: RemoteOptions,
 ) -> None:
     """Collect, train, evaluate and report. Run it again to resume."""
+    from delaybench.bench.cluster import ray_runner
+    from delaybench.bench.stages import OwnPolicy, own_stages, training_stages
     from delaybench.bench.suite import load_suite
     from delaybench.bench.suite_run import local_runner, run_stages
-    from delaybench.bench.stages import training_stages
-    from delaybench.report.comparison import group_results
+    from delaybench.leaderboard.submission import Submission
     from delaybench.report.page import write_report
+
+    if not entries and (trained_for or about):
+        raise DelaybenchError("--trained-for and --about describe an entry. Give --entries FOLDER too.")
+    if horizon and not policy:
+        raise DelaybenchError("--horizon is that of your --policy. A suite sets its own under [training].")
+    suite_name, loaded = content.SUITES.find(suite).stem, load_suite(suite, method or ())
+    own = OwnPolicy(source=policy, horizon=horizon, remote=remote, unchanged=unchanged) if policy else None
+    if own and not method:
+        loaded = load_suite(suite, [own.usual_method(loaded.tasks[0])])
+    live = own is not None and not own.is_checkpoint(loaded.tasks[0])
+    if ray and live:
+        raise DelaybenchError("--ray sends checkpoints to its nodes. Run a factory or a server without it.")
+    submission = entries and Submission(
+        folder=entries, suite_name=suite_name, name=name, trained_for=trained_for, about=about
+    )
+    if submission:
+        submission.require_complete(loaded, own)
+    out = out or Path("runs") / (f"{suite_name}-{name or 'own'}" if own else Path(suite).stem)
+    with stdout_to_stderr():
+        stages = own_stages(loaded, out, own) if own else training_stages(loaded, out)
+        with ray_runner(ray) if ray else local_runner(workers, one_process=live) as runner:
+            results = run_stages(stages, out, runner)
+        written = submission.write(results) if submission else []
+        write_report(results, out / "report.html", videos=videos, workers=workers)
+    _print_run(results, out / "report.html", written, json)
+
+
+def _print_run(results: "list[Result]", page: Path, entries: list[Path], json: bool) -> None:
+    from delaybench.report.comparison import group_results
     from delaybench.report.tables import HEADLINE, summary_lines
 
-    out = out or Path("runs") / Path(suite).stem
-    with stdout_to_stderr():
-        results = run_stages(training_stages(load_suite(suite), out), out, local_runner(workers))
-        write_report(results, out / "report.html", videos=videos, workers=workers)
     if json:
-        print_json({"report": str(out / "report.html"), "results": [result.summary() for result in results]})
+        summaries = [result.summary() for result in results]
+        print_json({"report": str(page), "entries": list(map(str, entries)), "results": summaries})
         return
     for group in group_results(results):
         print_table([group.title, *group.labels], summary_lines(group.summaries, HEADLINE))
         print()
-    print(f"The report is {out / 'report.html'}")
+    print(f"The report is {page}")
+    if entries:
+        print(f"The entry is {entries[0]}" if len(entries) == 1 else f"The entries are in {entries[0].parent}")
 
 
 def report(

@@ -93,6 +93,10 @@ class Profile(Settings):
         }
         return table
 
+    def delays_table(self) -> dict[str, object]:
+        """`as_table` without the words: equal for profiles that inject the same."""
+        return {key: value for key, value in self.as_table().items() if key not in ("description", "provenance")}
+
     def require_simulable(self, source: str | Path = "delay profile") -> None:
         lag_ms = mean_ms(self.mechanical.lag_ms)
         if lag_ms < LAG_FLOOR_MS:
@@ -123,3 +127,14 @@ def load_profile(name_or_path: str | Path | Profile, *, simulated: bool = False)
     if simulated:
         profile.require_simulable(path)
     return profile
+
+
+def profile_name(profile: Profile) -> str:
+    """The built-in one with these delays; else its mean delays in words."""
+    for name in content.PROFILES.names():
+        if load_profile(name).delays_table() == profile.delays_table():
+            return name
+    latency_ms, lag_ms, age_ms = map(
+        mean_ms, (profile.inference.latency_ms, profile.mechanical.lag_ms, profile.camera.age_ms)
+    )
+    return f"{latency_ms:.0f} ms inference, {lag_ms:.0f} ms lag, {age_ms:.0f} ms camera age"

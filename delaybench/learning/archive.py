@@ -26,7 +26,9 @@ class Archive:
             try:
                 save_file({k: np.asarray(v, order="C") for k, v in arrays.items()}, scratch, {"delaybench": text})
             except SafetensorError as error:
-                raise DelaybenchError(f"{path} could not be written: {error}") from None
+                raise DelaybenchError(
+                    f"{path} could not be written: {error}. If the disk is full, free some space and run again."
+                ) from None
 
     def read_header(self, path: Path) -> dict[str, Any]:
         if not path.is_file():

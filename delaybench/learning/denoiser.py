@@ -1,5 +1,7 @@
 """A residual MLP over a whole chunk, which it reads and writes through a spline basis along time."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy.interpolate import BSpline
@@ -54,18 +56,29 @@ class Denoiser(nn.Module):
         nn.init.zeros_(self.write.weight)
 
     def forward(self, x: Tensor, times: Tensor, context: Tensor) -> Tensor:
-        batch, horizon, joints = x.shape
-        clean = times >= 1
-        delay = clean.sum(dim=1, keepdim=True)
-        from_seam = torch.arange(horizon, device=x.device) - delay
+        return self.given(x, times >= 1, context)(x, times)
+
+    def given(self, prefix: Tensor, clean: Tensor, context: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+        """The denoiser of x at its flow times, for every x that equals `prefix` where (batch, H) `clean`.
+
+        What depends on those entries alone is computed here, once for all the steps of a sample.
+        """
+        batch, horizon, joints = prefix.shape
+        delay, noisy = clean.sum(dim=1, keepdim=True), ~clean
+        from_seam = torch.arange(horizon, device=prefix.device) - delay
         splines, carry, waiting = nn.functional.embedding(from_seam.clamp(min=0), self.basis).split(
             [self._size, 2, 1], 2
         )
         # The last clean entry, its slope (entry 0 has no part in one), and the sum of all clean entries.
         last = (from_seam == -1).float()
-        seam = torch.stack([last, (last - (from_seam == -2).float()) * (delay > 2), clean / 4], dim=1) @ x
+        seam = torch.stack([last, (last - (from_seam == -2).float()) * (delay > 2), clean / 4], dim=1) @ prefix
         seam = seam.clamp(-INPUT_LIMIT, INPUT_LIMIT)
-        rest = splines.mT @ (x * (times * ~clean / 2)[:, :, None])
-        hidden = self.blocks(self.read(torch.cat([seam.flatten(1), rest.flatten(1), times], dim=1)) + context)
-        own = splines @ (2 * self.write(hidden).view(batch, -1, joints))
-        return torch.baddbmm(own * (1 - waiting * (delay > 0)[:, :, None]), carry, seam[:, :2])
+        eased = 1 - waiting * (delay > 0)[:, :, None]
+
+        def denoise(x: Tensor, times: Tensor) -> Tensor:
+            rest = splines.mT @ (x * (times * noisy / 2)[:, :, None])
+            hidden = self.blocks(self.read(torch.cat([seam.flatten(1), rest.flatten(1), times], dim=1)) + context)
+            own = splines @ (2 * self.write(hidden).view(batch, -1, joints))
+            return torch.baddbmm(own * eased, carry, seam[:, :2])
+
+        return denoise

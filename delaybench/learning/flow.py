@@ -1,6 +1,5 @@
 """Conditional flow matching on the backbone: the loss, and sampling by Euler steps. τ = 0 is noise, τ = 1 data."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -94,7 +93,8 @@ class Flow(nn.Module):
 
     def sample(self, query: Query) -> Tensor:
         """(batch, H, joints) in the flow's variable."""
-        denoise = functools.partial(self.network, context=self.conditioned(query))
+        clean = prefix_mask(query.prefix_length, query.plan.shape[1])
+        denoise = self.network.given(query.plan, clean, self.conditioned(query))
         return integrate(denoise, query.noise(), query.plan, query.prefix_length)
 
     def correct(self, observed: Tensor, commands: Tensor, entries: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from delaybench.methods.registry import find_rule
 
 # Rows are computed in groups of exactly this many, padded, because a matrix product's rounding depends on its
 # shape. So a simulated episode is the same to the last bit in any batch.
-GROUP = 32
+GROUP = 50
 
 
 class FlowPolicy:

@@ -4,6 +4,8 @@ Each heat map starts as the nearness to one of the demonstrations' most distinct
 a convolution learns what to add to it. From random weights, minutes of CPU do not find an object of two pixels.
 """
 
+import functools
+
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +19,14 @@ def _chromaticity(pixels: Tensor) -> Tensor:
     """(n, 3, ...) → each channel's share of the brightness, which shading leaves alone. Dark reads as grey."""
     lifted = pixels + 8.0
     return lifted / lifted.sum(dim=1, keepdim=True)
+
+
+@functools.cache
+def _powers(height: int, width: int, device: torch.device) -> Tensor:
+    """(6, pixels): 1, x, y, x², y² and xy."""
+    y, x = (torch.linspace(-1, 1, size, device=device) for size in (height, width))
+    y, x = (grid.flatten() for grid in torch.meshgrid(y, x, indexing="ij"))
+    return torch.stack([torch.ones_like(x), x, y, x * x, y * y, x * y])
 
 
 class CameraEncoder(nn.Module):
@@ -45,15 +55,13 @@ class CameraEncoder(nn.Module):
         # A frozen encoder that never learnt has no use for its convolution.
         texture = self.texture(pixels / 64 - 2).relu_() if self.mix.requires_grad or self.mix.any() else pixels[:, :0]
         # The logits 6·(1 − ‖colour − c‖² / width²) + mix·texture, as one product.
-        maps = torch.cat([colour, colour.square().sum(dim=1, keepdim=True), texture], dim=1).flatten(2)
+        square = colour.square().sum(dim=1, keepdim=True)
+        maps = torch.cat([colour, square, torch.ones_like(square), texture], dim=1).flatten(2)
         sharpness = 6 / _COLOUR_WIDTH**2
-        weights = torch.cat([2 * sharpness * self.colours, torch.full_like(self.mix[:, :1], -sharpness), self.mix], 1)
-        weights = weights[:, : maps.shape[1]]
         bias = 6 - sharpness * self.colours.square().sum(dim=1, keepdim=True)
-        heat = torch.baddbmm(bias, weights.expand(len(maps), -1, -1), maps).clamp_(min=-20).sigmoid_()
-        y, x = (torch.linspace(-1, 1, size, device=images.device) for size in images.shape[1:3])
-        y, x = (grid.flatten() for grid in torch.meshgrid(y, x, indexing="ij"))
-        sums = (heat @ torch.stack([torch.ones_like(x), x, y, x * x, y * y, x * y]).T).mT
+        weights = torch.cat([2 * sharpness * self.colours, torch.full_like(bias, -sharpness), bias, self.mix], dim=1)
+        heat = torch.bmm(weights[:, : maps.shape[1]].expand(len(maps), -1, -1), maps).clamp_(min=-20).sigmoid_()
+        sums = (heat @ _powers(*images.shape[1:3], images.device).T).mT
         mx, my, xx, yy, xy = (sums[:, 1:] / (sums[:, :1] + 0.02)).unbind(1)
         spread = torch.stack([xx - mx * mx, yy - my * my, xy - mx * my], dim=1)
         spread = spread / (spread[:, :2].sum(dim=1, keepdim=True).abs() + 1e-2).sqrt()

@@ -56,4 +56,5 @@ class Correction(Flow):
 
 class A2C2(Naive):
     flow = Correction
+    trains_for = "chunks of any age"
     corrects = True

@@ -43,6 +43,7 @@ class Compression(Flow):
 
 class Dadp(Sync):
     flow = Compression
+    trains_for = "pauses"
 
     def ask(self, tick: int) -> Ask:
         return Ask(conditioning=(self.timing.inference_ticks / self.timing.execution_horizon,))

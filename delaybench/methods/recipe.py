@@ -10,7 +10,7 @@ from pydantic import Field
 from delaybench import config, content
 from delaybench.config import Settings
 from delaybench.control.policy import Corrector, PolicySpec
-from delaybench.delays.profile import Profile, load_profile
+from delaybench.delays.profile import Profile, load_profile, profile_name
 from delaybench.errors import DelaybenchError
 from delaybench.learning.archive import CHECKPOINT
 from delaybench.methods.registry import added_rules, find_rule
@@ -35,6 +35,16 @@ class Training(Settings):
     representation: Literal["increments", "positions"] = "increments"
     flow: str = ""  # the rule whose own loss trains the policy; filled in from `rule`
     options: dict[str, Any] = Field(default_factory=dict)  # for that loss
+
+    def delays_in_words(self, rig: Profile) -> str:
+        """Which delays it trains for, given the profile of the rig that it was trained on."""
+        longest, fixed = self.max_delay_ticks, isinstance(self.delay_ticks, int)
+        drawn = (self.prefix and not fixed and not longest) or self.lag_injection or self.camera_perturbation
+        parts = [drawn and profile_name(load_profile(self.delays or rig))]
+        parts += [f"d = {self.delay_ticks}" if fixed else longest is not None and f"d ≤ {longest}"]
+        return (
+            ", ".join(part for part in parts if part) or (self.flow and find_rule(self.flow).trains_for) or "no delay"
+        )
 
 
 class Recipe(Settings):

@@ -64,6 +64,7 @@ class Rule(ABC):
     flow: ClassVar["type[Flow] | None"] = None  # its own way to train or to sample, if it has one
     sends_prefix: ClassVar[bool] = False
     corrects: ClassVar[bool] = False  # whether its policy corrects each command as it is sent
+    trains_for: ClassVar[str] = ""  # in words, the delays that its own loss draws where the recipe names none
     recipe: ClassVar[Mapping[str, Any]] = {}  # for a rule from another package: the keys of its recipe
 
     def __init__(self, timing: Timing, plan: Plan) -> None:

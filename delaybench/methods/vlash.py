@@ -22,6 +22,7 @@ class Vlash(TrainedRtc):
     """Uses only commands that are committed, never the simulator's future state."""
 
     flow = Offsets
+    trains_for = "d ≤ 8"
     sends_prefix = False
 
     def ask(self, tick: int) -> Ask:

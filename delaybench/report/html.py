@@ -14,7 +14,7 @@ from delaybench.report.tables import number, percent
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MARK = b'<meta name="generator" content="delaybench'
+MARK = '<meta name="generator" content="delaybench'
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("delaybench.report"),
     autoescape=True,
@@ -35,10 +35,14 @@ def figure_url(figure: "Figure") -> str:
     return data_url("image/png", buffer.getvalue())
 
 
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(version=__version__, **values)
+
+
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Render `templates/<template>`. Replaces an earlier page of ours, and no other file."""
     if path.exists():
         with path.open("rb") as file:
-            if _MARK not in file.read(1000):
+            if MARK.encode() not in file.read(1000):
                 raise DelaybenchError(f"{path} exists and is not a delaybench page. Give another --out.")
-    files.write_text(path, _TEMPLATES.get_template(template).render(version=__version__, **values))
+    files.write_text(path, render(template, **values))

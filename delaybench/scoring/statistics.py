@@ -1,11 +1,14 @@
 """Intervals at 95%. Episodes, never boundaries, are the unit that is resampled."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 RESAMPLES = 2000
+Z = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -18,11 +21,11 @@ class Reduction:
     pairs: int
 
 
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    from scipy.stats import binomtest
-
-    interval = binomtest(successes, trials).proportion_ci(method="wilson")
-    return float(interval.low), float(interval.high)
+def wilson_interval(successes: float, trials: float) -> tuple[float, float]:
+    """The counts may be effective ones, and so not whole."""
+    centre = (successes + Z**2 / 2) / (trials + Z**2)
+    half = Z * math.sqrt(successes * max(trials - successes, 0) / trials + Z**2 / 4) / (trials + Z**2)
+    return centre - half if successes else 0.0, centre + half if successes < trials else 1.0
 
 
 def paired_reduction(method: Sequence[float | None], baseline: Sequence[float | None]) -> Reduction | None:

@@ -1,0 +1,122 @@
+"""`delaybench leaderboard`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from delaybench import content
+from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
+from delaybench.cli.remote_options import with_remote_options
+from delaybench.errors import DelaybenchError, choices
+from delaybench.remote.options import RemoteOptions
+
+if TYPE_CHECKING:
+    from delaybench.bench.stages import OwnPolicy
+    from delaybench.leaderboard.tracks import Track
+
+_SHOWN_FAULTS = 20
+
+
+@with_remote_options
+def leaderboard(
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Result folders, entry files, or folders of either. 'published', the default, is ours."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The leaderboard's folder (leaderboard/ in the first one).")] = None,
+    suite: Annotated[str | None, typer.Option(help="The suite that the result folders are held to.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Write nothing; exit 1 if anything is wrong.")] = False,
+    verify: Annotated[str | None, typer.Option(metavar="[TRACK/]ENTRY", help="Run some of its episodes again.")] = None,
+    policy: Annotated[str | None, typer.Option(help="For --verify: its policy, or a folder of checkpoints.")] = None,
+    sample: Annotated[int, typer.Option(min=1, help="For --verify: the number of episodes.")] = 50,
+    seed: Annotated[int | None, typer.Option(min=0, help="For --verify: fixes the sample.")] = None,
+    json: JsonFlag = False,
+    *,
+    remote: RemoteOptions,
+) -> None:
+    """Rank results as Markdown, JSON and a page; check them; or run a sample again."""
+    from delaybench.bench.stages import OwnPolicy
+    from delaybench.leaderboard import audit, markdown, site
+    from delaybench.leaderboard.board import build_board
+    from delaybench.leaderboard.tracks import PUBLISHED, find_tracks
+
+    if check and verify:
+        raise DelaybenchError("Give --check or --verify, not both.")
+    paths = [PUBLISHED if str(path).lower() == "published" and not path.exists() else path for path in folders or []]
+    own = [path if path.is_dir() else path.parent for path in paths if path.resolve() != PUBLISHED.resolve()]
+    ours = not own and Path.cwd() == content.ROOT.resolve()
+    folder = out or (Path("benchmarks") if ours else own[0] if own else Path()) / "leaderboard"
+    tracks = find_tracks(paths or [PUBLISHED], suite)
+    faults = [fault for track in tracks for fault in audit.audit(track)]
+    if check:
+        faults = faults or [fault for track in tracks for fault in audit.against_traces(track)]
+        built = bool(out or ours or folder.exists())
+        faults = faults or (site.stale(build_board(tracks), folder) if built else [])
+        _report_check(tracks, faults, folder if built else None, json)
+    elif faults:
+        raise DelaybenchError(_listed(faults))
+    elif verify:
+        _verify(tracks, verify, OwnPolicy(source=policy, remote=remote) if policy else None, sample, seed, json)
+    else:
+        board = build_board(tracks)
+        site.write_site(board, folder)
+        if json:
+            print_json(board | {"out": str(folder)})
+            return
+        for track in board["tracks"]:
+            whole, shown = track["views"][0], slice(6)
+            lines = (markdown.standing_cells(track, line)[shown] for line in whole["standings"])
+            print_table(["Rank", track["name"], *markdown.STANDINGS[shown][2:]], lines)
+            print(f"Ranked only under some filters: {', '.join(whole['unranked'])}\n" if whole["unranked"] else "")
+        print(f"The page is {folder / site.PAGE}, beside {site.MARKDOWN} and {site.JSON}")
+
+
+def _listed(faults: list[str]) -> str:
+    more = len(faults) - _SHOWN_FAULTS
+    return "\n".join(faults[:_SHOWN_FAULTS] + [f"And {more} more."] * (more > 0))
+
+
+def _report_check(tracks: "list[Track]", faults: list[str], folder: Path | None, json: bool) -> None:
+    entries = [entry for track in tracks for entry in track.entries]
+    episodes = sum(len(cell.table) for entry in entries for cell in entry.cells)
+    if json:
+        print_json({"passed": not faults, "faults": faults, "entries": len(entries), "episodes": episodes})
+    elif faults:
+        print(f"{_listed(faults)}\nThe check failed.")
+    else:
+        figures = f"{folder} shows what they give" if folder else "no leaderboard has been built from them"
+        print(f"Passed: {len(entries)} entries and {episodes:,} episodes are in order, and {figures}.")
+    if faults:
+        raise typer.Exit(1)
+
+
+def _verify(
+    tracks: "list[Track]", name: str, own: "OwnPolicy | None", sample: int, seed: int | None, json: bool
+) -> None:
+    from delaybench.leaderboard.verify import verify
+
+    entries = {f"{track.name}/{entry.header.name}": (entry, track) for track in tracks for entry in track.entries}
+    named = [key for key, (entry, _) in entries.items() if name.lower() in (key.lower(), entry.header.name.lower())]
+    if not named:
+        raise DelaybenchError(f"No entry is named '{name}'. {choices(name, entries)}")
+    if len(named) > 1:
+        raise DelaybenchError(f"'{name}' is in several tracks. Give one of: {', '.join(named)}.")
+    entry, track = entries[named[0]]
+    with stdout_to_stderr():
+        verdict = verify(entry, track.suite, own, sample, seed)
+    if json:
+        print_json(asdict(verdict))
+    else:
+        if verdict.differing:
+            print(_listed([f"differs: {episode}" for episode in verdict.differing]), file=sys.stderr)
+        print(
+            f"{named[0]}: of {verdict.episodes} episodes run again (--seed {verdict.seed}), {verdict.identical} are "
+            f"identical and {verdict.same_outcome} end the same way. {'Passed' if verdict.passed else 'Failed'}."
+        )
+        if tasks := verdict.tasks_without_weights:
+            print(f"Not sampled, as their checkpoints were not found (see --policy): {', '.join(tasks)}.")
+    if not verdict.passed:
+        raise typer.Exit(1)

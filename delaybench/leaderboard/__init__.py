@@ -1,0 +1,1 @@
+"""Entries → audit → estimates and ranks → Markdown, JSON and a page."""

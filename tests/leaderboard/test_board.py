@@ -1,0 +1,148 @@
+"""Building and checking a leaderboard from result folders."""
+
+import json
+
+import pytest
+from made_up import TRAY_FILL, first, write_result, write_rows
+from support import profile
+
+SUITE = 'tasks = ["Handover"]\nmethods = ["naive"]\ndelays = ["trossen", "slow"]\nepisodes = 40\n'
+
+
+def built(command, *arguments):
+    status, output, messages = command("leaderboard", *arguments, "--json")
+    assert status == 0, messages
+    return json.loads(output)
+
+
+def test_success_ranks_and_jerk_breaks_its_ties(command, tmp_path):
+    for name, won, jerk in [("rough", 38, 400), ("smooth", 36, 50), ("weak", 20, 20), ("still", 0, 0)]:
+        write_result(tmp_path / "r" / name, name, first(won), jerk)
+    (track,) = built(command, "r")["tracks"]
+    lines = track["views"][0]["standings"]
+    assert [(x["entry"], x["rank"], x["tie"], x["rank_by_success"], x["pareto"]) for x in lines] == [
+        ("smooth", 1, 1, [1, 2], True),
+        ("rough", 2, 1, [1, 2], True),
+        ("weak", 3, 2, [3, 3], True),
+        ("still", 4, 3, [4, 4], False),
+    ]
+    best = lines[0]
+    assert (best["success_rate"], best["measured_rms_jerk"], best["time_to_success_s"]) == (0.9, 50, 5)
+    assert best["inference_cost_per_s"] == 2  # five calls in five seconds, each charged double
+    assert (
+        "| 1 | smooth ★ | A | 1–2 | 90.0 [76.9, 96.0] | 50 [" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    )
+
+
+def test_a_still_arm_never_wins_a_tie_and_twins_share_a_rank(command, tmp_path):
+    for name, won, jerk in [("a", 1, 90), ("b", 1, 90), ("still", 0, 0)]:
+        write_result(tmp_path / "r" / name, name, first(won, of=3), jerk)
+    lines = built(command, "r")["tracks"][0]["views"][0]["standings"]
+    assert [(line["entry"], line["rank"]) for line in lines] == [("a", 1), ("b", 1), ("still", 3)]
+
+
+def test_pixels_rank_apart_and_skipping_a_hard_task_gains_nothing(command, tmp_path):
+    write_result(tmp_path / "r/1", "whole", first(36), 50)
+    write_result(tmp_path / "r/2", "whole", first(10), 50, task=TRAY_FILL)
+    write_result(tmp_path / "r/3", "picky", first(40), 40)
+    write_result(tmp_path / "r/4", "seeing", first(30), 50, obs="pixels")
+    pixels, state = built(command, "r")["tracks"]
+    assert (list(pixels["entries"]), list(state["entries"])) == (["seeing"], ["picky", "whole"])
+    ranked = {view["task"]: [line["entry"] for line in view["standings"]] for view in state["views"]}
+    assert ranked == {None: ["whole"], "Handover": ["picky", "whole"], "TrayFill": ["whole"]}
+    assert state["views"][0]["standings"][0]["success_rate"] == 46 / 80
+
+
+def test_profiles_with_one_delay_each_make_curves(command, tmp_path):
+    sections = {
+        "nothing": {},
+        "late": {"inference": {"latency_ms": 200}},
+        "soft": {"mechanical": {"lag_ms": 135}},
+        "both": {"inference": {"latency_ms": 50}, "camera": {"age_ms": 20}},
+    }
+    for name, given in sections.items():
+        write_result(tmp_path / "r" / name, "a", first(30), 50, delays=name, profile=profile(**given))
+    curves = built(command, "r")["tracks"][0]["curves"]
+    assert {source: [point["added_ms"] for point in points] for source, points in curves.items()} == {
+        "inference": [0, 200],
+        "mechanical": [0, 100],
+    }
+
+
+def test_a_suites_contrasts_are_paired(command, tmp_path):
+    contrast = 'contrasts = [{ method = "shifted", against = "naive" }]'
+    (tmp_path / "s.toml").write_text(f'tasks = ["Handover"]\nmethods = ["naive", "shifted"]\nepisodes = 40\n{contrast}')
+    write_result(tmp_path / "r/1", "naive", first(30), 200)
+    write_result(tmp_path / "r/2", "shifted", first(36), 50)
+    (line,) = built(command, "r", "--suite", "s.toml")["tracks"][0]["views"][0]["contrasts"]
+    assert (line["success_change"], line["success_p"]) == (0.15, 2 / 2**6)
+    assert line["position_jump_reduction_interval"] == [0.75, 0.75]  # a quarter in every episode
+
+
+EDITS = {
+    "missing episodes: 39": lambda rows: rows[:-1],
+    "repeated episodes: 0": lambda rows: [*rows, rows[0]],
+    "hand-picked episodes: 77": lambda rows: [*rows[:-1], rows[0] | {"episode": 77}],
+    "not what the outcome says": lambda rows: [row | {"success": True} for row in rows],
+    "measured_rms_jerk is left out": lambda rows: [*rows[:-1], rows[-1] | {"measured_rms_jerk": None}],
+    "position_jump is negative": lambda rows: [*rows[:-1], rows[-1] | {"position_jump": -1}],
+    "it has no episodes": lambda rows: [],
+}
+
+
+@pytest.mark.parametrize("fault", EDITS)
+def test_edited_rows_are_rejected(command, tmp_path, fault):
+    write_rows(tmp_path / "r", EDITS[fault](write_result(tmp_path / "r", "a", first(30), 50)))
+    status, output, _ = command("leaderboard", "r", "--check")
+    assert (status, fault in output) == (1, True), output
+    assert command("leaderboard", "r")[0] == 2
+    assert not (tmp_path / "r/leaderboard").exists()
+
+
+@pytest.mark.parametrize("suite", [[], ["--suite", "s.toml"]])
+@pytest.mark.parametrize(
+    "change",
+    [{"seed": 7}, {"task_digest": "older"}, {"metrics_version": 2}, {"max_ticks": 999}, {"profile": profile()}],
+    ids=lambda change: next(iter(change)),
+)
+def test_other_seeds_versions_and_conditions_are_rejected(command, tmp_path, change, suite):
+    (tmp_path / "s.toml").write_text(SUITE)
+    write_result(tmp_path / "r/1", "a", first(30), 50)
+    write_result(tmp_path / "r/2", "a", first(30), 50, delays="slow")
+    write_result(tmp_path / "r/3", "b", first(30), 50, delays="slow")
+    write_result(tmp_path / "r/odd", "b", first(30), 50, **change)
+    status, output, _ = command("leaderboard", "r", "--check", "--json", *suite)
+    (fault,) = json.loads(output)["faults"]
+    assert (status, fault.startswith("r/odd"), f"{next(iter(change))}: " in fault) == (1, True, True)
+
+
+def test_a_suite_wants_every_cell_once(command, tmp_path):
+    (tmp_path / "s.toml").write_text(SUITE)
+    write_result(tmp_path / "r/1", "a", first(30), 50)
+    write_result(tmp_path / "r/2", "a", first(35), 50)
+    status, output, _ = command("leaderboard", "r", "--check", "--suite", "s.toml")
+    assert (status, "repeated: r/1" in output, "missing Handover, slow, s = 45" in output) == (1, True, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("leaderboard.json", "0.75,", "0.76,"), ("leaderboard.md", "75.0", "95.0"), ("index.html", "75.0", "95.0")],
+)
+def test_the_check_recomputes_what_each_file_shows(command, tmp_path, name, old, new):
+    write_result(tmp_path / "r", "a", first(30), 50)
+    built(command, "r", "--out", "site")
+    assert command("leaderboard", "r", "--out", "site", "--check")[0] == 0
+    path = tmp_path / "site" / name
+    path.write_text(path.read_text().replace(old, new))
+    status, output, _ = command("leaderboard", "r", "--out", "site", "--check")
+    assert (status, name in output) == (1, True)
+
+
+def test_foreign_and_damaged_files_are_named_and_left_alone(command, tmp_path):
+    write_result(tmp_path / "r", "a", first(30), 50)
+    (tmp_path / "index.html").write_text("my home page")
+    assert command("leaderboard", "r", "--out", ".")[0] == 2
+    assert ((tmp_path / "index.html").read_text(), (tmp_path / "leaderboard.md").exists()) == ("my home page", False)
+    (tmp_path / "r/cut.entry.parquet").write_bytes(b"PAR1")
+    status, _, messages = command("leaderboard", "r")
+    assert (status, "r/cut.entry.parquet is not a readable entry" in messages) == (2, True)

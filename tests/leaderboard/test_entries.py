@@ -1,0 +1,88 @@
+"""From a user's policy to an entry file that others can verify."""
+
+import json
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from made_up import write_rows
+
+from delaybench import content
+from delaybench.delays.profile import load_profile
+from delaybench.leaderboard.ranking import REDUCED
+from delaybench.leaderboard.verify import agree
+from delaybench.methods.recipe import load_method
+
+SUITE = 'tasks = ["Handover"]\nmethods = ["shifted"]\ndelays = ["trossen", "slow"]\nepisodes = 2\n'
+RUN = ["run", "small.toml", "--no-videos", "--workers", 1, "--entries", "entries"]
+BOARD = ["leaderboard", "entries", "--suite", "small.toml"]
+
+
+@pytest.fixture(autouse=True)
+def _suite(tmp_path):
+    (tmp_path / "small.toml").write_text(SUITE)
+    shutil.copy(content.ROOT / "examples" / "own_policy.py", tmp_path)
+
+
+def test_a_factory_becomes_an_entry_and_is_run_again_only_when_given(command, tmp_path):
+    mine = [*RUN, "--policy", "own_policy:make", "--name", "waver"]
+    assert "--trained-for" in command(*mine)[2]
+    mine += ["--trained-for", "no delay"]
+    assert command(*mine)[0] == 0
+    assert "--unchanged" in command(*mine)[2]
+    assert command(*mine, "--unchanged")[0] == 0
+    board = json.loads(command(*BOARD, "--json")[1])
+    assert board["tracks"][0]["entries"]["waver"]["trained_for"] == "no delay"
+    assert command(*BOARD, "--check")[0] == 0
+    assert "If you trust it" in command(*BOARD, "--verify", "waver")[2]
+    verdict = json.loads(command(*BOARD, "--verify", "waver", "--policy", "own_policy:make", "--json")[1])
+    assert (verdict["passed"], verdict["identical"]) == (True, 4)
+
+
+def test_a_checkpoints_entry_is_kept_whole_and_a_forged_one_is_caught(command, tmp_path):
+    shutil.copy(content.CHECKPOINTS.find("Handover-shifted"), tmp_path / "Handover.safetensors")
+    assert command(*RUN, "--policy", tmp_path / "{task}.safetensors", "--name", "mine", "--out", "run")[0] == 0
+    path = tmp_path / "entries/small/mine.entry.parquet"
+    table = pq.read_table(path)
+    assert str(tmp_path) not in str(table["manifest"].to_pylist())
+    packed, loose = (json.loads(command(*BOARD[:1], at, *BOARD[2:], "--json")[1]) for at in ("entries", "run"))
+    assert [view["standings"][0] | {"entry": ""} for view in packed["tracks"][0]["views"]] == [
+        view["standings"][0] | {"entry": ""} for view in loose["tracks"][0]["views"]
+    ]
+    assert "holds other results" in command(*RUN, "--policy", "Handover-base", "--name", "mine")[2]
+    assert command(*BOARD, "--verify", "mine", "--sample", 2)[0] == 0  # the shipped weights have its digest
+
+    column = table.schema.get_field_index("measured_rms_jerk")
+    pq.write_table(table.set_column(column, table.field(column), pa.array(table[column].to_numpy() * 0.98)), path)
+    assert command(*BOARD, "--verify", "mine", "--sample", 2)[0] == 1
+
+    folder = tmp_path / "run/results/Handover/slow-s45/shifted"
+    rows = [json.loads(line) for line in (folder / "episodes.jsonl").read_text().splitlines()]
+    write_rows(folder, [row | {"measured_rms_jerk": 1.0} for row in rows])
+    status, output, _ = command("leaderboard", "run", "--check")
+    assert (status, "differ from the traces in measured_rms_jerk" in output) == (1, True)
+
+
+def test_another_machines_rounding_is_allowed_for_and_no_more():
+    rng = np.random.default_rng(0)
+    stored = {name: rng.uniform(1, 2, 50) for name in ("ticks", "requests", *REDUCED)}
+    stored["outcome"] = np.array(["success"] * 50)
+    rounded = stored | {name: stored[name] * rng.normal(1, 1e-3, 50) for name in REDUCED}
+
+    def failing(count):
+        return {"outcome": np.where(np.arange(50) < count, "timeout", "success")}
+
+    assert agree(stored, rounded | failing(3))
+    assert not agree(stored, rounded | failing(8))
+    assert not agree(stored, stored | failing(1))
+    assert not agree(stored, rounded | {"measured_rms_jerk": 1.1 * stored["measured_rms_jerk"]})
+
+
+@pytest.mark.parametrize(
+    ("method", "words"),
+    [("naive", "no delay"), ("shifted", "slow"), ("adaptive", "wide"), ("legato", "d ≤ 10"), ("dadp", "pauses")],
+)
+def test_a_recipe_says_which_delays_it_trains_for(method, words):
+    assert load_method(method).recipe.training.delays_in_words(load_profile("slow")) == words

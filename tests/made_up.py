@@ -1,0 +1,53 @@
+"""Result folders whose episodes are made up, so that their right ranking is known."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+
+from delaybench.bench.results import Conditions, Manifest
+from delaybench.delays.profile import load_profile
+from delaybench.leaderboard.entry import MEASURES
+from delaybench.methods.rule import Timing
+from delaybench.rig import DT_S
+from delaybench.tasks.definition import load_task
+
+HANDOVER, TRAY_FILL = load_task("Handover"), load_task("TrayFill")
+
+
+def write_result(folder, method, successes, jerk, *, task=HANDOVER, delays="trossen", profile=None, **changes):
+    """One episode for each of `successes`, 150 ticks and five requests long, with a jerk about `jerk`."""
+    conditions = {
+        "task": task.name,
+        "task_digest": task.digest(),
+        "method": method,
+        "recipe": {"rule": "naive", "latency_factor": 2.0},
+        "delays": delays,
+        "profile": (profile or load_profile(delays)).as_table(),
+        "timing": asdict(Timing()),
+        "dt_s": DT_S,
+        "max_ticks": task.max_ticks,
+        "obs": "state",
+        "episodes": len(successes),
+        "seed": 0,
+    }
+    manifest = Manifest(conditions=Conditions(**conditions | changes), policy="mine:make", machine={})
+    jerks = jerk * np.linspace(0.8, 1.2, len(successes))
+    rows = [
+        {"episode": i, "success": bool(won), "outcome": "success" if won else "dropped"}
+        | {"ticks": 150, "boundaries": 5, "requests": 5, "held_time_s": 0.0}
+        | dict.fromkeys(set(MEASURES) - {"held_time_s"}, jerks[i])
+        for i, won in enumerate(successes)
+    ]
+    folder.mkdir(parents=True)
+    (folder / "manifest.json").write_text(manifest.model_dump_json())
+    write_rows(folder, rows)
+    return rows
+
+
+def write_rows(folder, rows):
+    (folder / "episodes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def first(count, of=40):
+    return np.arange(of) < count
