@@ -12,7 +12,8 @@ test: .venv/.installed-dev  ## everything that CI runs
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/delaybench check
-	$(BIN)/pytest -q
+	$(BIN)/delaybench leaderboard --check
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 install: .venv/.installed
 

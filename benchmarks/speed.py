@@ -1,13 +1,16 @@
-"""Speed, as ratios within one run.
+"""Speed, as ratios within one run. Takes about eight minutes; run it on an idle machine.
 
-    python benchmarks/speed.py [--threads 2] [--episodes 200] [--pixel-policy CHECKPOINT]
+    python benchmarks/speed.py [state] [pixels] [scaling]
 
-The frame comparison needs gym-aloha's scene: pip install --no-deps gym-aloha==0.1.5, and the `dm` extra.
+The comparison with gym-aloha needs: pip install --no-deps gym-aloha==0.1.5, and the `dm` extra.
 """
 
 import argparse
 import importlib.util
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,17 +19,20 @@ from pathlib import Path
 import numpy as np
 from mujoco.batch import Batch
 
-from delaybench.bench.evaluate import BATCH, Evaluator
+from delaybench.bench.collect import Collection, collect
+from delaybench.bench.evaluate import BATCH, Evaluator, evaluate
 from delaybench.bench.evaluation import Evaluation
-from delaybench.control.trace import write_traces
-from delaybench.rig import CAMERAS, DT_S
-from delaybench.scoring.metrics import score_trace
+from delaybench.delays.profile import load_profile
+from delaybench.learning.architecture import Budget
+from delaybench.learning.train import TrainingJob, train
+from delaybench.methods.recipe import load_method
+from delaybench.rig import CAMERAS
 from delaybench.sim import opengl
 from delaybench.sim.model import SUBSTEPS
 from delaybench.sim.renderer import Renderer
-from delaybench.sim.robot import SimulatedRobot
 
 REPEATS = 3
+FRAME = (96, 96)
 
 
 def seconds(work: Callable[[], object], times: int = 1) -> float:
@@ -36,9 +42,12 @@ def seconds(work: Callable[[], object], times: int = 1) -> float:
     return (time.perf_counter() - start_s) / times
 
 
-def bare_replay(evaluator: Evaluator, start: int, threads: int) -> Callable[[], None]:
-    """Record a batch's controls, and return what plays them through `mujoco.batch` alone, in step, tick by tick."""
-    episodes = evaluator.evaluation.episode_ids(start, start + BATCH)
+def bare_replay(evaluator: Evaluator) -> tuple[Callable[[int], None], int]:
+    """Record a batch's controls, and return what plays them through `mujoco.batch` alone on so many threads.
+
+    The second value is their number of ticks.
+    """
+    episodes = evaluator.evaluation.episode_ids()
     robot = evaluator.robot(len(episodes))
     world, step = robot.world, robot.world.step
     controls = np.zeros((evaluator.max_ticks, len(episodes), SUBSTEPS, world.model.nu))
@@ -58,7 +67,7 @@ def bare_replay(evaluator: Evaluator, start: int, threads: int) -> Callable[[], 
     live = [np.flatnonzero(world.tick > tick) for tick in range(world.tick.max())]
     calls = [(rows, controls[tick, rows]) for tick, rows in enumerate(live)]
 
-    def replay() -> None:
+    def replay(threads: int) -> None:
         batch = Batch(world.model, len(episodes), threads)
         batch.state[:] = first_state
         for tick, (rows, given) in enumerate(calls):
@@ -67,80 +76,101 @@ def bare_replay(evaluator: Evaluator, start: int, threads: int) -> Callable[[], 
             batch.rollout(SUBSTEPS, given, record=(), ids=rows)
         np.testing.assert_array_equal(batch.qpos, world.qpos)  # the same work
 
-    return replay
+    return replay, int(world.tick.sum())
 
 
-def closed_loop(task: str, episodes: int, threads: int) -> None:
-    evaluation = Evaluation(task=task, policy=f"{task}-shifted", method="shifted", episodes=episodes)
-    evaluator, starts = Evaluator(evaluation, threads=threads), range(0, episodes, BATCH)
-    replays, ticks = [bare_replay(evaluator, start, threads) for start in starts], {}
+def closed_loop(label: str, evaluation: Evaluation, cores: int, replay: Callable[[int], None], ticks: int) -> float:
+    """Times all of `evaluate`: loading, the policy, images, traces and scores. Returns ticks a second."""
 
-    def evaluate() -> None:
+    def ours() -> None:
         with tempfile.TemporaryDirectory() as folder:
-            for start in starts:
-                traces = evaluator.run(evaluation.episode_ids(start, start + BATCH))
-                write_traces(Path(folder) / f"{start}.parquet", traces)
-                ticks[start] = sum(score_trace(trace, DT_S)["ticks"] for trace in traces)
+            evaluate(evaluation, Path(folder), workers=cores)
 
-    pairs = [(seconds(evaluate), sum(map(seconds, replays))) for _ in range(REPEATS)]
-    ours, bare = (sum(ticks.values()) / statistics.median(column) for column in zip(*pairs, strict=True))
-    print(f"{task}, {threads} thread(s): closed loop {ours:,.0f} ticks/s, bare {bare:,.0f}: {ours / bare:.0%}")
-
-
-def pixels_against_state(checkpoint: str, episodes: int, threads: int) -> None:
-    """A pixel policy for Handover against the reference state policy, at each execution horizon."""
-    for s in (45, 15):
-        rates = []
-        for policy in (checkpoint, "Handover-shifted"):
-            evaluation = Evaluation(
-                task="Handover", policy=policy, method="shifted", episodes=episodes, execution_horizon=s
-            )
-            evaluator = Evaluator(evaluation, threads=threads)
-            evaluator.run(evaluation.episode_ids(0, 1))  # starts OpenGL
-            start_s = time.perf_counter()
-            ticks = sum(len(trace["chunk"]) for trace in evaluator.run(evaluation.episode_ids()))
-            rates.append(ticks / (time.perf_counter() - start_s))
-        print(f"s = {s}: pixels {rates[0]:,.0f} ticks/s, state {rates[1]:,.0f}: {rates[0] / rates[1]:.0%}")
+    pairs = [(seconds(ours), seconds(lambda: replay(cores))) for _ in range(REPEATS)]
+    rate, bare = (ticks / statistics.median(column) for column in zip(*pairs, strict=True))
+    share = statistics.median(bare_s / ours_s for ours_s, bare_s in pairs)
+    print(f"{label}, {cores} core(s): {rate:,.0f} ticks/s, bare {bare:,.0f}: {share:.1%}", flush=True)
+    return rate
 
 
-def frames() -> None:
-    evaluator = Evaluator(Evaluation(task="ConveyorPick", policy="ConveyorPick-shifted"))
-    robot = SimulatedRobot(evaluator.task, evaluator.profile, 1)
-    robot.reset(evaluator.evaluation.episode_ids(0, 1))
-    renderer = Renderer(robot.model, (96, 96))
+def shifted(task: str, policy: str) -> Evaluation:
+    return Evaluation(task=task, policy=policy, method="shifted", episodes=BATCH)
 
-    def draw() -> None:
-        for camera in CAMERAS:
-            renderer.draw(robot.world.qpos[0], camera)
 
-    draw()
-    ours_ms = 1000 * seconds(draw, 250) / len(CAMERAS)
-    print(f"A 96 × 96 frame ({opengl.backend()}): {ours_ms:.2f} ms")
+def state() -> None:
+    for task in ("ConveyorPick", "Handover"):
+        evaluation = shifted(task, f"{task}-shifted")
+        recorded = bare_replay(Evaluator(evaluation))
+        for cores in (1, 2):
+            closed_loop(f"State, {task}", evaluation, cores, *recorded)
+
+
+def pixels() -> None:
+    """With a policy trained for a moment: its skill does not matter, as the bare run replays what it did."""
+    job = TrainingJob(
+        demonstrations=collect(Collection(task="Handover", episodes=30, obs="pixels", image_size=FRAME)),
+        training=load_method("shifted").recipe.training,
+        profile=load_profile("trossen"),
+        budget=Budget(steps=1000, vision_share=0.01),  # so that its convolution is in use
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        train(job, checkpoint := Path(folder) / "pixels.safetensors")
+        evaluator = Evaluator(evaluation := shifted("Handover", str(checkpoint)))
+        rate = closed_loop("Four 96 × 96 cameras, Handover", evaluation, 1, *bare_replay(evaluator))
+    robot = evaluator.robot(1)
+    robot.reset(evaluation.episode_ids(0, 1))
+    renderer = Renderer(robot.model, FRAME)
+    frame_s = seconds(lambda: [renderer.draw(robot.world.qpos[0], name) for name in CAMERAS], 250) / len(CAMERAS)
     renderer.close()
+    print(f"A 96 × 96 frame ({opengl.backend()}): {1000 * frame_s:.2f} ms")
     if importlib.util.find_spec("gym_aloha"):
-        theirs_ms = gym_aloha_frame_ms()
-        print(f"gym-aloha's at that size: {theirs_ms:.1f} ms, {theirs_ms / ours_ms:.0f}× as long")
+        output = subprocess.run(
+            [sys.executable, "-c", GYM_ALOHA],
+            env={k: v for k, v in os.environ.items() if k != "LP_NUM_THREADS"} | {"MUJOCO_GL": opengl.backend() or ""},
+            stdout=subprocess.PIPE,
+            check=True,
+        )
+        step_s, their_frame_s = map(float, output.stdout.split()[-2:])
+        print(f"gym-aloha as shipped, 640 × 480 at every step: {1 / step_s:.2f} steps/s: {rate * step_s:,.0f}×")
+        print(f"Its frame at 96 × 96: {1000 * their_frame_s:.0f} ms: {their_frame_s / frame_s:.0f}×")
 
 
-def gym_aloha_frame_ms() -> float:
-    import os
+# In a process of its own, so that none of our OpenGL settings reach it.
+GYM_ALOHA = """
+import timeit, gymnasium, gym_aloha
+env = gymnasium.make("gym_aloha/AlohaTransferCube-v0", obs_type="pixels_agent_pos")
+action = env.reset(seed=0)[0]["agent_pos"].astype("float32")
+print(timeit.timeit(lambda: env.step(action), number=20) / 20)
+print(timeit.timeit(lambda: env.unwrapped._env.physics.render(96, 96, camera_id="top"), number=20) / 20)
+"""
 
-    os.environ["MUJOCO_GL"] = opengl.backend()
-    from gym_aloha.env import AlohaEnv
 
-    env = AlohaEnv("transfer_cube", obs_type="pixels")
-    env.reset(seed=0)
-    return 1000 * seconds(lambda: env._env.physics.render(96, 96, camera_id="top"), 20)
+def command(episodes: int, workers: int) -> tuple[float, float]:
+    """Seconds and peak MB of the whole command, start-up included."""
+    program = [Path(sys.executable).with_name("delaybench"), "eval", "--task=Handover", "--policy=Handover-shifted"]
+    with tempfile.TemporaryDirectory() as folder:
+        start_s = time.perf_counter()
+        sizes = [f"--episodes={episodes}", f"--workers={workers}", f"--out={folder}"]
+        process = subprocess.Popen([*program, *sizes], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        return time.perf_counter() - start_s, usage.ru_maxrss / 1024
+
+
+def scaling() -> None:
+    (few_s, few_mb), (many_s, many_mb), (two_s, _) = command(240, 1), command(2400, 1), command(2400, 2)
+    print(
+        f"2,400 episodes against 240: {many_s:.0f} s, {many_s / few_s:.1f}×; {many_mb:.0f} MB, {many_mb / few_mb:.2f}×"
+    )
+    print(f"Two workers against one, 2,400 episodes: {two_s:.0f} s: {many_s / two_s:.2f}×")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--episodes", type=int, default=200)
-    parser.add_argument("--pixel-policy", help="a Handover checkpoint from the vla suite")
-    arguments = parser.parse_args()
-    for name in ("ConveyorPick", "Handover"):
-        closed_loop(name, arguments.episodes, arguments.threads)
-    if arguments.pixel_policy:
-        pixels_against_state(arguments.pixel_policy, 50, arguments.threads)
-    frames()
+    # Scaling is first, as a child's peak memory counts that of this process when it was started.
+    parts = {"scaling": scaling, "state": state, "pixels": pixels}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    chosen = parser.parse_args().parts or parts
+    for name, part in parts.items():
+        if name in chosen:
+            part()

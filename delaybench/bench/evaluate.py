@@ -1,6 +1,7 @@
 """Evaluates a policy in simulation, a batch of episodes at a time."""
 
 import functools
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -147,11 +148,13 @@ def evaluate(
     with results.claim(out, evaluator.manifest(), resumable=fixed or unchanged):
         if (out / results.EPISODES).exists():
             return _warned(results.read_result(out))
-        parts = evaluator.batches()
+        parts, sent = evaluator.batches(), 0
         if fixed and workers > 1 and len(parts) >= 2 * workers:  # fewer do not repay starting a process
-            batches = run_jobs(functools.partial(_batch_in_worker, evaluation, out), parts, workers)
-        else:
-            batches = (_batch(evaluator, out, part) for part in parts)
+            sent = len(parts) - len(parts) % workers  # the rest would leave workers idle, so threads share them
+        batches = itertools.chain(
+            run_jobs(functools.partial(_batch_in_worker, evaluation, out), parts[:sent], workers),
+            (_batch(evaluator, out, part) for part in parts[sent:]),
+        )
         progress = Progress(f"eval {evaluator.task.name} {evaluator.method.name}", evaluation.episodes, "episodes")
         rows: list[Row] = []
         for batch in batches:

@@ -1,6 +1,7 @@
 """A suite on a real Ray cluster of two nodes, on loopback."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 from support import COMMAND
@@ -31,35 +33,21 @@ def cluster(tmp_path):
     environment = os.environ | {
         "HOME": str(tmp_path),
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{free_port()}",  # it would still report that it is off
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every address on loopback
-        "RAY_AUTH_MODE": "disabled",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
     }
-    port, nodes, scratch = free_port(), [], [tmp_path / "head", tmp_path / "second"]
-    start = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats", "--num-cpus=1"]
-    start += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000", "--min-worker-port=0"]
-    start += ["--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+    scratch = [tmp_path / "head", tmp_path / "second"]
+    for folder in scratch:
+        folder.mkdir()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs:  # a short path, for its sockets
-        head = ["--head", f"--port={port}", "--include-dashboard=false", "--num-gpus=0", f"--temp-dir={logs}"]
-        try:
-            for folder, own in zip(scratch, (head, [f"--address=127.0.0.1:{port}", "--num-gpus=1"]), strict=True):
-                folder.mkdir()
-                nodes.append(
-                    subprocess.Popen(
-                        [*start, *own],
-                        env=environment | {"TMPDIR": str(folder), "PYTHONUNBUFFERED": "1"},
-                        cwd=folder,
-                        stdout=subprocess.PIPE,
-                        text=True,
-                        start_new_session=True,
-                    )
-                )
-                assert any("Ray runtime started" in line for line in nodes[-1].stdout)
-            yield f"127.0.0.1:{port}", environment, scratch
-        finally:
-            for node in nodes:
-                with suppress(ProcessLookupError):
-                    os.killpg(node.pid, signal.SIGKILL)
-                node.wait()
+        environment["RAY_TMPDIR"] = logs
+        start = [sys.executable, Path(__file__).with_name("two_nodes.py"), *scratch]
+        with subprocess.Popen(start, env=environment, stdin=PIPE, stdout=PIPE) as nodes:
+            address = nodes.stdout.readline().decode().strip()
+            assert address.startswith("127.0.0.1:")
+            yield address, environment, scratch  # closing its input then shuts the cluster down
 
 
 def worker_of(job_folder):
