@@ -15,7 +15,9 @@ from delaybench.tasks.definition import load_task
 HANDOVER, TRAY_FILL = load_task("Handover"), load_task("TrayFill")
 
 
-def write_result(folder, method, successes, jerk, *, task=HANDOVER, delays="trossen", profile=None, **changes):
+def write_result(
+    folder, method, successes, jerk, *, task=HANDOVER, delays="trossen", profile=None, policy="mine:make", **changes
+):
     """One episode for each of `successes`, 150 ticks and five requests long, with a jerk about `jerk`."""
     conditions = {
         "task": task.name,
@@ -31,7 +33,7 @@ def write_result(folder, method, successes, jerk, *, task=HANDOVER, delays="tros
         "episodes": len(successes),
         "seed": 0,
     }
-    manifest = Manifest(conditions=Conditions(**conditions | changes), policy="mine:make", machine={})
+    manifest = Manifest(conditions=Conditions(**conditions | changes), policy=policy, machine={})
     jerks = jerk * np.linspace(0.8, 1.2, len(successes))
     rows = [
         {"episode": i, "success": bool(won), "outcome": "success" if won else "dropped"}

@@ -121,8 +121,10 @@ def _run_here(job: Job, fingerprint: str, paths: list[Path], *contents: np.ndarr
 
 @functools.cache
 def _fingerprint() -> str:
-    """Of the code, the rig and the built-in tasks, which do not travel."""
+    """Of the code, the rig, and the built-in tasks and profiles, which do not travel."""
     package = Path(delaybench.__file__).parent
     code = [path for path in package.rglob("*.py") if "_content" not in path.relative_to(package).parts]
-    models = [path for folder in ("assets", "envs") for path in (content.ROOT / folder).glob("*.*")]
+    models = [
+        path for folder in ("assets", "envs", "hardware/profiles") for path in (content.ROOT / folder).glob("*.*")
+    ]
     return config.digest(sorted(files.file_digest(path) for path in code + models))

@@ -131,7 +131,10 @@ class Evaluator:
                 f"{name} reads the objects of {spec.task}. Give --task {spec.task}, or another policy."
             )
         if spec.obs and evaluation.obs not in (None, spec.obs):
-            raise DelaybenchError(f"{name} takes {spec.obs} observations, not {evaluation.obs}. Leave --obs out.")
+            raise DelaybenchError(
+                f"{name} takes {spec.obs} observations, not {evaluation.obs}. "
+                "Leave --obs out; with `run`, choose a suite that observes the same."
+            )
         return with_horizon(replace(spec, obs=spec.obs or evaluation.obs), evaluation.horizon, evaluation.policy)
 
 

@@ -127,7 +127,7 @@ def claim(folder: Path, manifest: Manifest, *, resumable: bool) -> Iterator[None
 
 
 def _require_same_run(folder: Path, manifest: Manifest, resumable: bool) -> None:
-    stored, wanted = (m.conditions.model_dump(mode="json") for m in (read_manifest(folder), manifest))
+    stored, wanted = map(_identity, (read_manifest(folder), manifest))
     if changed := [key for key in wanted if stored[key] != wanted[key]]:
         raise DelaybenchError(
             f"{folder} holds a run that differs in {', '.join(changed)}. Give another --out, or delete it."
@@ -137,6 +137,13 @@ def _require_same_run(folder: Path, manifest: Manifest, resumable: bool) -> None
             f"{folder} holds a run already, and '{manifest.policy}' may have changed since. "
             "Give another --out, or delete it. If it is the same, `delaybench run --unchanged` resumes a suite."
         )
+
+
+def _identity(manifest: Manifest) -> dict[str, Any]:
+    """The conditions, and for a policy that has no digest, how it was given."""
+    given = manifest.model_dump(mode="json")
+    named = None if manifest.conditions.policy_digest else [given["policy"], given["details"].get("server")]
+    return {**given["conditions"], "policy": named}
 
 
 def score_file(path: Path, dt_s: float) -> list[Row]:

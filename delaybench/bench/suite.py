@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from delaybench import config, content
 from delaybench.bench.evaluation import MAX_EPISODES
 from delaybench.config import Settings
+from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError, choices
 from delaybench.learning.architecture import Budget
 from delaybench.methods.registry import added_rules
@@ -60,6 +61,12 @@ class Suite(Settings):
     def last_budget(self) -> Budget:
         """Of the training that makes each method's own checkpoint."""
         return self.training.model_copy(update=self.fine_tuning.model_dump() if self.fine_tuning else {})
+
+    def training_digest(self) -> str:
+        """Equal for suites that train alike."""
+        shared = {"training_seed", "demonstrations", "training", "fine_tuning"}
+        settings = self.model_dump(mode="json", include=shared, exclude_defaults=True)
+        return config.digest([settings, load_profile(self.trained_for).delays_table()])
 
     @field_validator("training_seed", mode="before")
     @classmethod

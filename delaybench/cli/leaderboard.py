@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from delaybench.bench.stages import OwnPolicy
     from delaybench.leaderboard.tracks import Track
 
+_PUBLISHED = content.ROOT / "benchmarks" / "results"
+_OURS = Path("benchmarks/leaderboard")
 _SHOWN_FAULTS = 20
 
 
@@ -41,19 +43,18 @@ def leaderboard(
     from delaybench.bench.stages import OwnPolicy
     from delaybench.leaderboard import audit, markdown, site
     from delaybench.leaderboard.board import build_board
-    from delaybench.leaderboard.tracks import PUBLISHED, find_tracks
+    from delaybench.leaderboard.tracks import find_tracks
 
     if check and verify:
         raise DelaybenchError("Give --check or --verify, not both.")
-    paths = [PUBLISHED if str(path).lower() == "published" and not path.exists() else path for path in folders or []]
-    own = [path if path.is_dir() else path.parent for path in paths if path.resolve() != PUBLISHED.resolve()]
-    ours = not own and Path.cwd() == content.ROOT.resolve()
-    folder = out or (Path("benchmarks") if ours else own[0] if own else Path()) / "leaderboard"
-    tracks = find_tracks(paths or [PUBLISHED], suite)
+    given = [path for path in folders or [] if path.exists() or str(path).lower() != "published"]
+    published = not folders or len(given) < len(folders)
+    tracks = find_tracks([_PUBLISHED] * published + given, suite)
+    folder = out or _usual_folder(given)
     faults = [fault for track in tracks for fault in audit.audit(track)]
     if check:
         faults = faults or [fault for track in tracks for fault in audit.against_traces(track)]
-        built = bool(out or ours or folder.exists())
+        built = bool(out or folder == _OURS or folder.exists())
         faults = faults or (site.stale(build_board(tracks), folder) if built else [])
         _report_check(tracks, faults, folder if built else None, json)
     elif faults:
@@ -72,6 +73,13 @@ def leaderboard(
             print_table(["Rank", track["name"], *markdown.STANDINGS[shown][2:]], lines)
             print(f"Ranked only under some filters: {', '.join(whole['unranked'])}\n" if whole["unranked"] else "")
         print(f"The page is {folder / site.PAGE}, beside {site.MARKDOWN} and {site.JSON}")
+
+
+def _usual_folder(given: list[Path]) -> Path:
+    """In the user's first folder; for the published entries alone, where a clone keeps it."""
+    if own := [path for path in given if path.resolve() != _PUBLISHED.resolve()]:
+        return (own[0] if own[0].is_dir() else own[0].parent) / "leaderboard"
+    return _OURS if Path.cwd() == content.ROOT.resolve() else Path("leaderboard")
 
 
 def _listed(faults: list[str]) -> str:
@@ -116,6 +124,8 @@ def _verify(
             f"{named[0]}: of {verdict.episodes} episodes run again (--seed {verdict.seed}), {verdict.identical} are "
             f"identical and {verdict.same_outcome} end the same way. {'Passed' if verdict.passed else 'Failed'}."
         )
+        if not verdict.passed:
+            print("A policy repeats its episodes only if it keeps no state, and draws its noise from request.seed.")
         if tasks := verdict.tasks_without_weights:
             print(f"Not sampled, as their checkpoints were not found (see --policy): {', '.join(tasks)}.")
     if not verdict.passed:

@@ -62,18 +62,20 @@ def run(
     live = own is not None and not own.is_checkpoint(loaded.tasks[0])
     if ray and live:
         raise DelaybenchError("--ray sends checkpoints to its nodes. Run a factory or a server without it.")
-    submission = entries and Submission(
-        folder=entries, suite_name=suite_name, name=name, trained_for=trained_for, about=about
-    )
-    if submission:
+    submission = None
+    if entries:
+        training = None if own else loaded.training_digest()
+        submission = Submission(
+            folder=entries, suite_name=suite_name, name=name, trained_for=trained_for, about=about, training=training
+        )
         submission.require_complete(loaded, own)
     out = out or Path("runs") / (f"{suite_name}-{name or 'own'}" if own else Path(suite).stem)
     with stdout_to_stderr():
         stages = own_stages(loaded, out, own) if own else training_stages(loaded, out)
         with ray_runner(ray) if ray else local_runner(workers, one_process=live) as runner:
             results = run_stages(stages, out, runner)
-        written = submission.write(results) if submission else []
         write_report(results, out / "report.html", videos=videos, workers=workers)
+        written = submission.write(results) if submission else []
     _print_run(results, out / "report.html", written, json)
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from delaybench import config
+from delaybench import config, content
 from delaybench.bench import results
 from delaybench.bench.suite import Suite
 from delaybench.control.trace import SUCCESS, TIMEOUT
 from delaybench.delays.profile import load_profile
 from delaybench.leaderboard.entry import COUNTS, MEASURES, NOT_STATED, Cell, Entry, rows_table, trained_for
 from delaybench.leaderboard.tracks import Track
+from delaybench.methods.recipe import Recipe
 from delaybench.rig import DT_S
 from delaybench.scoring.metrics import METRICS_VERSION
 from delaybench.scoring.seams import SEAM_METRICS
@@ -37,9 +38,10 @@ def audit(track: Track) -> list[str]:
     cells = [cell for entry in track.entries for cell in entry.cells]
     faults = [fault for cell in cells for fault in _rows(cell)]
     faults += _conditions(cells, track.suite)
+    built_in = [config.load(Recipe, content.METHODS.find(name)) for name in content.METHODS.names()]
     for entry in track.entries:
         faults += _one_policy(entry)
-        faults += _grid(entry, track.suite) if track.suite else []
+        faults += [*_grid(entry, track.suite), *_charged(entry, built_in)] if track.suite else []
     names = Counter(entry.header.name.lower() for entry in track.entries)
     twins = [entry for entry in track.entries if names[entry.header.name.lower()] > 1]
     return faults + [f"{e.cells[0].source}: another entry is named '{e.header.name}' too. Rename one." for e in twins]
@@ -135,10 +137,26 @@ def _one_policy(entry: Entry) -> Iterator[str]:
         if (first := seen.setdefault((cell.place, cell.training_seed), cell)) is not cell:
             yield f"{cell}: repeated: {first.source} holds these seeds of '{entry.header.name}' too. Keep one."
         first = seen.setdefault((c.task, cell.training_seed), cell)
-        if first.manifest.conditions.policy_digest != c.policy_digest:
-            yield f"{cell}: its checkpoint is not that of {first}. Use one for each task."
+        if _policy(first) != _policy(cell):
+            yield f"{cell}: its policy is not that of {first}. Use one for each task."
         if c.recipe != entry.cells[0].manifest.conditions.recipe:
             yield f"{cell}: its recipe is not that of {entry.cells[0]}. Make two entries."
+
+
+def _policy(cell: Cell) -> str:
+    return cell.manifest.conditions.policy_digest or cell.manifest.policy
+
+
+def _charged(entry: Entry, built_in: Sequence[Recipe]) -> Iterator[str]:
+    """A sampler that costs more in our recipes does in everyone's."""
+    own = entry.cells[0].recipe
+    for recipe in built_in:
+        alike = recipe.rule == own.rule and recipe.sampling.items() <= own.sampling.items()
+        if alike and own.latency_factor < recipe.latency_factor:
+            yield (
+                f"{entry.cells[0].source}: latency_factor: '{own.rule}' costs {recipe.latency_factor:g} times plain "
+                "sampling. Put that in the recipe, and evaluate again."
+            )
 
 
 def _grid(entry: Entry, suite: Suite) -> Iterator[str]:
@@ -149,7 +167,7 @@ def _grid(entry: Entry, suite: Suite) -> Iterator[str]:
     for cell in entry.cells:
         seeds.setdefault(cell.place, []).append(cell.training_seed)
         if cell.place not in wanted:
-            yield f"{cell}: the suite has no such cell. Leave it out."
+            yield f"{cell}: the suite has no such cell. Leave it out, or rank what `run --entries` writes."
     for place in wanted:
         found, where = seeds.get(place, []), "{}, {}, s = {}".format(*place)
         several = len(suite.training_seed) > 1

@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from delaybench.bench.suite import Suite
 from delaybench.delays.profile import Profile
 from delaybench.delays.quantity import mean_ms
 from delaybench.leaderboard.entry import Entry
@@ -16,6 +16,7 @@ from delaybench.rig import LAG_FLOOR_MS
 
 VERSION = 1
 DIGITS = 5
+_SHARED = "trained by the suite, on its demonstrations, backbone and budget"
 Board = dict[str, Any]
 Place = tuple[str, str, int]
 
@@ -42,33 +43,33 @@ def _track(track: Track) -> dict[str, Any]:
         "training_seeds": seeds,
         **dict(zip(("tasks", "delays", "execution_horizons"), axes, strict=True)),
         "curves": _curves({cell.place[1]: cell.profile for cell in cells}),
-        "entries": {entry.header.name: _about(entry) for entry in track.entries},
+        "entries": {entry.header.name: _about(entry, track.suite) for entry in track.entries},
         "views": list(_views(track, axes, places)),
     }
 
 
-def _about(entry: Entry) -> dict[str, Any]:
+def _about(entry: Entry, suite: Suite | None) -> dict[str, Any]:
     manifest = entry.cells[0].manifest
     return {
         "trained_for": entry.header.trained_for,
-        "policy": entry.policy_in_words(),
+        "policy": _SHARED if suite and entry.header.training == suite.training_digest() else entry.policy_in_words(),
         "about": entry.header.about,
+        "latency_factor": entry.cells[0].recipe.latency_factor,
         "corrects_every_tick": bool(manifest.details.get("corrects")),
     }
 
 
 def _views(track: Track, axes: list[list[Any]], places: set[Place]) -> Iterator[dict[str, Any]]:
     """One for each setting of the filters, where None is all. An entry is ranked only where it has every cell."""
+    contrasts = track.suite.contrasts if track.suite else ()
     for chosen in itertools.product(*([None, *values] if len(values) > 1 else [None] for values in axes)):
         shown = {place for place in places if all(c in (None, p) for c, p in zip(chosen, place, strict=True))}
-        # Tasks weigh alike, so each needs as many conditions.
-        even = len(set(Counter(task for task, _, _ in shown).values())) == 1
         samples = {}
         for entry in track.entries:
             cells = [cell for cell in entry.cells if cell.place in shown]
-            if even and {cell.place for cell in cells} == shown:
+            if cells and {cell.place for cell in cells} == shown:
                 samples[entry.header.name.lower()] = Sample(entry.header.name, cells)
-        pairs = [(c, samples.get(c.method.lower()), samples.get(c.against.lower())) for c in _contrasts(track)]
+        pairs = [(c, samples.get(c.method.lower()), samples.get(c.against.lower())) for c in contrasts]
         yield {
             **dict(zip(("task", "delays", "execution_horizon"), chosen, strict=True)),
             "trials": next((sample.trials for sample in samples.values()), 0),
@@ -76,10 +77,6 @@ def _views(track: Track, axes: list[list[Any]], places: set[Place]) -> Iterator[
             "unranked": [e.header.name for e in track.entries if e.header.name.lower() not in samples],
             "contrasts": [c.model_dump() | contrast(a, b) for c, a, b in pairs if a and b],
         }
-
-
-def _contrasts(track: Track) -> Sequence[Any]:
-    return track.suite.contrasts if track.suite else ()
 
 
 def _curves(profiles: dict[str, Profile]) -> dict[str, list[dict[str, Any]]]:

@@ -17,7 +17,7 @@ from delaybench import config, files
 from delaybench.bench.results import EPISODES, Manifest, Result
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
-from delaybench.methods.recipe import Training
+from delaybench.methods.recipe import Recipe, Training
 from delaybench.remote.options import is_server
 from delaybench.scoring.metrics import Row
 from delaybench.scoring.seams import SEAM_METRICS
@@ -50,6 +50,7 @@ class Header(BaseModel):
     name: str
     suite: str | None  # None for result folders that answer no suite
     trained_for: str = Field(max_length=200)
+    training: str | None = None  # where the suite trained the policy: the digest of how
     about: str = Field(default="", max_length=500)
 
 
@@ -92,6 +93,10 @@ class Cell:
     def profile(self) -> Profile:
         return config.parse(Profile, self.manifest.conditions.profile, f"{self.source}: conditions.profile")
 
+    @cached_property
+    def recipe(self) -> Recipe:
+        return config.parse(Recipe, self.manifest.conditions.recipe, f"{self.source}: conditions.recipe")
+
     @property
     def training_seed(self) -> int | None:
         return self.trained.seed if self.trained else None
@@ -119,7 +124,7 @@ class Entry:
         budget, demonstrations = trained.budget, trained.demonstrations.get("episodes")
         steps = f"{budget.get('steps')} steps" + " after a base" * bool(trained.base)
         size = f"{budget.get('backbone')} {budget.get('width')} × {budget.get('blocks')}"
-        return f"{size}, {demonstrations} demonstrations, {steps}"
+        return f"its own: {size}, {demonstrations} demonstrations, {steps}"
 
 
 def rows_table(rows: Sequence[Row], source: Path) -> pa.Table:

@@ -43,16 +43,15 @@ class Estimate:
         tasks, seeds, scenes = self.shares.shape
         if scenes < 2:
             return math.inf, 1.0
-        by_scene = float(scenes * self.shares.sum(axis=1).var(axis=1, ddof=1).sum())
-        by_seed = 0.0
+        by_scene, by_seed = scenes * self.shares.sum(axis=1).var(axis=1, ddof=1), np.zeros(tasks)
         if seeds > 1:  # what seeds differ by, beyond the chance of single episodes
             centred = self.shares - self.shares.mean(axis=1, keepdims=True)
-            chance = scenes * centred.var(axis=2, ddof=1).sum() * seeds / (seeds - 1)
-            by_seed = max(float(seeds * self.shares.sum(axis=2).var(axis=1, ddof=1).sum() - chance), 0.0)
-        if (variance := by_scene + by_seed) < 1e-24:
+            chance = scenes * centred.var(axis=2, ddof=1).sum(axis=1) * seeds / (seeds - 1)
+            by_seed = np.maximum(seeds * self.shares.sum(axis=2).var(axis=1, ddof=1) - chance, 0)
+        if (variance := float(by_scene.sum() + by_seed.sum())) < 1e-24:
             return 0.0, math.inf
         weights = by_scene**2 / (scenes - 1) + by_seed**2 / max(seeds - 1, 1)
-        return math.sqrt(variance), tasks * variance**2 / weights  # Satterthwaite's
+        return math.sqrt(variance), variance**2 / float(weights.sum())  # Satterthwaite's
 
     def margin(self) -> float:
         error, freedom = self.spread()
@@ -77,8 +76,20 @@ def success_interval(rate: Estimate, trials: int) -> tuple[float, float]:
     tasks, _, scenes = rate.shares.shape
     worth, margin = float(tasks * scenes), rate.margin()
     if trials > worth and 0 < margin < math.inf:
-        worth = min(rate.value * (1 - rate.value) * (Z / margin) ** 2, trials)
+        estimated = min(rate.value * (1 - rate.value) * (Z / margin) ** 2, trials)
+        # That repeats of a scene end differently is believed only as the rarer ending becomes common.
+        rarer = trials * min(rate.value, 1 - rate.value)
+        worth = min(estimated, worth + (estimated - worth) * rarer / (rarer + 10))
     return wilson_interval(rate.value * worth, worth)
+
+
+def change_interval(difference: Estimate) -> tuple[float, float]:
+    """Of a difference in success. Where few scenes differ their spread says little, so it allows for three more."""
+    tasks, seeds, scenes = difference.shares.shape
+    unseen = 3 / (tasks * scenes)
+    # The exact test, which one task gets, is more cautious than Student's.
+    margin = math.hypot(difference.margin(), unseen) if tasks * seeds == 1 else max(difference.margin(), unseen)
+    return max(difference.value - margin, -1), min(difference.value + margin, 1)
 
 
 def success_p(difference: Estimate, extra_successes: np.ndarray) -> float:

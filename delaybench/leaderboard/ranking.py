@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from delaybench.leaderboard.entry import Cell
-from delaybench.leaderboard.estimates import Estimate, exponentiated, holm, success_interval, success_p
+from delaybench.leaderboard.estimates import Estimate, change_interval, exponentiated, holm, success_interval, success_p
 from delaybench.scoring.seams import SEAM_METRICS
 
 JERK = "measured_rms_jerk"
@@ -20,42 +20,47 @@ class Sample:
     """An entry's episodes under some conditions."""
 
     def __init__(self, name: str, cells: Sequence[Cell]) -> None:
-        """`cells` fill a grid: each task has as many training seeds, and each of those as many conditions."""
-        self.name, self._conditions = name, cells[0].manifest.conditions
-        self._cells = sorted(cells, key=lambda cell: (cell.place[0], cell.training_seed or 0, cell.place))
-        self._tasks = len({cell.place[0] for cell in cells})
-        self._seeds = len({(cell.place[0], cell.training_seed) for cell in cells}) // self._tasks
-        self.trials = self._conditions.episodes * len(cells)
-        self.successes = self._column("success").sum(axis=2)
-        success = self.mean("success")
+        """Each task of `cells` must have as many training seeds."""
+        self.name, self._cells = name, cells
+        self._groups: dict[str, dict[int, list[Cell]]] = {}  # by task, then by training seed
+        for cell in sorted(cells, key=lambda cell: (cell.place[0], cell.training_seed or 0)):
+            self._groups.setdefault(cell.place[0], {}).setdefault(cell.training_seed or 0, []).append(cell)
+        self.trials = sum(len(cell.table) for cell in cells)
+        self.successes, tries = self._totals("success")
+        success = Estimate.ratio(self.successes, tries)
         assert success is not None
         self.success, self.jerk = success, self.mean(JERK)
 
     def mean(self, name: str) -> Estimate | None:
         """Over the episodes that have a value."""
-        values = self._column(name)
-        return Estimate.ratio(np.nansum(values, axis=2), (~np.isnan(values)).sum(axis=2))
+        return Estimate.ratio(*self._totals(name))
 
     def p_against(self, other: "Sample") -> float:
         return success_p(self.success - other.success, self.successes - other.successes)
 
     def figures(self) -> dict[str, Any]:
-        dt_s, ticks, won = self._conditions.dt_s, self._column("ticks"), self._column("success") > 0
-        calls_per_s = self._column("requests").sum() / (ticks.sum() * dt_s)
+        ticks, won, requests = (
+            np.concatenate([cell.columns[name] for cell in self._cells]) for name in ("ticks", "success", "requests")
+        )
+        time_s = ticks * self._cells[0].manifest.conditions.dt_s
         return {
             "success_rate": self.success.value,
             "success_interval": success_interval(self.success, self.trials),
-            "time_to_success_s": ticks[won].mean() * dt_s if won.any() else None,
+            "time_to_success_s": time_s[won > 0].mean() if won.any() else None,
             JERK: self.jerk and self.jerk.value,
             f"{JERK}_interval": self.jerk and self.jerk.positive_interval(),
             **{name: (mean := self.mean(name)) and mean.value for name in _AVERAGED},
-            "inference_cost_per_s": calls_per_s * self._conditions.recipe.get("latency_factor", 1),
+            "inference_cost_per_s": self._cells[0].recipe.latency_factor * requests.sum() / time_s.sum(),
         }
 
-    def _column(self, name: str) -> np.ndarray:
-        """(tasks, training seeds, conditions, scenes)."""
-        values = np.array([cell.columns[name] for cell in self._cells])
-        return values.reshape(self._tasks, self._seeds, -1, values.shape[1])
+    def _totals(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The sum and the number of values over profiles and horizons, each (tasks, training seeds, scenes)."""
+        grid = [
+            [np.array([cell.columns[name] for cell in cells]) for cells in by_seed.values()]
+            for by_seed in self._groups.values()
+        ]
+        sums = np.array([[np.nansum(values, axis=0) for values in task] for task in grid])
+        return sums, np.array([[(~np.isnan(values)).sum(axis=0) for values in task] for task in grid])
 
 
 def standings(samples: Sequence[Sample]) -> list[dict[str, Any]]:
@@ -99,11 +104,9 @@ def _ties(success: np.ndarray, jerk: np.ndarray, p: np.ndarray) -> np.ndarray:
 def contrast(method: Sample, against: Sample) -> dict[str, Any]:
     """The change in success, and the share by which each measure is lower. Not corrected for their number."""
     change = method.success - against.success
-    # Where few scenes differ, their spread says little: allow for three more, as when none is seen.
-    margin = max(change.margin(), 3 / change.shares[:, 0].size if method.trials == change.shares.size else 0)
     line: dict[str, Any] = {
         "success_change": change.value,
-        "success_change_interval": [max(change.value - margin, -1), min(change.value + margin, 1)],
+        "success_change_interval": change_interval(change),
         "success_p": method.p_against(against),
     }
     for name in REDUCED:

@@ -19,6 +19,7 @@ class Submission:
     name: str | None = None  # for the only method; else each goes by its own
     trained_for: str | None = None  # for a policy that is not a checkpoint
     about: str = ""
+    training: str | None = None  # the suite's digest of it, unless the policy is the user's own
 
     def require_complete(self, suite: Suite, own: OwnPolicy | None) -> None:
         """Before the run, so that no hours are spent on an entry that cannot be written."""
@@ -26,6 +27,8 @@ class Submission:
             raise DelaybenchError("--name is for one entry. Give one --method with it.")
         if own and not self.name:
             raise DelaybenchError("An entry of your own policy needs a name. Give --name.")
+        if own and len(suite.training_seed) > 1:
+            raise DelaybenchError(f"'{self.suite_name}' compares training seeds, so it takes no entry of one --policy.")
         recorded = own is None or own.is_checkpoint(suite.tasks[0])
         if recorded and self.trained_for:
             raise DelaybenchError("A checkpoint records the delays that it was trained for. Leave --trained-for out.")
@@ -47,4 +50,4 @@ class Submission:
 
     def _header(self, method: str, recorded: str) -> Header:
         fields = {"name": self.name or method, "trained_for": self.trained_for or recorded, "about": self.about}
-        return config.parse(Header, fields | {"suite": self.suite_name}, "the entry")
+        return config.parse(Header, fields | {"suite": self.suite_name, "training": self.training}, "the entry")

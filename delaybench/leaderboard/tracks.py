@@ -1,8 +1,8 @@
 """Finds entries in folders, and sorts them into tracks: the sets that may be ranked together."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from delaybench import config, content
@@ -11,7 +11,6 @@ from delaybench.bench.suite import Suite, load_suite
 from delaybench.errors import DelaybenchError
 from delaybench.leaderboard.entry import SUFFIX, Cell, Entry, Header, read_entry, trained_for
 
-PUBLISHED = content.ROOT / "benchmarks" / "results"
 MAX_ENTRIES = 300  # in a track; every pair of them is tested
 
 
@@ -68,36 +67,51 @@ def _kind(cell: Cell) -> str:
 
 
 def _entries(cells: Sequence[Cell], pool_training_seeds: bool) -> list[Entry]:
-    """Results are of one entry if their recipe is the same, and their policy is, or was trained alike."""
+    """Results are of one entry if they share a recipe, and their policies differ only by the task's name."""
+    paths: dict[str, str] = {}  # a checkpoint may have been given in several ways
     grouped: dict[str, list[Cell]] = {}
     for cell in cells:
         c, trained = cell.manifest.conditions, cell.trained
-        policy: object = cell.manifest.policy
-        if trained:
-            seed = None if pool_training_seeds else trained.seed
-            policy = [trained.model_dump(mode="json", include={"training", "profile", "budget"}), seed, _stem(cell)]
-        own_d = c.timing.get("fixed_delay") and c.recipe.get("training", {}).get("delay_ticks") != "inference"
-        grouped.setdefault(config.digest([c.method, c.recipe, policy, own_d and c.timing["delay_ticks"]]), []).append(
+        policy = paths.setdefault(c.policy_digest, _policy(cell)) if c.policy_digest else _policy(cell)
+        training = trained and trained.model_dump(mode="json", include={"training", "profile", "budget"})
+        seed = None if pool_training_seeds else cell.training_seed
+        grouped.setdefault(config.digest([c.method, c.recipe, _chosen_d(cell), policy, training, seed]), []).append(
             cell
         )
-    entries = [
-        Entry(Header(name=group[0].manifest.conditions.method, suite=None, trained_for=trained_for(group)), group)
-        for group in grouped.values()
+    groups = list(grouped.values())
+    names = _names([group[0] for group in groups])
+    return [
+        Entry(Header(name=name, suite=None, trained_for=trained_for(group)), group)
+        for name, group in zip(names, groups, strict=True)
     ]
-    for qualifier in (_stem, lambda cell: str(cell.source)):
-        counts = Counter(entry.header.name for entry in entries)
-        entries = [_named(e, qualifier(e.cells[0])) if counts[e.header.name] > 1 else e for e in entries]
-    return entries
 
 
-def _stem(cell: Cell) -> str:
-    """The policy's name, less what differs between the tasks and seeds of one entry."""
-    if cell.trained is None:
-        return cell.manifest.policy
-    stem = Path(cell.manifest.policy).stem.removesuffix(f"-seed{cell.training_seed}")
-    return stem.lower().replace(cell.place[0].lower(), "").strip("-_")
+def _policy(cell: Cell) -> str:
+    """The policy as it was given, less what differs between the tasks and training seeds of one entry."""
+    general = re.sub(re.escape(cell.place[0]), "", cell.manifest.policy, flags=re.IGNORECASE)
+    return general.replace(f"-seed{cell.training_seed}.", ".")
 
 
-def _named(entry: Entry, qualifier: str) -> Entry:
-    name = f"{entry.cells[0].manifest.conditions.method} ({qualifier})"
-    return replace(entry, header=entry.header.model_copy(update={"name": name}))
+def _chosen_d(cell: Cell) -> int | None:
+    """Where the user fixed d, and it does not follow the profile."""
+    timing = cell.manifest.conditions.timing
+    follows = not timing.get("fixed_delay") or cell.recipe.training.delay_ticks == "inference"
+    return None if follows else timing.get("delay_ticks")
+
+
+def _names(firsts: Sequence[Cell]) -> list[str]:
+    """The method of each entry's first cell; where others share it, with the plainest thing that tells them apart."""
+    qualifiers: list[Callable[[Cell], str]] = [
+        lambda cell: Path(_policy(cell)).stem.strip("-_") if cell.trained else _policy(cell),
+        lambda cell: f"seed {cell.training_seed}",
+        lambda cell: f"d = {_chosen_d(cell) or 'derived'}",
+        lambda cell: cell.manifest.policy,
+        lambda cell: str(cell.source),
+    ]
+    names = []
+    for cell in firsts:
+        method = cell.manifest.conditions.method
+        namesakes = [other for other in firsts if other.manifest.conditions.method == method]
+        telling = next(words for words in qualifiers if len(set(map(words, namesakes))) == len(namesakes))
+        names.append(f"{method} ({telling(cell)})" if len(namesakes) > 1 else method)
+    return names

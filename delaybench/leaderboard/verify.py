@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import tomli_w
 
-from delaybench import config, content
+from delaybench import content
 from delaybench.bench.evaluate import BATCH, Evaluator
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.stages import OwnPolicy
@@ -18,17 +18,16 @@ from delaybench.control.loading import checkpoint_path, load_policy
 from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
-from delaybench.leaderboard.entry import Cell, Entry, rows_table
-from delaybench.leaderboard.ranking import JERK, REDUCED
-from delaybench.methods.recipe import Recipe
+from delaybench.leaderboard.entry import COUNTS, MEASURES, Cell, Entry, rows_table
+from delaybench.leaderboard.ranking import REDUCED
 from delaybench.progress import Progress
 from delaybench.rig import DT_S
 from delaybench.scoring.metrics import score_trace
 from delaybench.seeding import EpisodeId
 
 LEAST_SAME_OUTCOMES = 0.9
-JERK_TOLERANCE = 0.05
-_COMPARED = ("outcome", "ticks", "requests", *REDUCED)
+TOLERANCE = 0.05
+_COMPARED = ("outcome", *COUNTS, *MEASURES)
 Columns = dict[str, np.ndarray]
 
 
@@ -84,8 +83,8 @@ def agree(stored: Columns, now: Columns) -> bool:
     """
     if any((stored[name] == now[name]).mean() > 0.5 for name in REDUCED):
         return bool(_identical(stored, now).all())
-    close = np.isclose(stored[JERK], now[JERK], rtol=JERK_TOLERANCE, equal_nan=True)
-    return bool((stored["outcome"] == now["outcome"]).mean() >= LEAST_SAME_OUTCOMES and close.mean() > 0.5)
+    close = [np.isclose(stored[name], now[name], rtol=TOLERANCE, equal_nan=True).mean() for name in _COMPARED[1:]]
+    return bool((stored["outcome"] == now["outcome"]).mean() >= LEAST_SAME_OUTCOMES and min(close) > 0.5)
 
 
 def _identical(stored: Columns, now: Columns) -> np.ndarray:
@@ -127,8 +126,8 @@ def _run_again(cell: Cell, episodes: Sequence[int], suite: Suite | None, source:
     c = cell.manifest.conditions
     tasks = {Path(task).stem: task for task in (suite.tasks if suite else ())}
     task_file = cell.manifest.details.get("task_file") if cell.source.is_dir() else None
-    recipe = config.parse(Recipe, c.recipe, f"{cell.source}: conditions.recipe")
-    recipe = recipe.model_copy(update={"training": recipe.training.model_copy(update={"delays": None})})
+    # The profile that it was trained for plays no part in running it.
+    recipe = cell.recipe.model_copy(update={"training": cell.recipe.training.model_copy(update={"delays": None})})
     with tempfile.TemporaryDirectory() as folder:
         method, delays = Path(folder, "recipe.toml"), Path(folder, "profile.toml")
         method.write_text(tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True)), encoding="utf-8")

@@ -82,7 +82,7 @@ def test_the_published_suites_share_what_they_can(tmp_path):
         stages = training_stages(load_suite(name), tmp_path)
         for job in (job for stage in stages.preparations for job in stage):
             assert jobs.setdefault(job.out, job) == job
-    suites = [load_suite(name) for name in ("standard", "transformer")]
+    suites = [load_suite(name) for name in ("standard", "standard-transformer")]
     entered = {method for suite in suites for method in suite.methods}
     assert entered == {str(content.METHODS.find(name)) for name in content.METHODS.names()}
 

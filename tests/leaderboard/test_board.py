@@ -42,8 +42,8 @@ def test_a_still_arm_never_wins_a_tie_and_twins_share_a_rank(command, tmp_path):
 
 
 def test_pixels_rank_apart_and_skipping_a_hard_task_gains_nothing(command, tmp_path):
-    write_result(tmp_path / "r/1", "whole", first(36), 50)
-    write_result(tmp_path / "r/2", "whole", first(10), 50, task=TRAY_FILL)
+    write_result(tmp_path / "r/1", "whole", first(36), 50, policy="mine:make_Handover")
+    write_result(tmp_path / "r/2", "whole", first(10), 50, task=TRAY_FILL, policy="mine:make_TrayFill")
     write_result(tmp_path / "r/3", "picky", first(40), 40)
     write_result(tmp_path / "r/4", "seeing", first(30), 50, obs="pixels")
     pixels, state = built(command, "r")["tracks"]
@@ -51,6 +51,20 @@ def test_pixels_rank_apart_and_skipping_a_hard_task_gains_nothing(command, tmp_p
     ranked = {view["task"]: [line["entry"] for line in view["standings"]] for view in state["views"]}
     assert ranked == {None: ["whole"], "Handover": ["picky", "whole"], "TrayFill": ["whole"]}
     assert state["views"][0]["standings"][0]["success_rate"] == 46 / 80
+
+
+def test_two_policies_of_one_method_are_two_entries_on_an_uneven_grid(command, tmp_path):
+    for policy in ("a:make", "b:make"):
+        for number, place in enumerate([{}, {"delays": "slow"}, {"task": TRAY_FILL}]):
+            write_result(tmp_path / f"r/{policy[0]}{number}", "naive", first(10 * number), 50, policy=policy, **place)
+    lines = built(command, "r")["tracks"][0]["views"][0]["standings"]
+    assert [(x["entry"], x["success_rate"]) for x in lines] == [("naive (a:make)", 0.25), ("naive (b:make)", 0.25)]
+
+
+def test_a_costly_sampler_must_be_charged(command, tmp_path):
+    (tmp_path / "s.toml").write_text(SUITE)
+    write_result(tmp_path / "r", "free", first(30), 50, recipe={"rule": "bid", "sampling": {"samples": 16}})
+    assert "latency_factor: 'bid' costs 2.94" in command("leaderboard", "r", "--check", "--suite", "s.toml")[1]
 
 
 def test_profiles_with_one_delay_each_make_curves(command, tmp_path):

@@ -11,7 +11,7 @@ from made_up import write_rows
 
 from delaybench import content
 from delaybench.delays.profile import load_profile
-from delaybench.leaderboard.ranking import REDUCED
+from delaybench.leaderboard.entry import COUNTS, MEASURES
 from delaybench.leaderboard.verify import agree
 from delaybench.methods.recipe import load_method
 
@@ -33,6 +33,7 @@ def test_a_factory_becomes_an_entry_and_is_run_again_only_when_given(command, tm
     assert command(*mine)[0] == 0
     assert "--unchanged" in command(*mine)[2]
     assert command(*mine, "--unchanged")[0] == 0
+    assert "differs in policy" in command(*mine, "--unchanged", "--policy", "own_policy:Waver")[2]
     board = json.loads(command(*BOARD, "--json")[1])
     assert board["tracks"][0]["entries"]["waver"]["trained_for"] == "no delay"
     assert command(*BOARD, "--check")[0] == 0
@@ -67,9 +68,9 @@ def test_a_checkpoints_entry_is_kept_whole_and_a_forged_one_is_caught(command, t
 
 def test_another_machines_rounding_is_allowed_for_and_no_more():
     rng = np.random.default_rng(0)
-    stored = {name: rng.uniform(1, 2, 50) for name in ("ticks", "requests", *REDUCED)}
+    stored = {name: rng.uniform(1, 2, 50) for name in COUNTS + MEASURES}
     stored["outcome"] = np.array(["success"] * 50)
-    rounded = stored | {name: stored[name] * rng.normal(1, 1e-3, 50) for name in REDUCED}
+    rounded = stored | {name: stored[name] * rng.normal(1, 1e-3, 50) for name in MEASURES}
 
     def failing(count):
         return {"outcome": np.where(np.arange(50) < count, "timeout", "success")}
@@ -77,7 +78,7 @@ def test_another_machines_rounding_is_allowed_for_and_no_more():
     assert agree(stored, rounded | failing(3))
     assert not agree(stored, rounded | failing(8))
     assert not agree(stored, stored | failing(1))
-    assert not agree(stored, rounded | {"measured_rms_jerk": 1.1 * stored["measured_rms_jerk"]})
+    assert not agree(stored, rounded | {"held_time_s": 0.9 * stored["held_time_s"]})
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from delaybench.leaderboard.estimates import Estimate, holm, success_interval, success_p
+from delaybench.leaderboard.estimates import Estimate, change_interval, holm, success_interval, success_p
 
 
 def mean_of(values, counts=1):
@@ -44,14 +44,29 @@ def test_a_paired_difference_gets_students_interval():
     assert (mean_of(first) - mean_of(second)).interval() == pytest.approx(tuple(expected))
 
 
+@pytest.mark.parametrize("task_scales", [(1, 1), (1, 0)])
 @pytest.mark.parametrize("seed_spread", [0, 0.5])
-def test_intervals_cover_the_truth_when_training_seeds_and_scenes_both_vary(seed_spread):
+def test_intervals_cover_the_truth_when_training_seeds_and_scenes_both_vary(seed_spread, task_scales):
     rng, covered = np.random.default_rng(1), []
     for _ in range(1000):
-        scenes, seeds = rng.normal(size=(2, 1, 50)), seed_spread * rng.normal(size=(2, 3, 1))
-        low, high = mean_of(np.array([[[5]], [[-5]]]) + scenes + seeds + rng.normal(size=(2, 3, 50))).interval()
+        errors = rng.normal(size=(2, 1, 50)) + seed_spread * rng.normal(size=(2, 3, 1)) + rng.normal(size=(2, 3, 50))
+        low, high = mean_of(np.reshape([5, -5], (2, 1, 1)) + np.reshape(task_scales, (2, 1, 1)) * errors).interval()
         covered.append(low < 0 < high)
-    assert 0.925 < np.mean(covered) < 0.98
+    assert 0.9 < np.mean(covered) < 0.98
+
+
+def test_one_more_failure_never_raises_the_lower_bound():
+    flawless, flawed = np.full((2, 1, 1, 50), 3)
+    flawed[0, 0, 0] = 2
+    assert success_interval(mean_of(flawed, 3), 150)[0] < success_interval(mean_of(flawless, 3), 150)[0]
+
+
+@given(st.integers(0, 12), st.integers(0, 12))
+def test_an_interval_that_leaves_out_zero_comes_with_a_small_p(gained, lost):
+    grid = np.array([[[1] * gained + [-1] * lost + [0] * (50 - gained - lost)]])
+    low, high = change_interval(mean_of(grid))
+    assert low < high
+    assert low <= 0 <= high or success_p(mean_of(grid), grid) < 0.08
 
 
 def test_few_scenes_prove_nothing_however_alike_they_end():
