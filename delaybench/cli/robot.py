@@ -43,7 +43,10 @@ def check(
     from delaybench.real.rigfile import load_rig
 
     report = check_rig(load_rig(rig), clear_errors=clear_errors)
-    print_json(report) if as_json else _print_check(report)
+    if as_json:
+        print_json(report)
+    else:
+        _print_check(report)
     raise typer.Exit(0 if report["ok"] else 1)
 
 

@@ -1,13 +1,12 @@
 """`delaybench serve`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from delaybench.cli.output import stdout_to_stderr
 from delaybench.errors import DelaybenchError
-from delaybench.remote.options import DEFAULT_PORT, MAX_HORIZON, is_server
+from delaybench.remote.options import DEFAULT_PORT, LOOPBACK, MAX_HORIZON, is_server
 
 
 def serve(
@@ -15,7 +14,7 @@ def serve(
         str | None, typer.Argument(metavar="POLICY", help="A checkpoint's name or path, or module:factory.")
     ] = None,
     policy: Annotated[str | None, typer.Option(help="The same as POLICY.")] = None,
-    host: Annotated[str, typer.Option(help="Where to listen; 0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Where to listen; 0.0.0.0 lets other machines in.")] = LOOPBACK,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = DEFAULT_PORT,
     horizon: Annotated[
         int | None, typer.Option(min=1, max=MAX_HORIZON, help="H, of a policy that does not declare its own.")
@@ -26,7 +25,7 @@ def serve(
     Prints its address. If DELAYBENCH_API_KEY is set, clients must send that key.
     """
     from delaybench.control.loading import checkpoint_path, load_policy
-    from delaybench.control.policy import spec_of
+    from delaybench.control.policy import spec_of, with_horizon
     from delaybench.files import file_digest
     from delaybench.remote.server import serve_until_interrupted, serving
 
@@ -38,8 +37,5 @@ def serve(
     path = checkpoint_path(source)
     with stdout_to_stderr():
         loaded = load_policy(source)
-    spec = spec_of(loaded)
-    if path and horizon not in (None, spec.horizon):
-        raise DelaybenchError(f"The checkpoint '{source}' has a horizon of {spec.horizon}. Leave out --horizon.")
-    spec, identity = replace(spec, horizon=horizon or spec.horizon), file_digest(path) if path else source
+    spec, identity = with_horizon(spec_of(loaded), horizon, source), file_digest(path) if path else source
     serve_until_interrupted(serving(loaded, host, port, spec=spec, identity=identity))

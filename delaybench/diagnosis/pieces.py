@@ -33,7 +33,7 @@ class Motion:
         return [slice(rows.start + run.start, rows.start + run.stop) for run in runs(known, self.cut[rows])]
 
 
-def prepare(log: Log, execution_horizon: int | None = None, first_boundary: int | None = None) -> Motion:
+def prepare(log: Log, execution_horizon: int | None, first_boundary: int | None) -> Motion:
     actions, notes = log.group("action"), list(log.notes)
     if others := [name for name in actions if not is_position(name)]:
         notes.append(f"Left out, as velocities or efforts: {', '.join(others)}.")

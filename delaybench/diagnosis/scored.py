@@ -46,11 +46,10 @@ class Scored:
 
 def score_log(
     path: Path,
-    options: LogOptions | None = None,
+    options: LogOptions,
     execution_horizon: int | None = None,
     first_boundary: int | None = None,
 ) -> Scored:
-    options = options or LogOptions()
     motion = prepare(read_log(path, options, needs=("action",)), execution_horizon, first_boundary)
     rows, evidence = episode_rows(motion, as_written=not options.columns), gather(motion)
     limits = untested(evidence)

@@ -18,9 +18,8 @@ def episode_rows(motion: Motion, *, as_written: bool) -> list[Row]:
         return [row for path in log.files for row in score_file(path, tick_s(motion))]
     rows = [_episode_row(motion, span) for span in log.spans()]
     outcomes = log.columns.get("outcome")
-    if outcomes is not None and SUCCESS in {
-        str(word).lower() for word in set(outcomes.tolist())
-    }:  # other words may mean anything
+    # In a log that never says "success", the words may mean anything.
+    if outcomes is not None and SUCCESS in {str(word).lower() for word in set(outcomes.tolist())}:
         for row, span in zip(rows, log.spans(), strict=True):
             outcome = str(outcomes[span.stop - 1]).lower()
             time_s = (span.stop - span.start) * tick_s(motion) if outcome == SUCCESS else None

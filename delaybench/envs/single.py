@@ -23,6 +23,7 @@ class RigEnv(gymnasium.Env[Observation, np.ndarray], EzPickle):
         self.simulation = simulation = Simulation(1, task, render_mode=render_mode, **options)
         self.model, self.render_mode = simulation.robot.model, render_mode
         self.action_space, self.observation_space = simulation.action_space(), simulation.observation_space()
+        # LeRobot's evaluation reads these two, and `task_description`.
         self.task, self._max_episode_steps = simulation.definition.name, simulation.definition.max_ticks
         self.observes_steps = True  # off between the chunk wrapper's requests, so that no frame is drawn
         self._observation: Observation = {}

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from delaybench import config
-from delaybench.control.policy import HORIZON
 from delaybench.delays.profile import Profile
 from delaybench.delays.quantity import MAX_MS
 from delaybench.identification.cameras import CameraAge, measure_cameras
@@ -161,7 +160,7 @@ def _rig_name(camera: str) -> str:
     return camera.lower() if camera.lower() in CAMERAS else camera
 
 
-def advise(profile: Profile, dt_s: float, horizon: int = HORIZON) -> dict[str, Any]:
+def advise(profile: Profile, dt_s: float, horizon: int) -> dict[str, Any]:
     """The composite delay d, and the longest s with which neither d nor a slow reply runs past the chunk."""
     delay = profile.delay_ticks(dt_s)
     longest = horizon - max(delay, profile.inference_ticks(dt_s, SLOW_REPLY_QUANTILE))

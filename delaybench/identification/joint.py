@@ -64,11 +64,11 @@ def spacing_ticks(dt_s: float) -> int:
 
 
 def measure_joint(
-    grid: Grid, logged_action: np.ndarray, logged_state: np.ndarray, widest: float, least_speed: float = 0
+    grid: Grid, logged_action: np.ndarray, logged_state: np.ndarray, widest: float, least_speed: float
 ) -> JointLag:
     """From the log's own (rows,) columns. `widest` is the largest extent among comparable joints.
 
-    `least_speed`, for each second, is for logs whose units are known.
+    `least_speed`, for each second, is 0 unless the log's units are known.
     """
     action, state, dt_s = grid.resample(logged_action), grid.resample(logged_state), grid.dt_s
     rows = int((~np.isnan(action + state)).sum())

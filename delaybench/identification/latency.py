@@ -12,7 +12,6 @@ from delaybench.errors import DelaybenchError
 from delaybench.logs.log import Log
 from delaybench.rig import JOINTS, STAGING_POSE
 
-CALLS = 50
 MIN_CALLS = 5
 MAX_TIMING_S = 60.0  # a slow policy is called fewer times
 _MAX_COLD_CALLS = 5
@@ -41,7 +40,7 @@ def blank_observation(spec: PolicySpec) -> Observation:
     return observation
 
 
-def time_policy(policy: Policy, spec: PolicySpec, observation: Observation, calls: int = CALLS) -> Latency:
+def time_policy(policy: Policy, spec: PolicySpec, observation: Observation, calls: int) -> Latency:
     """Time single requests, one after another, as a control loop makes them."""
     # A client may have made the first call while it connected.
     times_ms = [first] if (first := getattr(policy, "first_call_ms", None)) is not None else []

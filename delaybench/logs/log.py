@@ -1,6 +1,6 @@
 """A log once it is read, and what users can say about their files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -49,14 +49,10 @@ class Log:
     def spans(self) -> list[slice]:
         return [slice(start, stop) for start, stop in pairwise([*self.starts, len(self)])]
 
-    def episodes(self) -> Iterator[Columns]:
-        for span in self.spans():
-            yield {name: values[span] for name, values in self.columns.items()}
 
-
-def runs(keep: np.ndarray, cut_before: np.ndarray | None = None) -> list[slice]:
+def runs(keep: np.ndarray, cut_before: np.ndarray) -> list[slice]:
     """The stretches where `keep` holds, split before each row that `cut_before` marks."""
-    joined = keep[1:] & keep[:-1] & (True if cut_before is None else ~cut_before[1:])
+    joined = keep[1:] & keep[:-1] & ~cut_before[1:]
     starts = np.flatnonzero(keep & ~np.r_[False, joined])
     stops = np.flatnonzero(keep & ~np.r_[joined, False]) + 1
     return [slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True)]

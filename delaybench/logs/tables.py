@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from delaybench.control.trace import TRACE_VERSION
 from delaybench.errors import DelaybenchError
 from delaybench.logs import columns as naming
 from delaybench.logs import delimited, parquet
@@ -91,11 +92,8 @@ def _open_parquet(path: Path) -> _File:
     with parquet.opened(path) as file:
         schema, rows = file.schema_arrow, file.metadata.num_rows
     version = (schema.metadata or {}).get(b"delaybench.trace")
-    if version is not None:
-        from delaybench.control.trace import TRACE_VERSION
-
-        if int(version) > TRACE_VERSION:
-            raise DelaybenchError(f"{path}: trace format {int(version)} is newer than this delaybench; upgrade.")
+    if version is not None and int(version) > TRACE_VERSION:
+        raise DelaybenchError(f"{path}: trace format {int(version)} is newer than this delaybench; upgrade.")
 
     def read(chosen: Mapping[str, str]) -> Columns:
         require_size(rows * len(chosen), path)

@@ -24,12 +24,12 @@ class Stopped(DelaybenchError):
         self.trace: Trace | None = None  # of the episode that it cut short
 
 
-def require(module: str, extra: str = "hardware") -> ModuleType:
+def require(module: str) -> ModuleType:
     """Import one of the optional hardware libraries."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        mend = f"Install it with: pip install 'delaybench[{extra}]'"
+        mend = "Install it with: pip install 'delaybench[hardware]'"
         if "libusb" in str(error):
             mend = "Install the system library libusb-1.0 (Debian and Ubuntu: apt install libusb-1.0-0)."
         raise DelaybenchError(f"{module} cannot be imported ({error}). {mend}") from None

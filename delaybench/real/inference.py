@@ -13,7 +13,6 @@ from multiprocessing import Pipe
 from typing import Any, Self
 
 import numpy as np
-from PIL import Image
 
 from delaybench.control.policy import Corrector, Observation, PolicySpec, Request
 from delaybench.control.replies import Reply
@@ -21,6 +20,7 @@ from delaybench.control.trace import POLICY_ERROR
 from delaybench.errors import DelaybenchError
 from delaybench.real.faults import Stopped
 from delaybench.real.robot import RealRobot
+from delaybench.remote.images import fit
 from delaybench.remote.options import RemoteOptions, is_server
 
 _STDERR = 2
@@ -30,10 +30,7 @@ def resized(observation: Observation, size: tuple[int, int]) -> Observation:
     """A batch of one, with each image stretched to (height, width)."""
     if "pixels" not in observation:
         return observation
-    pixels = {
-        name: np.array(Image.fromarray(image[0]).resize(size[::-1], Image.Resampling.BILINEAR))[None]
-        for name, image in observation["pixels"].items()
-    }
+    pixels = {name: fit(image[0], size, "stretch")[None] for name, image in observation["pixels"].items()}
     return observation | {"pixels": pixels}
 
 

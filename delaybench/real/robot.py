@@ -45,11 +45,12 @@ class RealRobot:
         wants_end: Callable[[], bool] = lambda: False,
     ) -> None:
         """`shown` are the cameras that the policy sees; the trace has the capture times of all."""
+        assert station.goal is not None
         self.station, self.cameras = station, tuple(station.cameras)
         self._prompt, self._shown, self._wants_end = prompt, shown, wants_end
         self._limits = station.limits
         self._goals: deque[np.ndarray] = deque(maxlen=MAX_TRAIL_TICKS)
-        self._wanted = station.goal
+        self._wanted = station.goal  # the last command, before any limit
         self._start_s: float | None = None
         self.read_s = 0.0  # when this tick's state was read, on the monotonic clock
         self.clamps: Counter[str] = Counter()  # by joint and kind
@@ -93,10 +94,8 @@ class RealRobot:
         return Sent(commands=limited.command[None], extra=extra)
 
     def _require_sane(self, wanted: np.ndarray, goal: np.ndarray) -> None:
-        last = self.station.goal if self._wanted is None else self._wanted
-        assert last is not None
         # Measured from both, as a held command is the limited one, and a limited one may trail what was wanted.
-        leap = np.minimum(np.abs(wanted - last), np.abs(wanted - goal)) * _ARM
+        leap = np.minimum(np.abs(wanted - self._wanted), np.abs(wanted - goal)) * _ARM
         if leap.max() > MAX_LEAP_RAD:
             raise Stopped(
                 POLICY_ERROR,

@@ -20,7 +20,7 @@ from delaybench.real.robot import LATE_MS, RealRobot, marked, run_episode
 from delaybench.real.station import Station
 from delaybench.seeding import EpisodeId
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 FAILURE = "failure"
 # Any other outcome is an attempt that was cut short through no known fault of the policy.
@@ -61,7 +61,7 @@ class Series:
         for entrant in self.entrants:
             source = entrant.evaluation.policy
             if source not in loaded:
-                log.info("Loading the policy %s", source)
+                logger.info("Loading the policy %s", source)
                 loaded[source] = stack.enter_context(PolicyProcess(source, entrant.evaluation.remote))
                 loaded[source].load(self._rig.timeouts.first_reply_s)
             entrant.adopt(loaded[source], self._rig)
@@ -90,7 +90,7 @@ class Series:
             self.station.hold,
         )
         folder = os.path.commonpath([entrant.folder for entrant in self.entrants])
-        log.info("Traces are saved in %s. If the run stops, repeat it with that --out to go on.", folder)
+        logger.info("Traces are saved in %s. If the run stops, repeat it with that --out to go on.", folder)
         for number, trial in waiting:
             self._run_trial(number, trial)
 
@@ -104,7 +104,7 @@ class Series:
         if entrant.stored(trial.episode.index):
             entrant.set_aside(trial.episode.index)
         station.hold()
-        log.info("%s is running.%s", title, " Enter ends it; Ctrl-C stops." if operator.present else "")
+        logger.info("%s is running.%s", title, " Enter ends it; Ctrl-C stops." if operator.present else "")
 
         def keep(trace: Trace) -> None:
             if trace["error"][0]:
@@ -144,7 +144,7 @@ class Series:
             for key in ("position_clamps", "speed_clamps", "late_ticks", "ticks")
         }
         most = ", ".join(f"{name} {count}" for name, count in entrant.clamps.most_common(3))
-        log.info(
+        logger.info(
             "%s: %d position and %d speed clamps%s; %d of %d ticks over %g ms late; %d attempts repeated.",
             entrant.method.name,
             total["position_clamps"],
@@ -156,5 +156,5 @@ class Series:
             len(list((entrant.folder / STOPPED).glob("*.parquet"))),
         )
         if unmarked := sum(row["outcome"] == UNMARKED for row in result.rows):
-            log.warning("Nobody marked %d of its episodes, so they say nothing of success.", unmarked)
+            logger.warning("Nobody marked %d of its episodes, so they say nothing of success.", unmarked)
         return result

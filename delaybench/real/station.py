@@ -21,7 +21,7 @@ from delaybench.real.signals import Signals
 from delaybench.real.timing import Deadlines
 from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, JOINTS
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 SLEEP_POSE = np.zeros(len(JOINTS))
 PARK_WARNING_S = 1.5  # time for a second Ctrl-C
@@ -48,6 +48,7 @@ class Station:
         self._braking: dict[Arm, Future[None]] = {}
         self._released = False  # whether the arms have left the pose they were found in
         self._safe_to_park = True
+        self._settling_ticks = math.ceil(rig.motion.goal_time_s / DT_S) + 2  # until the driver's last slope has ended
 
     @contextmanager
     def connected(self) -> Iterator["Station"]:
@@ -119,7 +120,7 @@ class Station:
             self.command(self.goal)
 
     def settle(self) -> None:
-        for _ in range(math.ceil(self.rig.motion.goal_time_s / DT_S) + 2):
+        for _ in range(self._settling_ticks):
             self.hold()
 
     def stage(self) -> None:
@@ -166,7 +167,7 @@ class Station:
         # Half a cosine, whose peak speed is π/2 of its mean; then repeats, to end the driver's slope.
         ticks = math.ceil(np.pi / 2 * (np.abs(target - start) / speed).max() / DT_S)
         shares = (1 - np.cos(np.linspace(0, np.pi, ticks + 1))) / 2
-        rest = np.ones(math.ceil(self.rig.motion.goal_time_s / DT_S) + 2)
+        rest = np.ones(self._settling_ticks)
         allowed = self.rig.per_joint(_TRAIL_RAD + speed[0] * self.rig.motion.goal_time_s, np.inf)
         for share in np.concatenate([shares, rest]):
             goal = start + share * (target - start)
@@ -187,29 +188,29 @@ class Station:
         """Wait for the brakes, and say which arm did not confirm."""
         silent = [arm.name for arm, braking in self._braking.items() if braking.exception()]
         for name in silent:
-            log.warning("The brake was not confirmed by %s. Keep clear, and support it to power it off.", name)
+            logger.warning("The brake was not confirmed by %s. Keep clear, and support it to power it off.", name)
         return not silent
 
     def _leave(self, error: BaseException | None) -> None:
         if not self._released:
             return
         if isinstance(error, Stopped):
-            log.warning("Stopping both arms: %s.", error)
+            logger.warning("Stopping both arms: %s.", error)
         if self._braked() and self.rig.motion.park and self._safe_to_park and _allows_parking(error):
             try:
                 self._park(warn=error is not None)
             except Stopped as stop:
                 self.brake()
-                log.warning("Parking stopped: %s.", stop)
+                logger.warning("Parking stopped: %s.", stop)
                 self._braked()
             else:
-                log.info("The arms are parked.")
+                logger.info("The arms are parked.")
                 return
         self.brake()
-        log.warning("The arms are not parked. Support them before you switch off the power.")
+        logger.warning("The arms are not parked. Support them before you switch off the power.")
 
     def _park(self, *, warn: bool) -> None:
-        log.info("Parking%s. Ctrl-C leaves the arms braked.", f" in {PARK_WARNING_S:g} s" if warn else "")
+        logger.info("Parking%s. Ctrl-C leaves the arms braked.", f" in {PARK_WARNING_S:g} s" if warn else "")
         for _ in range(round(PARK_WARNING_S / DT_S) if warn else 0):
             self.tick(arms_only=True)
         self._move(self._staging_pose(), "the staging pose", arms_only=True)

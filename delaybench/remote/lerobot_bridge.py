@@ -17,8 +17,8 @@ from delaybench.control.policy import PolicySpec, Request
 from delaybench.errors import DelaybenchError, choices
 from delaybench.remote.images import fit
 from delaybench.remote.messages import to_request
-from delaybench.remote.options import DEFAULT_PORT, MAX_IMAGE_SIDE
-from delaybench.remote.server import LOOPBACK, serve_until_interrupted, serving
+from delaybench.remote.options import DEFAULT_PORT, LOOPBACK, MAX_IMAGE_SIDE
+from delaybench.remote.server import serve_until_interrupted, serving
 from delaybench.rig import CAMERAS, JOINTS, RATE_HZ, SIDES, STAGING_POSE
 
 STATE, SCENE, IMAGES = "observation.state", "observation.environment_state", "observation.images."
@@ -66,7 +66,7 @@ class LeRobotPolicy:
             dt_s=1 / fps,
             obs="pixels" if self._cameras else "state" if self._scene else "joints",
             cameras=tuple(dict.fromkeys(self._cameras.values())),
-            image_size=max((self._sizes[key] for key in self._cameras), key=math.prod, default=(96, 96)),
+            image_size=max((self._sizes[key] for key in self._cameras), key=math.prod, default=PolicySpec.image_size),
             takes_prefix=False,
         )
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from delaybench.errors import DelaybenchError
 
 API_KEY_VARIABLE = "DELAYBENCH_API_KEY"
+LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8000
 MAX_IMAGE_SIDE = 4096
 MAX_HORIZON = 1000

@@ -22,9 +22,8 @@ from websockets.frames import CloseCode
 from delaybench.control.policy import Policy, PolicySpec, as_chunks, spec_of
 from delaybench.errors import DelaybenchError
 from delaybench.remote import api_key, codec, messages
-from delaybench.remote.options import API_KEY_VARIABLE
+from delaybench.remote.options import API_KEY_VARIABLE, LOOPBACK
 
-LOOPBACK = "127.0.0.1"
 MAX_REQUEST_BYTES = 2**28
 
 logger = logging.getLogger(__name__)

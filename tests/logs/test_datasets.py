@@ -99,7 +99,7 @@ def test_aloha_episodes(tmp_path):
         read_log(tmp_path)
     log = read_log(tmp_path, LogOptions(fps=50))
     assert tuple(log.group("action")) == JOINTS
-    assert [each["action.left_joint_0"][0] for each in log.episodes()] == [2, 10]
+    assert log.columns["action.left_joint_0"][log.starts].tolist() == [2, 10]
     assert (log.columns["state.right_gripper"][0], log.dt_s, log.clock) == (13, 0.02, "synthetic")
 
     path = tmp_path / "episode_2.hdf5"

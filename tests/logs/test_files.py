@@ -122,7 +122,8 @@ def test_a_clock_that_restarts_begins_an_episode(tmp_path):
 
 def test_episodes_may_be_named_and_interleaved(tmp_path):
     table = pd.concat([TABLE.assign(episode="pick"), TABLE.assign(episode="place", chunk=7)]).sort_values("timestamp")
-    assert sorted(episode["chunk"][-1] for episode in read(tmp_path, table).episodes()) == [2, 7]
+    log = read(tmp_path, table)
+    assert sorted(log.columns["chunk"][span][-1] for span in log.spans()) == [2, 7]
 
 
 def test_missing_values_stay_missing(tmp_path):

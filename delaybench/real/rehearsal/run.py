@@ -17,7 +17,7 @@ from delaybench.real.rehearsal.rig import simulated_rig
 from delaybench.real.rigfile import load_rig
 from delaybench.real.signals import signals_passed_on
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 # Drills stage close to the sleep pose, to be quick. Every watchdog keeps its default.
 NEAR_SLEEP = {"staging_pose": [0, 0.3, 0.3, 0, 0, 0, 0]}
@@ -35,7 +35,7 @@ def rehearse(
     operator = Operator(yes=False) if prompts else Nobody()
     with TemporaryDirectory() as scratch, simulated_rig(Path(scratch)) as rig, signals_passed_on():
         out = out or Path(scratch)
-        log.info("Checking the simulated rig")
+        logger.info("Checking the simulated rig")
         check = check_rig(load_rig(rig.path))
         if len(evaluations) > 1:
             results = run_trials(evaluations, rig.path, out / "trials", operator)
@@ -46,7 +46,7 @@ def rehearse(
         rig.configure(arms=NEAR_SLEEP)
         drills = []
         for fault in faults:
-            log.info("\nDrill: %s", fault)
+            logger.info("\nDrill: %s", fault)
             outcome = run_drill(fault, rig, out / "drills" / fault)
             drills.append({"ok": passed(outcome), **asdict(outcome)})
     ok = check["ok"] and all(drill["ok"] for drill in drills)
