@@ -22,3 +22,6 @@ STAGING_POSE = np.tile([0, np.pi / 3, np.pi / 6, np.pi / 5, 0, 0, 0], 2)
 def is_arm_joint(name: str) -> bool:
     """Whether a joint of any robot counts in the metrics: grippers do not."""
     return "gripper" not in name.lower() and "carriage" not in name.lower()
+
+
+IS_ARM = np.array([is_arm_joint(name) for name in JOINTS])

@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from delaybench import content
-from delaybench.bench import results
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.results import Conditions, Manifest, Result
 from delaybench.control.loading import checkpoint_path, load_policy
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import Policy, PolicySpec, spec_of, with_horizon
@@ -25,7 +23,9 @@ from delaybench.methods.recipe import load_method
 from delaybench.progress import Progress
 from delaybench.remote.options import is_server
 from delaybench.rig import DT_S, JOINTS
+from delaybench.scoring import results
 from delaybench.scoring.metrics import Row, score_trace
+from delaybench.scoring.results import Conditions, Manifest, Result
 from delaybench.seeding import EpisodeId
 from delaybench.sim.robot import SimulatedRobot
 from delaybench.tasks.definition import load_task

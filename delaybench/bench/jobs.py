@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from delaybench import content
-from delaybench.bench import results
 from delaybench.bench.collect import Collection, collect_to_file
 from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
@@ -16,6 +15,7 @@ from delaybench.control.loading import checkpoint_path, load_policy
 from delaybench.delays.profile import Profile
 from delaybench.learning.architecture import Budget
 from delaybench.methods.recipe import Training, recipe_files
+from delaybench.scoring import results
 from delaybench.tasks.definition import load_task
 
 Place = Callable[[Path], Path]  # where a file is on the machine that runs the job

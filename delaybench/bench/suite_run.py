@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from delaybench import files
-from delaybench.bench import results
 from delaybench.bench.jobs import Job
-from delaybench.bench.results import Result
 from delaybench.bench.stages import Stages
 from delaybench.progress import Progress, briefly
+from delaybench.scoring import results
+from delaybench.scoring.results import Result
 from delaybench.workers import process_pool
 
 Runner = Callable[[Sequence[Job]], Iterator[Job]]  # runs jobs that do not need each other, and yields each when done

@@ -7,7 +7,6 @@ import typer
 
 from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json
-from delaybench.cli.remote_options import parse_image_size
 from delaybench.errors import DelaybenchError
 from delaybench.rig import CAMERAS
 
@@ -38,7 +37,7 @@ def collect(
         seed=seed,
         obs=obs or ("pixels" if format == "lerobot" else "state"),
         cameras=tuple(dict.fromkeys(cameras.replace(",", " ").split())),
-        image_size=parse_image_size(image_size),
+        image_size=options.parse_image_size(image_size),
         stray_m=stray,
     )
     if format == "lerobot":

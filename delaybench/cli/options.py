@@ -1,11 +1,13 @@
 """Options that several commands share."""
 
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from delaybench.errors import DelaybenchError
 from delaybench.workers import available_cores
 
 TaskOption = Annotated[str, typer.Option(help="A built-in task (see `delaybench list`), or a task file.")]
@@ -23,3 +25,11 @@ CORES = available_cores()
 
 def fresh_folder(prefix: str) -> Path:
     return Path("runs") / f"{prefix}-{datetime.now():%Y%m%d-%H%M%S-%f}"
+
+
+def parse_image_size(text: str) -> tuple[int, int]:
+    """'224' or '480x640' as (height, width)."""
+    match = re.fullmatch(r"\s*(\d{1,6})\s*(?:[xX×,]\s*(\d{1,6})\s*)?", text)
+    if not match:
+        raise DelaybenchError(f"'{text}' is no image size. Give HEIGHTxWIDTH, such as 224x224 or 480x640.")
+    return int(match[1]), int(match[2] or match[1])

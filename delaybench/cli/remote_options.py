@@ -2,13 +2,12 @@
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from typing import Annotated, Any, cast
 
 import typer
 
-from delaybench.errors import DelaybenchError
+from delaybench.cli.options import parse_image_size
 from delaybench.remote.options import ChannelOrder, RemoteOptions, Resize
 
 _DEFAULT = RemoteOptions()
@@ -16,14 +15,6 @@ _DEFAULT = RemoteOptions()
 
 def _option(flag: str, metavar: str, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"For a ws:// policy: {text}")
-
-
-def parse_image_size(text: str) -> tuple[int, int]:
-    """'224' or '480x640' as (height, width)."""
-    match = re.fullmatch(r"\s*(\d{1,6})\s*(?:[xX×,]\s*(\d{1,6})\s*)?", text)
-    if not match:
-        raise DelaybenchError(f"'{text}' is no image size. Give HEIGHTxWIDTH, such as 224x224 or 480x640.")
-    return int(match[1]), int(match[2] or match[1])
 
 
 def _parse_cameras(text: str) -> tuple[str, ...]:

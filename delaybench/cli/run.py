@@ -13,7 +13,7 @@ from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions
 
 if TYPE_CHECKING:
-    from delaybench.bench.results import Result
+    from delaybench.scoring.results import Result
 
 VideosFlag = Annotated[bool, typer.Option(help="Put videos in the report.")]
 
@@ -103,8 +103,8 @@ def report(
     json: JsonFlag = False,
 ) -> None:
     """Write one self-contained page that compares finished evaluations."""
-    from delaybench.bench.results import find_results
     from delaybench.report.page import write_report
+    from delaybench.scoring.results import find_results
 
     results = {result.folder.resolve(): result for folder in folders for result in find_results(folder)}
     out = out or folders[0] / "report.html"

@@ -8,7 +8,6 @@ import typer
 from delaybench import config
 from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json
-from delaybench.cli.remote_options import parse_image_size
 from delaybench.learning.architecture import PRESETS, Backbone, Budget
 
 
@@ -54,7 +53,7 @@ def train(
         from delaybench.datasets.lerobot_import import import_lerobot
 
         chosen = None if cameras is None else tuple(cameras.replace(",", " ").split())
-        demonstrations = import_lerobot(data, image_size=parse_image_size(image_size), cameras=chosen)
+        demonstrations = import_lerobot(data, image_size=options.parse_image_size(image_size), cameras=chosen)
     else:
         demonstrations = Demonstrations.load(data)
     job = stage.TrainingJob(

@@ -65,11 +65,11 @@ class ControlLoop:
         """Send this tick's commands, and take the next tick as far as its requests."""
         self._begin_tick(self._finish_tick(self._replies.runnable(np.flatnonzero(self._live))))
 
-    def traces(self, outcome: str = "interrupted", error: str = "") -> list[Trace]:
-        """Every episode so far, also after `run` has raised. Unfinished ones get `outcome` and `error`."""
+    def traces(self) -> list[Trace]:
+        """Every episode so far, also after `run` has raised."""
         traces = []
         for row, episode in enumerate(self._episodes):
-            ending, message = self._endings.get(row, (outcome, error))
+            ending, message = self._endings.get(row, ("interrupted", ""))
             length = max(self._tick[row], 1)  # an episode that never began keeps one held tick
             traces.append(self._log.trace(row, length, episode=episode.index, outcome=ending, error=message))
         return traces

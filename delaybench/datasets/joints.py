@@ -7,13 +7,12 @@ import numpy as np
 
 from delaybench.errors import DelaybenchError
 from delaybench.logs.lerobot import INFO, Dataset, is_position, rig_joint
-from delaybench.rig import GRIPPER_OPEN_M, JOINTS, is_arm_joint
+from delaybench.rig import GRIPPER_OPEN_M, IS_ARM, JOINTS
 
-_IS_ARM = np.array([is_arm_joint(name) for name in JOINTS])
 # Past these, values cannot be radians and metres. A leader may go somewhat beyond the follower's range.
-_PLAUSIBLE = np.where(_IS_ARM, 2 * np.pi, 2 * GRIPPER_OPEN_M)
+_PLAUSIBLE = np.where(IS_ARM, 2 * np.pi, 2 * GRIPPER_OPEN_M)
 # Trossen's fork of LeRobot, before May 2025: degrees, and the gripper's metres times 10,000.
-_OLD_UNITS = np.where(_IS_ARM, np.pi / 180, 1e-4)
+_OLD_UNITS = np.where(IS_ARM, np.pi / 180, 1e-4)
 
 logger = logging.getLogger(__name__)
 
@@ -60,14 +59,14 @@ def unit_factors(dataset: Dataset, action: np.ndarray, state: np.ndarray) -> np.
     peaks = {"action": np.abs(action).max(axis=0), "state": np.abs(state).max(axis=0)}
     info = dataset.info
     unmarked = (info.robot_type or "").startswith("trossen_ai") and not info.trossen_subversion
-    is_old = unmarked and all((peak > _PLAUSIBLE)[_IS_ARM].any() for peak in peaks.values())
+    is_old = unmarked and all((peak > _PLAUSIBLE)[IS_ARM].any() for peak in peaks.values())
     factors = _OLD_UNITS if is_old else np.ones(len(JOINTS))
     for kind, peak in peaks.items():
         if (beyond := peak * factors > _PLAUSIBLE).any():
             joint = int(beyond.argmax())
             raise DelaybenchError(
                 f"{dataset.root}: the {kind} of {JOINTS[joint]} reaches {peak[joint]:g}, which cannot be "
-                f"{'radians' if _IS_ARM[joint] else 'metres of a finger'}"
+                f"{'radians' if IS_ARM[joint] else 'metres of a finger'}"
                 f"{', even read in the old Trossen units' if is_old else ''}. Convert the dataset to rad and m."
             )
     if is_old:

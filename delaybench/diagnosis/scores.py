@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from delaybench.bench.results import score_file
 from delaybench.control.trace import SUCCESS, UNMARKED
 from delaybench.diagnosis.pieces import Motion
 from delaybench.scoring.metrics import Row, score_motion
+from delaybench.scoring.results import score_file
 from delaybench.scoring.seams import seam_masks
 
 

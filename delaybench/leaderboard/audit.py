@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from delaybench import config, content
-from delaybench.bench import results
 from delaybench.bench.suite import Suite
 from delaybench.control.trace import SUCCESS, TIMEOUT
 from delaybench.delays.profile import load_profile
@@ -17,6 +16,7 @@ from delaybench.leaderboard.entry import COUNTS, MEASURES, NOT_STATED, Cell, Ent
 from delaybench.leaderboard.tracks import Track
 from delaybench.methods.recipe import Recipe
 from delaybench.rig import DT_S
+from delaybench.scoring import results
 from delaybench.scoring.metrics import METRICS_VERSION
 from delaybench.scoring.seams import SEAM_METRICS
 from delaybench.tasks.definition import load_task

@@ -14,12 +14,12 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, Field
 
 from delaybench import config, files
-from delaybench.bench.results import EPISODES, Manifest, Result
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.recipe import Recipe, Training
 from delaybench.remote.options import is_server
 from delaybench.scoring.metrics import Row
+from delaybench.scoring.results import EPISODES, Manifest, Result
 from delaybench.scoring.seams import SEAM_METRICS
 
 SUFFIX = ".entry.parquet"

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from delaybench import config
-from delaybench.bench.results import Result
 from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.suite import Suite
 from delaybench.errors import DelaybenchError
 from delaybench.leaderboard.entry import Cell, Entry, Header, entry_path, trained_for, write_entry
+from delaybench.scoring.results import Result
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from delaybench import config, content
-from delaybench.bench.results import EPISODES, read_result
 from delaybench.bench.suite import Suite, load_suite
 from delaybench.errors import DelaybenchError
 from delaybench.leaderboard.entry import SUFFIX, Cell, Entry, Header, read_entry, trained_for
+from delaybench.scoring.results import EPISODES, read_result
 
 MAX_ENTRIES = 300  # in a track; every pair of them is tested
 

@@ -17,6 +17,7 @@ from delaybench.learning.demonstrations import Demonstrations
 from delaybench.learning.network import Network
 from delaybench.methods.recipe import Training
 
+USUAL_OFFSET_TICKS = 8  # VLASH's own
 # Simulated poses are exact, and a policy would learn to read its progress from a tilt of a thousandth of a degree.
 POSE_NOISE = (0.002,) * 3 + (0.03,) * 4  # position in m, then quaternion
 FEATURE_NOISE = 0.02  # the same for images, in standard deviations of each feature
@@ -105,8 +106,8 @@ class Examples:
         return torch.nn.functional.embedding(self.around(rows, entries[None]), self.action)
 
     def uniform_delays(self, size: int) -> Tensor:
-        """(size,) ticks from 0 to the recipe's `max_delay_ticks`, or VLASH's own 8."""
-        return torch.randint((self._training.max_delay_ticks or 8) + 1, (size,), device=self.device)
+        """(size,) ticks from 0 to the recipe's `max_delay_ticks`, if it has one."""
+        return torch.randint((self._training.max_delay_ticks or USUAL_OFFSET_TICKS) + 1, (size,), device=self.device)
 
     def draw(self, size: int, rng: np.random.Generator) -> Batch:
         return self.at(torch.tensor(rng.integers(len(self.state), size=size), device=self.device), rng)

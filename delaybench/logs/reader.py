@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from delaybench.bench import results
 from delaybench.errors import DelaybenchError
 from delaybench.logs import lerobot, tables, timeline
 from delaybench.logs.log import Clock, Columns, Log, LogOptions
 from delaybench.logs.tables import Table
+from delaybench.scoring import results
 
 _MAX_MAGNITUDE = 1e30  # beyond it lie sentinels, and squares that overflow
 

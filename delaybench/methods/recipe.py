@@ -17,6 +17,7 @@ from delaybench.methods.registry import added_rules, find_rule
 from delaybench.methods.rule import EXECUTION_HORIZON, Rule, Timing
 
 SLOW_REPLY_QUANTILE = 0.95
+_PREFIX_METHODS = ("shifted", "shifted-wide", "trained-rtc", "trained-rtc-wide")
 
 
 class Training(Settings):
@@ -158,7 +159,8 @@ def method_trained_for(checkpoint: Path | None) -> str:
     training = CHECKPOINT.read_header(checkpoint)["record"]["training"] if checkpoint else {}
     if training.get("flow") or not training.get("prefix"):
         return str(training.get("flow") or "naive")
-    return "shifted" if training["lag_injection"] or not training["max_delay_ticks"] else "trained-rtc"
+    alike = (name for name in _PREFIX_METHODS if load_method(name).recipe.training.model_dump(mode="json") == training)
+    return next(alike, "shifted" if training["lag_injection"] or not training["max_delay_ticks"] else "trained-rtc")
 
 
 def _resolved(recipe: Recipe, folder: Path) -> Recipe:

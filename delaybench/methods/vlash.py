@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from delaybench.learning.examples import Batch, Examples
+from delaybench.learning.examples import USUAL_OFFSET_TICKS, Batch, Examples
 from delaybench.learning.flow import Flow
 from delaybench.methods.rule import Arrival, Ask
 from delaybench.methods.trained_rtc import TrainedRtc
@@ -22,7 +22,13 @@ class Vlash(TrainedRtc):
     """Uses only commands that are committed, never the simulator's future state."""
 
     flow = Offsets
-    trains_for = "d ≤ 8"
+    trains_for = f"d ≤ {USUAL_OFFSET_TICKS}"
+
+    @property
+    def delay_ticks(self) -> int:
+        unset = self.timing.max_delay_ticks == self.timing.horizon and not self.timing.fixed_delay
+        return min(super().delay_ticks, USUAL_OFFSET_TICKS) if unset else super().delay_ticks
+
     sends_prefix = False
 
     def ask(self, tick: int) -> Ask:

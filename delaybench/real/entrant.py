@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from delaybench import config, content, files
-from delaybench.bench import results
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.results import Conditions, Manifest, Result
 from delaybench.control.loading import checkpoint_path, load_policy
 from delaybench.control.policy import with_horizon
 from delaybench.control.trace import Trace, read_traces, write_traces
@@ -22,10 +20,10 @@ from delaybench.methods.recipe import load_method
 from delaybench.real.inference import LocalCorrector, PolicyProcess
 from delaybench.real.needs import cameras_for, require_understood
 from delaybench.real.rigfile import RigFile
-from delaybench.real.robot import LATE_MS
 from delaybench.remote.options import is_server
 from delaybench.rig import DT_S
-from delaybench.scoring.metrics import Row, score_trace
+from delaybench.scoring import results
+from delaybench.scoring.results import Conditions, Manifest, Result
 
 DEFAULT_TIME_LIMIT_S = 30.0
 STOPPED = "stopped"  # the folder for attempts that were cut short and then repeated
@@ -128,17 +126,8 @@ class Entrant:
         path.rename(next(name for name in names if not name.exists()))
 
     def finish(self) -> Result:
-        traces = (trace for path in results.trace_files(self.folder) for trace in read_traces(path))
-        return results.write_rows(self.folder, [score_trace(t, DT_S) | rig_counts(t) for t in traces])
-
-
-def rig_counts(trace: Trace) -> Row:
-    """Clamps count one for each joint at each tick."""
-    return {
-        "position_clamps": int(trace["position_clamps"].sum()),
-        "speed_clamps": int(trace["speed_clamps"].sum()),
-        "late_ticks": int((trace["late_ms"] > LATE_MS).sum()),
-    }
+        rows = [row for path in results.trace_files(self.folder) for row in results.score_file(path, DT_S)]
+        return results.write_rows(self.folder, rows)
 
 
 def _task_named(label: str) -> tuple[str, dict[str, Any]]:

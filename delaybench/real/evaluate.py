@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.results import Result, locked
 from delaybench.errors import DelaybenchError
 from delaybench.real import schedule
 from delaybench.real.entrant import Entrant
@@ -13,6 +12,7 @@ from delaybench.real.operator import Operator
 from delaybench.real.rigfile import load_rig
 from delaybench.real.series import Series, Trial
 from delaybench.real.signals import signals_passed_on
+from delaybench.scoring.results import Result, locked
 
 MAX_TRIALS = 10_000
 

@@ -24,7 +24,7 @@ from delaybench.real.rigfile import load_rig
 from delaybench.real.robot import RealRobot, observe, run_episode
 from delaybench.real.station import Station
 from delaybench.real.timing import Deadlines
-from delaybench.rig import DT_S, JOINTS, RATE_HZ, is_arm_joint
+from delaybench.rig import DT_S, IS_ARM, RATE_HZ
 from delaybench.seeding import EpisodeId
 
 MAX_DURATION_S = 600
@@ -41,7 +41,7 @@ def excitation(rest: np.ndarray, limits: Limits, ticks: int) -> np.ndarray:
     waves = np.sin(2 * np.pi * FREQUENCIES_HZ * time_s[:, None, None] + phases) @ AMPLITUDES_RAD
     # A joint that rests near a limit swings on the free side only.
     low, high = np.maximum(limits.low - rest, -reach), np.minimum(limits.high - rest, reach)
-    offsets = ((low + high) / 2 + waves / reach * (high - low) / 2) * [is_arm_joint(name) for name in JOINTS]
+    offsets = ((low + high) / 2 + waves / reach * (high - low) / 2) * IS_ARM
     fade = np.sin(np.pi / 2 * np.minimum(np.minimum(time_s, time_s[::-1]) / _FADE_S, 1)) ** 2
     offsets = offsets * fade[:, None]
     steps = np.abs(np.diff(offsets, axis=0)).max(axis=0) / (0.9 * limits.max_step)

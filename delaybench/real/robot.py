@@ -13,13 +13,11 @@ from delaybench.control.robot import Reading, Sent
 from delaybench.control.trace import POLICY_ERROR, Trace
 from delaybench.real.faults import ARM_BLOCKED, CRASHED, Stopped
 from delaybench.real.station import Station
-from delaybench.rig import JOINTS, is_arm_joint
+from delaybench.rig import IS_ARM, JOINTS
 
 ENDED = "ended"  # by the operator, who has yet to mark it
-LATE_MS = 5.0
 MAX_LEAP_RAD = 0.8  # between a command and the last one: relative actions or a wrong sign, not a seam
 MAX_TRAIL_RAD, MAX_TRAIL_TICKS = 0.35, 15  # a joint this far from every goal of that many ticks is blocked
-_ARM = np.array([is_arm_joint(name) for name in JOINTS])
 _BLANK = {"deadline_s": 0.0, "late_ms": 0.0, "command_s": np.nan, "position_clamps": 0, "speed_clamps": 0}
 
 
@@ -95,7 +93,7 @@ class RealRobot:
 
     def _require_sane(self, wanted: np.ndarray, goal: np.ndarray) -> None:
         # Measured from both, as a held command is the limited one, and a limited one may trail what was wanted.
-        leap = np.minimum(np.abs(wanted - self._wanted), np.abs(wanted - goal)) * _ARM
+        leap = np.minimum(np.abs(wanted - self._wanted), np.abs(wanted - goal)) * IS_ARM
         if leap.max() > MAX_LEAP_RAD:
             raise Stopped(
                 POLICY_ERROR,
@@ -104,7 +102,7 @@ class RealRobot:
             )
         self._wanted = wanted
         self._goals.append(goal)
-        trail = np.abs(np.array(self._goals) - self.station.state).min(axis=0) * _ARM
+        trail = np.abs(np.array(self._goals) - self.station.state).min(axis=0) * IS_ARM
         if len(self._goals) == MAX_TRAIL_TICKS and trail.max() > MAX_TRAIL_RAD:
             raise Stopped(ARM_BLOCKED, f"{JOINTS[trail.argmax()]} does not follow its commands; is it blocked?")
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from delaybench.bench.results import Result
 from delaybench.control.loop import ControlLoop
 from delaybench.control.trace import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED, Trace
 from delaybench.real.entrant import STOPPED, Entrant
@@ -16,8 +15,10 @@ from delaybench.real.inference import PolicyProcess, ProcessReplies
 from delaybench.real.needs import probe
 from delaybench.real.operator import Operator
 from delaybench.real.rigfile import RigFile
-from delaybench.real.robot import LATE_MS, RealRobot, marked, run_episode
+from delaybench.real.robot import RealRobot, marked, run_episode
 from delaybench.real.station import Station
+from delaybench.scoring.metrics import LATE_MS
+from delaybench.scoring.results import Result
 from delaybench.seeding import EpisodeId
 
 logger = logging.getLogger(__name__)

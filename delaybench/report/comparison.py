@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from delaybench import config
-from delaybench.bench.results import Result
 from delaybench.scoring.metrics import Row
+from delaybench.scoring.results import Result
 from delaybench.scoring.seams import SEAM_METRICS
 from delaybench.scoring.statistics import Reduction, mcnemar_p, paired_reduction
 

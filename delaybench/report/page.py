@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from delaybench.bench.results import Result
 from delaybench.control.trace import Trace
 from delaybench.errors import DelaybenchError
 from delaybench.report import comparison, html, replay, tables, video
 from delaybench.report.comparison import Group
 from delaybench.report.figures import trajectory_figure
+from delaybench.scoring.results import Result
 from delaybench.sim import opengl
 
 MAX_PANELS = 4  # methods in a video or a figure

@@ -6,10 +6,10 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from delaybench.bench.results import Manifest, read_manifest, trace_files
 from delaybench.control.trace import TIMEOUT, Trace, joint_columns, read_traces
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
+from delaybench.scoring.results import Manifest, read_manifest, trace_files
 from delaybench.seeding import EpisodeId
 from delaybench.sim.model import RIG_POSITIONS, build_model, set_joints
 from delaybench.sim.robot import SimulatedRobot

@@ -49,12 +49,9 @@ def summary_lines(
     unit, jump_unit, jump_scale = ("rad", "mrad", 1000) if radians else ("units", "units", 1)
     seams = zip(SEAM_TITLES.items(), (f"{unit}/s", f"{unit}/s²", jump_unit), (1, 1, jump_scale), strict=True)
     cells: dict[str, tuple[str, Callable[[Row], str]]] = {"success_rate": ("Success [95% interval]", _success)}
-    plain: dict[str, tuple[str, float]] = {
-        "time_to_success_s": ("Time to success, s", 1),
-        "held_time_s": ("Held time, s", 1),
-    }
-    cells |= {key: (title, _plain(key)) for key, (title, _) in plain.items()}
-    plain = {}
+    for key, title in (("time_to_success_s", "Time to success, s"), ("held_time_s", "Held time, s")):
+        cells[key] = (title, _plain(key))
+    plain: dict[str, tuple[str, float]] = {}
     for (key, title), its_unit, scale in seams:
         cells[key] = (f"{title} (floor), {its_unit}", _seam(key, scale))
         plain[f"{key}_worst"] = (f"Worst {title.lower()}, {its_unit}", scale)

@@ -14,6 +14,7 @@ from delaybench.scoring.smoothness import joint_speed, rms_jerk, sparc
 from delaybench.scoring.statistics import wilson_interval
 
 METRICS_VERSION = 1
+LATE_MS = 5.0  # a real tick that begins later than this counts as late
 
 Row = dict[str, Any]  # fit for JSON; None where a value does not exist
 
@@ -83,6 +84,16 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
         "requests": int(np.isfinite(trace["request_s"]).sum()),
         "late_replies": int(((prefix > 0) & (waited > prefix)).sum()),
         "unused_replies": int(unused.sum()),
+        **(_rig_counts(trace) if "late_ms" in trace else {}),
+    }
+
+
+def _rig_counts(trace: Trace) -> Row:
+    """Of an episode on real arms. Clamps count one for each joint at each tick."""
+    return {
+        "position_clamps": int(trace["position_clamps"].sum()),
+        "speed_clamps": int(trace["speed_clamps"].sum()),
+        "late_ticks": int((trace["late_ms"] > LATE_MS).sum()),
     }
 
 

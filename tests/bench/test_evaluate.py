@@ -8,8 +8,9 @@ from delaybench.bench import evaluate as stage
 from delaybench.bench.collect import Collection, collect
 from delaybench.bench.evaluate import Evaluator, evaluate
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.results import locked, trace_files
 from delaybench.errors import DelaybenchError
+from delaybench.scoring.results import locked, trace_files
+from delaybench.tasks import kinematics
 
 SHORT = Evaluation(task="ConveyorPick", policy="ConveyorPick-shifted", method="shifted", episodes=5, time_limit_s=2)
 
@@ -90,3 +91,11 @@ def test_demonstrations_show_a_lagging_follower_and_stamped_frames():
     age_s = np.arange(length)[:, None] / 30 - data.capture_s[:length]
     assert (age_s.min(), age_s.max()) == pytest.approx((0.005, 0.03), abs=0.002)
     assert data.lengths[0] != data.lengths[1]
+
+
+def test_a_straying_expert_wanders_by_about_that_much_and_still_succeeds():
+    flawless, straying = (collect(Collection(task="TrayFill", episodes=6, stray_m=m)) for m in (0, 0.015))
+    assert len(straying.lengths) == 6
+    over_the_tray = [data.action[np.cumsum(data.lengths) - data.lengths + 84, 7:13] for data in (flawless, straying)]
+    off_m = np.subtract(*(kinematics.forward("right", joints.astype(float))[:, 0] for joints in over_the_tray))
+    assert 0.005 < np.sqrt(np.square(off_m).mean()) < 0.025

@@ -6,6 +6,8 @@ import torch
 from support import profile
 from toy import DATA, JOB, request
 
+from delaybench.control.policy import PolicySpec
+from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning import train as training_module
 from delaybench.learning.architecture import Budget
@@ -15,7 +17,7 @@ from delaybench.learning.flow import Flow
 from delaybench.learning.network import Network
 from delaybench.learning.policy import FlowPolicy
 from delaybench.learning.train import train
-from delaybench.methods.recipe import Training
+from delaybench.methods.recipe import Method, Recipe, Training, load_method, method_trained_for
 
 
 def examples(training):
@@ -86,3 +88,27 @@ def test_files_of_another_kind_are_refused(tmp_path):
     for name, message in (("data", "not a delaybench checkpoint"), ("cut", "unreadable")):
         with pytest.raises(DelaybenchError, match=message):
             FlowPolicy.load(tmp_path / name)
+
+
+def test_an_inference_only_d_leaves_lag_and_camera_age_out():
+    source = examples(Training(prefix=True, no_prefix_share=0, delay_ticks="inference"))
+    assert source.draw(5, np.random.default_rng(0)).delays.ticks.tolist() == [3] * 5  # 71 ms; the composite is 4
+    method = Method("m", Recipe(rule="shifted", training=Training(prefix=True, delay_ticks="inference")))
+    assert method.timing(load_profile("slow"), PolicySpec()).delay_ticks == 5  # 135 ms; the composite is 8
+
+
+def test_cached_image_features_change_no_weights_and_serve_only_the_same_encoders(tmp_path):
+    images = {"cam_high": np.random.default_rng(0).integers(0, 256, (200, 16, 16, 3), np.uint8)}
+    learning = JOB.budget.model_copy(update={"vision_share": 0.5})
+    job = replace(JOB, demonstrations=replace(DATA, images=images), budget=learning)
+    train(job, tmp_path / "plain")
+    for name, seed, cached in (("writes", 0, 1), ("reads", 0, 1), ("other", 1, 2)):
+        train(replace(job, cache=tmp_path / "cache", seed=seed), tmp_path / name)
+        assert len(list((tmp_path / "cache").rglob("*.safetensors"))) == cached
+    assert (tmp_path / "reads").read_bytes() == (tmp_path / "plain").read_bytes()
+
+
+@pytest.mark.parametrize("method", ["naive", "shifted", "shifted-wide", "trained-rtc", "trained-rtc-wide", "legato"])
+def test_a_checkpoint_is_run_by_the_method_that_trained_it(method, tmp_path):
+    train(replace(JOB, training=load_method(method).recipe.training), tmp_path / "p")
+    assert method_trained_for(tmp_path / "p") == method

@@ -89,6 +89,12 @@ def test_the_ensemble_averages_only_chunks_that_have_arrived():
         assert trace[JOINT][tick] == pytest.approx(np.average(usable, weights=np.exp(-0.01 * np.arange(len(usable)))))
 
 
+def test_vlash_leads_by_no_more_than_it_trains_for_where_its_recipe_is_silent(tmp_path):
+    (tmp_path / "plain.toml").write_text('rule = "vlash"')
+    (trace,) = run_loop(Ramp(), tmp_path / "plain.toml", latency(400), s=15, episodes=[0])
+    assert np.nanmax(trace["prefix_length"]) == 8
+
+
 def test_vlash_is_told_a_committed_command_and_starts_at_entry_zero():
     policy = Ramp()
     (trace,) = run_loop(policy, "vlash", latency(100), episodes=[0])

@@ -6,13 +6,13 @@ import time
 import numpy as np
 import pytest
 
-from delaybench.bench import results
 from delaybench.control.trace import read_traces
 from delaybench.real.evaluate import evaluate_on_rig, single_series
 from delaybench.real.faults import Stopped
 from delaybench.real.rehearsal.drills import Nobody, run_drill
 from delaybench.real.rigfile import load_rig
 from delaybench.real.station import Station
+from delaybench.scoring import results
 
 
 def saved(folder):

@@ -12,7 +12,6 @@ import pytest
 from real.rig_policies import Ramp
 from typer.testing import CliRunner
 
-from delaybench.bench import results
 from delaybench.cli.robot import app
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import PolicySpec
@@ -30,6 +29,7 @@ from delaybench.real.rigfile import load_rig
 from delaybench.real.robot import RealRobot
 from delaybench.remote.server import serving
 from delaybench.rig import DT_S
+from delaybench.scoring import results
 
 
 def told(rig, since_s):

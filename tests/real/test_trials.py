@@ -12,12 +12,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from delaybench.bench import results
 from delaybench.control.trace import read_traces
 from delaybench.errors import DelaybenchError
 from delaybench.real.evaluate import evaluate_on_rig, single_series
 from delaybench.real.faults import Stopped
 from delaybench.real.rehearsal.drills import Nobody
+from delaybench.scoring import results
 
 
 class Terminal:

@@ -5,9 +5,7 @@ import time
 import numpy as np
 
 from delaybench.control.policy import HORIZON, Request
-from delaybench.rig import DT_S, JOINTS, STAGING_POSE, is_arm_joint
-
-_ARM = np.array([is_arm_joint(name) for name in JOINTS])
+from delaybench.rig import DT_S, IS_ARM, STAGING_POSE
 
 
 class Sway:
@@ -23,4 +21,4 @@ class Sway:
         if not request.step.any():
             self._origin = request.observation["agent_pos"][0].astype(float).round(2)
         time_s = (request.step[:, None] + np.arange(HORIZON)) * DT_S
-        return self._origin + 0.1 * (1 - np.cos(np.pi * time_s))[..., None] * _ARM
+        return self._origin + 0.1 * (1 - np.cos(np.pi * time_s))[..., None] * IS_ARM
