@@ -13,9 +13,11 @@ from delaybench.report import html
 assert content.ROOT.name == "_content"
 for name in content.TASKS.names():
     gymnasium.make(f"delaybench/{name}-v0").reset(seed=0)
-suite.load_suite("quick")
+for name in content.SUITES.names():
+    suite.load_suite(name)
 assert all(content.CHECKPOINTS.find(case.policy) for case in check.read_baseline(check.BUILT_IN).cases)
-assert "report.html" in html._TEMPLATES.list_templates()
+assert {"report.html", "leaderboard.js"} <= set(html._TEMPLATES.list_templates())
+assert (content.ROOT / "benchmarks/results/standard/naive.entry.parquet").is_file()
 """
 
 

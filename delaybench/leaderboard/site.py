@@ -50,7 +50,10 @@ def _texts(board: Board) -> dict[str, str]:
         # A line for each standing keeps the file small, and its changes readable.
         JSON: json.dumps(board, allow_nan=False, separators=(",", ":")).replace('{"entry":', '\n{"entry":') + "\n",
         MARKDOWN: markdown.to_markdown(board),
-        PAGE: html.render("leaderboard.html", tracks=[_shown(track) for track in board["tracks"]], words=markdown),
+        # It names no version, so that a new one alone does not make it stale.
+        PAGE: html.render(
+            "leaderboard.html", tracks=list(map(_shown, board["tracks"])), words=markdown, version="leaderboard"
+        ),
     }
 
 

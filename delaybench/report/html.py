@@ -36,7 +36,7 @@ def figure_url(figure: "Figure") -> str:
 
 
 def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(version=__version__, **values)
+    return _TEMPLATES.get_template(template).render({"version": __version__} | values)
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -1,10 +1,13 @@
 """Building and checking a leaderboard from result folders."""
 
 import json
+import re
 
 import pytest
 from made_up import TRAY_FILL, first, write_result, write_rows
 from support import profile
+
+from delaybench import content
 
 SUITE = 'tasks = ["Handover"]\nmethods = ["naive"]\ndelays = ["trossen", "slow"]\nepisodes = 40\n'
 
@@ -160,3 +163,13 @@ def test_foreign_and_damaged_files_are_named_and_left_alone(command, tmp_path):
     (tmp_path / "r/cut.entry.parquet").write_bytes(b"PAR1")
     status, _, messages = command("leaderboard", "r")
     assert (status, "r/cut.entry.parquet is not a readable entry" in messages) == (2, True)
+
+
+def test_the_readmes_table_is_the_leaderboards():
+    def rows(path):
+        lines = (content.ROOT / path).read_text().splitlines()
+        return [line.replace(" ★", "").strip("| ").split(" | ") for line in lines if re.match(r"\| \d+ \|", line)]
+
+    published = [[row[i] for i in (0, 1, 2, 4, 5, 9, 10)] for row in rows("benchmarks/leaderboard/leaderboard.md")]
+    assert rows("README.md")
+    assert [row for row in rows("README.md") if row not in published] == []
