@@ -31,7 +31,7 @@ def ray_runner(address: str) -> Iterator[Runner]:
     try:
         import ray
     except ImportError:
-        raise DelaybenchError("--ray needs Ray. In delaybench's folder: pip install '.[ray]'") from None
+        raise DelaybenchError("--ray needs Ray. In delaybench's folder: pip install -e '.[ray]'") from None
     _require_listener(address)
     try:
         ray.init(address, logging_level=logging.WARNING)

@@ -128,7 +128,8 @@ class Evaluator:
             raise DelaybenchError(f"{name} is for {1 / spec.dt_s:g} Hz; the simulated rig runs at {1 / DT_S:g} Hz.")
         if spec.task not in (None, self.task.name):
             raise DelaybenchError(
-                f"{name} reads the objects of {spec.task}. Give --task {spec.task}, or another policy."
+                f"{name} reads the objects of {spec.task}. Give --task {spec.task}, or another policy. "
+                "With `run`, {task} in --policy stands for each task."
             )
         if spec.obs and evaluation.obs not in (None, spec.obs):
             raise DelaybenchError(

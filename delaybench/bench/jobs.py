@@ -12,7 +12,9 @@ from delaybench.bench.collect import Collection, collect_to_file
 from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.control.loading import checkpoint_path, load_policy
+from delaybench.control.trace import POLICY_ERROR
 from delaybench.delays.profile import Profile
+from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import Budget
 from delaybench.methods.recipe import Training, recipe_files
 from delaybench.scoring import results
@@ -110,8 +112,28 @@ class Evaluate(Job):
 
     def run(self, workers: int = 1) -> None:
         source = self.evaluation.policy
-        policy = None if checkpoint_path(source) else _made_once(source, self.evaluation.remote)
-        evaluate(self.evaluation, self.out, workers=workers, policy=policy, unchanged=self.unchanged)
+        if checkpoint_path(source):
+            evaluate(self.evaluation, self.out, workers=workers)
+            return
+        policy = _made_once(source, self.evaluation.remote)
+        attempt = functools.partial(
+            evaluate, self.evaluation, self.out, workers=workers, policy=policy, unchanged=self.unchanged
+        )
+        if self._to_repeat():
+            attempt()  # refuses another run's folder
+            for path in reversed(self.outputs()[1:]):
+                path.unlink()
+        rows = attempt().rows
+        if all(row["outcome"] == POLICY_ERROR for row in rows):
+            raise DelaybenchError(
+                f"{self.out}: every episode ended in an error: {rows[0]['error']}. "
+                "Mend that, and go on with --unchanged, or start afresh with another --out."
+            )
+
+    def _to_repeat(self) -> bool:
+        """A factory's or a server's errors may have been an outage, so resuming tries their cells again."""
+        live = self.unchanged and not checkpoint_path(self.evaluation.policy) and (self.out / results.EPISODES).exists()
+        return live and any(row["outcome"] == POLICY_ERROR for row in results.read_result(self.out).rows)
 
     def inputs(self) -> list[Path]:
         e = self.evaluation
@@ -132,7 +154,7 @@ class Evaluate(Job):
         return self.evaluation.episodes * (0.12 if self.evaluation.obs == "pixels" else 0.07)
 
     def finished(self) -> bool:
-        return (self.out / results.EPISODES).exists()
+        return (self.out / results.EPISODES).exists() and not self._to_repeat()
 
     def outputs(self) -> list[Path]:
         paths = [self.out / results.MANIFEST, *results.trace_files(self.out), self.out / results.EPISODES]

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from delaybench.bench.stages import OwnPolicy
     from delaybench.leaderboard.tracks import Track
 
-_PUBLISHED = content.ROOT / "benchmarks" / "results"
-_OURS = Path("benchmarks/leaderboard")
+_ENTRIES, _OURS = Path("benchmarks/results"), Path("benchmarks/leaderboard")  # in a clone
 _SHOWN_FAULTS = 20
 
 
@@ -49,7 +48,7 @@ def leaderboard(
         raise DelaybenchError("Give --check or --verify, not both.")
     given = [path for path in folders or [] if path.exists() or str(path).lower() != "published"]
     published = not folders or len(given) < len(folders)
-    tracks = find_tracks([_PUBLISHED] * published + given, suite)
+    tracks = find_tracks([_ENTRIES if _in_clone() else content.ROOT / _ENTRIES] * published + given, suite)
     folder = out or _usual_folder(given)
     faults = [fault for track in tracks for fault in audit.audit(track)]
     if check:
@@ -77,9 +76,14 @@ def leaderboard(
 
 def _usual_folder(given: list[Path]) -> Path:
     """In the user's first folder; for the published entries alone, where a clone keeps it."""
-    if own := [path for path in given if path.resolve() != _PUBLISHED.resolve()]:
+    if own := [path for path in given if path.resolve() != _ENTRIES.resolve() or not _in_clone()]:
         return (own[0] if own[0].is_dir() else own[0].parent) / "leaderboard"
-    return _OURS if Path.cwd() == content.ROOT.resolve() else Path("leaderboard")
+    return _OURS if _in_clone() else Path("leaderboard")
+
+
+def _in_clone() -> bool:
+    """By the working directory, as the delaybench that runs may be an installed copy."""
+    return _ENTRIES.is_dir() and Path("delaybench/leaderboard").is_dir()
 
 
 def _listed(faults: list[str]) -> str:
@@ -95,8 +99,8 @@ def _report_check(tracks: "list[Track]", faults: list[str], folder: Path | None,
     elif faults:
         print(f"{_listed(faults)}\nThe check failed.")
     else:
-        figures = f"{folder} shows what they give" if folder else "no leaderboard has been built from them"
-        print(f"Passed: {len(entries)} entries and {episodes:,} episodes are in order, and {figures}.")
+        figures = f"the files in {folder}/ show what they give" if folder else "no leaderboard has been built from them"
+        print(f"Passed: the {episodes:,} episodes of the entries are in order, and {figures}.")
     if faults:
         raise typer.Exit(1)
 

@@ -55,6 +55,6 @@ def main() -> None:
         app()
     except (DelaybenchError, OSError) as error:
         full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        mend = ". What was finished is kept: free some space, and run the same command again." * full
+        mend = ". What was finished is kept: free some space, and run it again." * full
         print(f"error: {error}{mend}", file=sys.stderr)
         sys.exit(2)

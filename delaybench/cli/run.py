@@ -30,7 +30,7 @@ def run(
     ] = None,
     horizon: options.HorizonOption = None,
     unchanged: Annotated[
-        bool, typer.Option("--unchanged", help="Resume with a factory or server, on your word that it is the same.")
+        bool, typer.Option("--unchanged", help="Resume a factory or server, on your word that it is the same.")
     ] = False,
     entries: Annotated[Path | None, typer.Option(help="Write leaderboard entries into this folder.")] = None,
     name: Annotated[str | None, typer.Option(help="The entry's name (the method's).")] = None,
@@ -90,6 +90,9 @@ def _print_run(results: "list[Result]", page: Path, entries: list[Path], json: b
     for group in group_results(results):
         print_table([group.title, *group.labels], summary_lines(group.summaries, HEADLINE))
         print()
+    rows = [row for result in results for row in result.rows]
+    if errors := [row["error"] for row in rows if row["error"]]:
+        print(f"{len(errors)} of {len(rows)} episodes ended in an error, and count as failures. The first: {errors[0]}")
     print(f"The report is {page}")
     if entries:
         print(f"The entry is {entries[0]}" if len(entries) == 1 else f"The entries are in {entries[0].parent}")

@@ -17,7 +17,7 @@ try:
     from dm_control import mujoco as dm_mujoco
     from dm_env import specs
 except ImportError:
-    raise DelaybenchError("This needs the `dm` extra: in the checkout, run pip install '.[dm]'.") from None
+    raise DelaybenchError("This needs the `dm` extra: in the checkout, run pip install -e '.[dm]'.") from None
 
 
 class RigEnvironment(dm_env.Environment):

@@ -50,9 +50,11 @@ def _track(track: Track) -> dict[str, Any]:
 
 def _about(entry: Entry, suite: Suite | None) -> dict[str, Any]:
     manifest = entry.cells[0].manifest
+    shared = suite is not None and entry.header.training == suite.training_digest()
     return {
+        "own_policy": entry.header.suite is not None and not shared,
         "trained_for": entry.header.trained_for,
-        "policy": _SHARED if suite and entry.header.training == suite.training_digest() else entry.policy_in_words(),
+        "policy": _SHARED if shared else entry.policy_in_words(),
         "about": entry.header.about,
         "latency_factor": entry.cells[0].recipe.latency_factor,
         "corrects_every_tick": bool(manifest.details.get("corrects")),

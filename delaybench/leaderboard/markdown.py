@@ -12,8 +12,9 @@ SOURCES = {"inference": "Inference latency", "mechanical": "Lag above the floor"
 RULES = (
     "Entries are ranked by success. Those of one tie (A, B, …) cannot be told apart from the most successful of them, "
     "and are ordered by the RMS jerk of the measured joints. “By success” is the range of ranks that success alone "
-    "allows. ★ marks the Pareto front of success and jerk. Intervals are 95%. Inference cost is plain policy calls "
-    "for each second that the robot runs; + adds a small head at every tick."
+    "allows. ★ marks the Pareto front of success and jerk, and † a policy that the suite did not train. Intervals "
+    "are 95%. Inference cost is plain policy calls for each second that the robot runs; + adds a small head at every "
+    "tick."
 )
 STANDINGS = (
     "Rank",
@@ -52,12 +53,13 @@ def summary(track: dict[str, Any]) -> str:
 def standing_cells(track: dict[str, Any], line: dict[str, Any]) -> list[str]:
     """Under `STANDINGS`."""
     about, (best, worst), tie = track["entries"][line["entry"]], line["rank_by_success"], line["tie"]
+    errors = line["errors"]
     return [
         str(line["rank"]),
-        line["entry"] + " ★" * line["pareto"],
+        line["entry"] + " †" * about["own_policy"] + " ★" * line["pareto"],
         chr(ord("A") + tie - 1) if tie <= 26 else str(tie),
         f"{best}–{worst}" if best < worst else str(best),
-        _ranged(line, "success_rate", "success_interval", 100, ".1f"),
+        _ranged(line, "success_rate", "success_interval", 100, ".1f") + f" (errors: {errors})" * bool(errors),
         _ranged(line, JERK, f"{JERK}_interval", 1, ".0f"),
         f"{_number(line['position_jump'], 1000, '.1f')} ({_number(line['position_jump_floor'], 1000, '.1f')})",
         _number(line["time_to_success_s"], 1, ".2f"),

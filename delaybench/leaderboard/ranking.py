@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from delaybench.control.trace import DIVERGED, POLICY_ERROR
 from delaybench.leaderboard.entry import Cell
 from delaybench.leaderboard.estimates import Estimate, change_interval, exponentiated, holm, success_interval, success_p
 from delaybench.scoring.seams import SEAM_METRICS
@@ -46,6 +47,7 @@ class Sample:
         return {
             "success_rate": self.success.value,
             "success_interval": success_interval(self.success, self.trials),
+            "errors": sum(int(np.isin(c.columns["outcome"], (POLICY_ERROR, DIVERGED)).sum()) for c in self._cells),
             "time_to_success_s": time_s[won > 0].mean() if won.any() else None,
             JERK: self.jerk and self.jerk.value,
             f"{JERK}_interval": self.jerk and self.jerk.positive_interval(),

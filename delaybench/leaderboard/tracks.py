@@ -1,5 +1,6 @@
 """Finds entries in folders, and sorts them into tracks: the sets that may be ranked together."""
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from delaybench import config, content
 from delaybench.bench.suite import Suite, load_suite
 from delaybench.errors import DelaybenchError
 from delaybench.leaderboard.entry import SUFFIX, Cell, Entry, Header, read_entry, trained_for
-from delaybench.scoring.results import EPISODES, read_result
+from delaybench.scoring.results import EPISODES, MANIFEST, read_result
 
 MAX_ENTRIES = 300  # in a track; every pair of them is tested
 
@@ -50,6 +51,11 @@ def _search(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """Entry files and result folders, each once."""
     found: dict[Path, Path] = {}
     for path in paths:
+        if not path.exists():
+            raise DelaybenchError(f"There is no {path}. Give the --out of `delaybench eval` or `run`.")
+        for manifest in path.rglob(MANIFEST):
+            if not manifest.with_name(EPISODES).exists():
+                logging.getLogger(__name__).warning("%s is not finished, and is left out.", manifest.parent)
         below = [path] if path.is_file() else sorted([*path.rglob(f"[!.]*{SUFFIX}"), *path.rglob(EPISODES)])
         if not below:
             raise DelaybenchError(

@@ -99,7 +99,9 @@ def _sources(entry: Entry, own: OwnPolicy | None) -> list[str | None]:
         raise DelaybenchError(f"'{name}' ran on real arms or on the wall clock, so its episodes cannot be repeated.")
     if first.conditions.policy_digest is None:
         if own is None:
-            raise DelaybenchError(f"'{name}' ran the policy '{first.policy}'. If you trust it, give it as --policy.")
+            raise DelaybenchError(
+                f"'{name}' ran no checkpoint, but '{first.policy}'. If you trust it, give it as --policy."
+            )
         return [own.of(cell.place[0]) for cell in entry.cells]
     weights = {file_digest(path): str(path) for path in set(_checkpoints(entry.cells, own))}
     sources = [weights.get(cell.manifest.conditions.policy_digest or "") for cell in entry.cells]

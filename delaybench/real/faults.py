@@ -29,7 +29,7 @@ def require(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        mend = "Install it with: pip install 'delaybench[hardware]'"
+        mend = "Install it, in the checkout: pip install -e '.[hardware]'"
         if "libusb" in str(error):
             mend = "Install the system library libusb-1.0 (Debian and Ubuntu: apt install libusb-1.0-0)."
         raise DelaybenchError(f"{module} cannot be imported ({error}). {mend}") from None

@@ -21,7 +21,7 @@ MAX_VIDEO_TICKS = 900
 def write_report(results: Sequence[Result], path: Path, *, videos: bool = True, workers: int = 1) -> None:
     """One page with a section for each set of shared conditions, and a video for each task."""
     groups = comparison.group_results(results)
-    no_video = "" if videos else "Videos were left out; `delaybench report` adds them."
+    no_video = "" if videos else "Videos were left out; the command delaybench report adds them."
     if videos and opengl.backend() is None:
         no_video = f"No videos. {opengl.NoOpenGLError()}, then run `delaybench report {path.parent}`."
         logging.getLogger(__name__).warning(no_video)

@@ -142,7 +142,8 @@ def _require_same_run(folder: Path, manifest: Manifest, resumable: bool) -> None
 def _identity(manifest: Manifest) -> dict[str, Any]:
     """The conditions, and for a policy that has no digest, how it was given."""
     given = manifest.model_dump(mode="json")
-    named = None if manifest.conditions.policy_digest else [given["policy"], given["details"].get("server")]
+    server = {key: value for key, value in given["details"].get("server", {}).items() if "timeout" not in key}
+    named = None if manifest.conditions.policy_digest else [given["policy"], server]
     return {**given["conditions"], "policy": named}
 
 

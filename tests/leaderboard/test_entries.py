@@ -87,3 +87,27 @@ def test_another_machines_rounding_is_allowed_for_and_no_more():
 )
 def test_a_recipe_says_which_delays_it_trains_for(method, words):
     assert load_method(method).recipe.training.delays_in_words(load_profile("slow")) == words
+
+
+FLAKY = """
+import os, own_policy
+
+class Flaky(own_policy.Waver):
+    def predict(self, request):
+        if os.path.exists("outage"):
+            raise ConnectionError("gone")
+        return super().predict(request)
+"""
+
+
+def test_an_outage_stops_the_run_and_resuming_mends_it(command, tmp_path):
+    (tmp_path / "flaky.py").write_text(FLAKY)
+    (tmp_path / "outage").touch()
+    mine = [*RUN, "--policy", "flaky:Flaky", "--name", "mine", "--trained-for", "no delay"]
+    status, _, messages = command(*mine)
+    assert (status, "every episode ended in an error" in messages, (tmp_path / "entries").exists()) == (2, True, False)
+    assert "(errors: 2)" in command("leaderboard", "runs")[1]
+    (tmp_path / "outage").unlink()
+    assert command(*mine, "--unchanged")[0] == 0
+    status, output, _ = command(*BOARD)
+    assert (status, "mine †" in output, "errors" in output) == (0, True, False)

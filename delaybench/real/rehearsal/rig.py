@@ -84,7 +84,7 @@ class SimulatedRig:
 def simulated_rig(folder: Path, *, image_size: tuple[int, int] = (120, 160), **settings: Any) -> Iterator[SimulatedRig]:
     """A running rig on loopback, with its files in `folder`. `settings` go to `SimulatedRig.configure`."""
     if not find_spec("trossen_arm_sim"):
-        raise DelaybenchError("A rehearsal needs trossen-arm-sim: pip install 'delaybench[rehearsal]'")
+        raise DelaybenchError("A rehearsal needs trossen-arm-sim. In the checkout: pip install -e '.[rehearsal]'")
     folder.mkdir(parents=True, exist_ok=True)
     make_recording(folder / "camera.db3", *image_size)
     with ExitStack() as stack:
