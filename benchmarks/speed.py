@@ -1,4 +1,4 @@
-"""Speed, as ratios within one run. Takes about eight minutes; run it on an idle machine.
+"""Speed, as ratios within one run. Takes about nine minutes; run it on an idle machine of two cores.
 
     python benchmarks/speed.py [state] [pixels] [scaling]
 
@@ -20,8 +20,9 @@ import numpy as np
 from mujoco.batch import Batch
 
 from delaybench.bench.collect import Collection, collect
-from delaybench.bench.evaluate import BATCH, Evaluator, evaluate
+from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.evaluator import BATCH, Evaluator
 from delaybench.delays.profile import load_profile
 from delaybench.learning.architecture import Budget
 from delaybench.learning.train import TrainingJob, train
@@ -116,7 +117,8 @@ def pixels() -> None:
     with tempfile.TemporaryDirectory() as folder:
         train(job, checkpoint := Path(folder) / "pixels.safetensors")
         evaluator = Evaluator(evaluation := shifted("Handover", str(checkpoint)))
-        rate = closed_loop("Four 96 × 96 cameras, Handover", evaluation, 1, *bare_replay(evaluator))
+        recorded = bare_replay(evaluator)
+        _, rate = (closed_loop("Four 96 × 96 cameras, Handover", evaluation, cores, *recorded) for cores in (1, 2))
     robot = evaluator.robot(1)
     robot.reset(evaluation.episode_ids(0, 1))
     renderer = Renderer(robot.model, FRAME)

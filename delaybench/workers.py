@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_jobs(function: Callable[[Job], Done], jobs: Iterable[Job], workers: int) -> Iterator[Done]:
+def run_jobs(function: Callable[[Job], Done], jobs: Iterable[Job], workers: int) -> Generator[Done, None, None]:
     """`function` of each job, in order. With one worker or one job, in this process."""
     jobs = list(jobs)
     if min(workers, len(jobs)) <= 1:

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from delaybench import config, content, files
-from delaybench.bench.evaluate import Evaluator
 from delaybench.bench.evaluation import MAX_EPISODES, Evaluation
+from delaybench.bench.evaluator import Evaluator
 from delaybench.config import Settings
 from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError

@@ -1,142 +1,31 @@
-"""Evaluates a policy in simulation, a batch of episodes at a time."""
+"""Writes an evaluation's result folder, a batch of episodes at a time, on the cores that it is given."""
 
 import functools
 import itertools
 import logging
+import math
+import threading
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-from delaybench import content
 from delaybench.bench.evaluation import Evaluation
-from delaybench.control.loading import checkpoint_path, load_policy
-from delaybench.control.loop import ControlLoop
-from delaybench.control.policy import Policy, PolicySpec, spec_of, with_horizon
-from delaybench.control.replies import SimulatedReplies
+from delaybench.bench.evaluator import Evaluator
+from delaybench.control.policy import Policy
 from delaybench.control.trace import Trace, write_traces
-from delaybench.delays.profile import load_profile
-from delaybench.errors import DelaybenchError
-from delaybench.files import file_digest
-from delaybench.methods.recipe import load_method
 from delaybench.progress import Progress
-from delaybench.remote.options import is_server
-from delaybench.rig import DT_S, JOINTS
+from delaybench.rig import DT_S
 from delaybench.scoring import results
 from delaybench.scoring.metrics import Row, score_trace
-from delaybench.scoring.results import Conditions, Manifest, Result
-from delaybench.seeding import EpisodeId
-from delaybench.sim.robot import SimulatedRobot
-from delaybench.tasks.definition import load_task
+from delaybench.scoring.results import Result
+from delaybench.sim import opengl
 from delaybench.workers import run_jobs
 
-BATCH = 200  # episodes that run together, and share a trace file
-BATCH_TICKS = 100_000  # long episodes come in smaller batches, to bound memory
-
-
-class Evaluator:
-    """An evaluation with all its names resolved and checked. `policy` stands in for the one that it names."""
-
-    def __init__(self, evaluation: Evaluation, policy: Policy | None = None, threads: int = 1) -> None:
-        self.evaluation, self._threads = evaluation, threads
-        self.task = load_task(evaluation.task)
-        self.method = load_method(evaluation.method)
-        self.profile = load_profile(evaluation.delays, simulated=True)
-        self.checkpoint = None if policy else checkpoint_path(evaluation.policy)
-        self.policy = policy or load_policy(evaluation.policy, evaluation.remote, timed=evaluation.measured_latency)
-        self.spec = self._fitting(spec_of(self.policy))
-        self.timing = self.method.timing(self.profile, self.spec, evaluation.execution_horizon, evaluation.delay_ticks)
-        self._corrector = self.method.corrector(self.policy)
-        if evaluation.prompt is not None:
-            self.robot(1).reset(evaluation.episode_ids(0, 1))  # refuses a prompt that the task cannot judge
-        limit_s = evaluation.time_limit_s
-        self.max_ticks = self.task.max_ticks if limit_s is None else round(limit_s / DT_S)
-
-    def batches(self) -> list[range]:
-        size = max(min(BATCH, BATCH_TICKS // self.max_ticks), 1)
-        return [range(start, start + size) for start in range(0, self.evaluation.episodes, size)]
-
-    def robot(self, size: int) -> SimulatedRobot:
-        return SimulatedRobot(
-            self.task,
-            self.profile,
-            size,
-            obs=self.spec.obs or "state",
-            cameras=self.spec.cameras,
-            image_size=self.spec.image_size,
-            prompt=self.evaluation.prompt,
-            threads=self._threads,
-        )
-
-    def run(self, episodes: Sequence[EpisodeId], robot: SimulatedRobot | None = None) -> list[Trace]:
-        robot = robot or self.robot(len(episodes))
-        robot.reset(episodes)
-        replies = SimulatedReplies(
-            self.policy,
-            episodes,
-            self.profile,
-            DT_S,
-            latency_factor=self.method.recipe.latency_factor,
-            measured=self.evaluation.measured_latency,
-        )
-        try:
-            rule = self.method.rule
-            return ControlLoop(robot, replies, rule, self.timing, episodes, self.max_ticks, self._corrector).run()
-        finally:
-            robot.close()
-
-    def manifest(self) -> Manifest:
-        evaluation = self.evaluation
-        conditions = Conditions(
-            task=self.task.name,
-            task_digest=self.task.digest(),
-            method=self.method.name,
-            recipe=self.method.recipe.model_dump(mode="json", exclude={"description"}),
-            policy_digest=file_digest(self.checkpoint) if self.checkpoint else None,
-            delays=Path(evaluation.delays).stem,
-            profile=self.profile.as_table(),
-            latency="measured" if evaluation.measured_latency else "profile",
-            timing=asdict(self.timing),
-            dt_s=DT_S,
-            max_ticks=self.max_ticks,
-            obs=self.spec.obs or "state",
-            prompt=evaluation.prompt,
-            episodes=evaluation.episodes,
-            seed=evaluation.seed,
-            split=evaluation.split,
-        )
-        details: dict[str, Any] = {}
-        if self.checkpoint:
-            details["trained"] = getattr(self.policy, "record", None)
-        if self._corrector:
-            details["corrects"] = True
-        if evaluation.remote and is_server(evaluation.policy):
-            details["server"] = {
-                "identity": getattr(self.policy, "identity", ""),
-                **asdict(evaluation.remote),
-            }
-        if not content.TASKS.holds(self.task.path):
-            details["task_file"] = str(self.task.path.resolve())
-        return Manifest(conditions=conditions, policy=evaluation.policy, details=details)
-
-    def _fitting(self, spec: PolicySpec) -> PolicySpec:
-        evaluation, name = self.evaluation, f"The policy '{self.evaluation.policy}'"
-        if spec.joints != JOINTS:
-            raise DelaybenchError(f"{name} drives the joints {', '.join(spec.joints)}, which are not the rig's 14.")
-        if abs(spec.dt_s - DT_S) > 1e-4:
-            raise DelaybenchError(f"{name} is for {1 / spec.dt_s:g} Hz; the simulated rig runs at {1 / DT_S:g} Hz.")
-        if spec.task not in (None, self.task.name):
-            raise DelaybenchError(
-                f"{name} reads the objects of {spec.task}. Give --task {spec.task}, or another policy. "
-                "With `run`, {task} in --policy stands for each task."
-            )
-        if spec.obs and evaluation.obs not in (None, spec.obs):
-            raise DelaybenchError(
-                f"{name} takes {spec.obs} observations, not {evaluation.obs}. "
-                "Leave --obs out; with `run`, choose a suite that observes the same."
-            )
-        return with_horizon(replace(spec, obs=spec.obs or evaluation.obs), evaluation.horizon, evaluation.policy)
+# Threads that each run their own episodes, one's Python beside another's physics. More would wait for the interpreter.
+MAX_LANES = 4
+LEAST_LANE_EPISODES = 16
 
 
 def evaluate(
@@ -144,26 +33,29 @@ def evaluate(
 ) -> Result:
     """Write a result folder. With a checkpoint, or a policy known to be `unchanged`, an earlier try goes on.
 
-    Only a checkpoint is copied into `workers` processes. Any other policy is made once, and the workers are
+    Only a checkpoint is copied, into threads or processes. Any other policy is made once, and the `workers` are
     the simulator's threads.
     """
     evaluator = Evaluator(evaluation, policy, workers)
     fixed = evaluator.checkpoint is not None and not evaluation.measured_latency
     with results.claim(out, evaluator.manifest(), resumable=fixed or unchanged):
-        if (out / results.EPISODES).exists():
+        parts = evaluator.batches()
+        kept = {part: path for part in parts if (path := results.trace_path(out, part.start)).exists()}
+        todo = [part for part in parts if part not in kept]
+        if not todo and (out / results.EPISODES).exists():
             return _warned(results.read_result(out))
-        parts, sent = evaluator.batches(), 0
-        if fixed and workers > 1 and len(parts) >= 2 * workers:  # fewer do not repay starting a process
-            sent = len(parts) - len(parts) % workers  # the rest would leave workers idle, so threads share them
-        batches = itertools.chain(
-            run_jobs(functools.partial(_batch_in_worker, evaluation, out), parts[:sent], workers),
-            (_batch(evaluator, out, part) for part in parts[sent:]),
-        )
+        if fixed and workers > MAX_LANES and len(todo) >= 2 * workers:  # fewer do not repay starting a process
+            fresh = run_jobs(functools.partial(_batch_in_worker, evaluation, out), todo, workers)
+        elif fixed and workers > 1 and (evaluator.spec.obs != "pixels" or opengl.backend() in opengl.HEADLESS):
+            fresh = _in_lanes(evaluation, out, todo, workers)
+        else:
+            fresh = (_batch(evaluator, out, part) for part in todo)
         progress = Progress(f"eval {evaluator.task.name} {evaluator.method.name}", evaluation.episodes, "episodes")
         rows: list[Row] = []
-        for batch in batches:
-            rows += batch
-            progress.update(len(rows))
+        with closing(fresh):
+            for part in parts:
+                rows += results.score_file(kept[part], DT_S) if part in kept else next(fresh)
+                progress.update(len(rows))
         return _warned(results.write_rows(out, rows))
 
 
@@ -174,12 +66,38 @@ def _warned(result: Result) -> Result:
 
 
 def _batch(evaluator: Evaluator, out: Path, part: range) -> list[Row]:
-    path = results.trace_path(out, part.start)
-    if path.exists():
-        return results.score_file(path, DT_S)
-    traces = evaluator.run(evaluator.evaluation.episode_ids(part.start, part.stop))
-    write_traces(path, traces)
+    return _stored(out, part, evaluator.run(evaluator.evaluation.episode_ids(part.start, part.stop)))
+
+
+def _stored(out: Path, part: range, traces: list[Trace]) -> list[Row]:
+    write_traces(results.trace_path(out, part.start), traces)
     return [score_trace(trace, DT_S) for trace in traces]
+
+
+def _in_lanes(evaluation: Evaluation, out: Path, parts: list[range], workers: int) -> Generator[list[Row], None, None]:
+    """Whole batches go to the lanes while there is one for each. The last are cut up, so that no lane idles."""
+    from delaybench.learning.threads import one_thread
+
+    lanes = max(min(workers, MAX_LANES, evaluation.episodes // LEAST_LANE_EPISODES), 1)
+    own, stop = threading.local(), threading.Event()
+
+    def run(piece: range) -> list[Trace]:
+        if not hasattr(own, "evaluator"):
+            own.evaluator = Evaluator(evaluation, threads=workers // lanes)
+        return own.evaluator.run(evaluation.episode_ids(piece.start, piece.stop), stop=stop)
+
+    cut_up = []
+    for number, part in enumerate(parts):
+        size = math.ceil(len(part) / (1 if number < len(parts) - len(parts) % lanes else lanes))
+        cut_up.append([part[start : start + size] for start in range(0, len(part), size)])
+    with one_thread(), ThreadPoolExecutor(lanes) as pool:
+        try:
+            done = pool.map(run, itertools.chain(*cut_up))
+            for part, pieces in zip(parts, cut_up, strict=True):
+                yield _stored(out, part, [trace for _ in pieces for trace in next(done)])
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
 
 
 _worker_evaluator = functools.cache(Evaluator)

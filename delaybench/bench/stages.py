@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from delaybench.bench.collect import Collection
-from delaybench.bench.evaluate import Evaluator
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.evaluator import Evaluator
 from delaybench.bench.jobs import Collect, Evaluate, Job, Train
 from delaybench.bench.suite import Suite
 from delaybench.control.loading import checkpoint_path

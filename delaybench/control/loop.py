@@ -1,6 +1,7 @@
 """The one control loop. At each tick: read, perhaps request, then send."""
 
 from collections.abc import Sequence
+from threading import Event
 
 import numpy as np
 
@@ -49,9 +50,10 @@ class ControlLoop:
     def running(self) -> bool:
         return bool(self._live.any())
 
-    def run(self) -> list[Trace]:
+    def run(self, stop: Event | None = None) -> list[Trace]:
+        """To the end of every episode, or until another thread sets `stop`."""
         self.start()
-        while self.running:
+        while self.running and not (stop and stop.is_set()):
             self.advance()
         return self.traces()
 

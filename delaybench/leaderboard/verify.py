@@ -10,8 +10,8 @@ import numpy as np
 import tomli_w
 
 from delaybench import content
-from delaybench.bench.evaluate import BATCH, Evaluator
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.evaluator import BATCH, Evaluator
 from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.suite import Suite
 from delaybench.control.loading import checkpoint_path, load_policy

@@ -98,4 +98,5 @@ class FlowPolicy:
 
 
 def _tensor(array: np.ndarray) -> Tensor:
-    return torch.tensor(array, dtype=torch.uint8 if array.dtype == np.uint8 else torch.float32)
+    """Images are not copied, unless torch cannot share them."""
+    return torch.from_numpy(np.require(array, np.uint8 if array.dtype == np.uint8 else np.float32, ["C", "W"]))

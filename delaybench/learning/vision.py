@@ -53,7 +53,7 @@ class CameraEncoder(nn.Module):
         pixels = images.permute(0, 3, 1, 2).contiguous().float()
         colour = _chromaticity(pixels)
         # A frozen encoder that never learnt has no use for its convolution.
-        texture = self.texture(pixels / 64 - 2).relu_() if self.mix.requires_grad or self.mix.any() else pixels[:, :0]
+        texture = self._texture(pixels) if self.mix.requires_grad or self.mix.any() else pixels[:, :0]
         # The logits 6·(1 − ‖colour − c‖² / width²) + mix·texture, as one product.
         square = colour.square().sum(dim=1, keepdim=True)
         maps = torch.cat([colour, square, torch.ones_like(square), texture], dim=1).flatten(2)
@@ -66,3 +66,13 @@ class CameraEncoder(nn.Module):
         spread = torch.stack([xx - mx * mx, yy - my * my, xy - mx * my], dim=1)
         spread = spread / (spread[:, :2].sum(dim=1, keepdim=True).abs() + 1e-2).sqrt()
         return torch.cat([torch.stack([mx, my, sums[:, 0].log1p() / 8], dim=1), spread], dim=1).flatten(1)
+
+    def _texture(self, pixels: Tensor) -> Tensor:
+        """(batch, channels, height, width). One image takes half the time as a plain product with its patches."""
+        centred = pixels.div(64).sub_(2)
+        if len(pixels) > 1:
+            return self.texture(centred).relu_()
+        height, width = pixels.shape[2:]
+        patches = nn.functional.pad(centred[0], (1, 1, 1, 1)).unfold(1, height, 1).unfold(2, width, 1)
+        sums = self.texture.weight.flatten(1) @ patches.reshape(-1, height * width)
+        return sums.add_(self.texture.get_parameter("bias")[:, None]).relu_().view(1, -1, height, width)

@@ -1,5 +1,6 @@
 """Whole-episode smoothness, which a filter cannot improve by moving a seam off the boundary."""
 
+import functools
 import math
 
 import numpy as np
@@ -22,10 +23,15 @@ def sparc(speed: np.ndarray, dt_s: float) -> float | None:
         return None
     size = 2 ** (math.ceil(math.log2(len(speed))) + SPARC_PADDING_DOUBLINGS)
     magnitude = np.abs(np.fft.rfft(speed, size))
-    magnitude = magnitude[np.fft.rfftfreq(size, dt_s) <= SPARC_CUTOFF_HZ] / magnitude.max()
+    magnitude = magnitude[: _bins_to_cutoff(size, dt_s)] / magnitude.max()
     above = np.flatnonzero(magnitude >= SPARC_THRESHOLD)
     change = np.diff(magnitude[above[0] : above[-1] + 1])
     return -float(np.hypot(1 / len(change), change).sum()) if len(change) else None
+
+
+@functools.cache
+def _bins_to_cutoff(size: int, dt_s: float) -> int:
+    return int((np.fft.rfftfreq(size, dt_s) <= SPARC_CUTOFF_HZ).sum())
 
 
 def joint_speed(positions: np.ndarray, dt_s: float) -> np.ndarray:

@@ -5,11 +5,13 @@ import importlib
 import os
 import subprocess
 import sys
+import threading
 from typing import Any
 
 from delaybench.errors import DelaybenchError
 
-_HEADLESS = ("egl", "osmesa")
+HEADLESS = ("egl", "osmesa")
+_CREATING = threading.Lock()  # the first context also opens the display that all share
 _PROBE = "import mujoco; c = mujoco.GLContext(8, 8); c.make_current(); mujoco.MjrContext(mujoco.MjModel.from_xml_string('<mujoco/>'), 50)"  # noqa: E501
 
 
@@ -29,7 +31,7 @@ def backend() -> str | None:
     Each is tried in a process of its own, as a backend that fails can hang, abort, or spoil the next.
     """
     chosen = os.environ.get("MUJOCO_GL") or os.environ.get("PYOPENGL_PLATFORM")
-    defaults = {"linux": _HEADLESS, "darwin": ("cgl",)}.get(sys.platform, ("glfw",))
+    defaults = {"linux": HEADLESS, "darwin": ("cgl",)}.get(sys.platform, ("glfw",))
     for name in [chosen.lower()] if chosen else defaults:
         try:
             environment = os.environ | {"MUJOCO_GL": name}
@@ -45,4 +47,5 @@ def create_context(width: int, height: int) -> Any:
     if name is None:
         raise NoOpenGLError
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads cost more than they save on small frames
-    return importlib.import_module(f"mujoco.{name}" if name in _HEADLESS else "mujoco").GLContext(width, height)
+    with _CREATING:
+        return importlib.import_module(f"mujoco.{name}" if name in HEADLESS else "mujoco").GLContext(width, height)

@@ -5,9 +5,11 @@ import pytest
 from support import Still, assert_same_traces
 
 from delaybench.bench import evaluate as stage
+from delaybench.bench import evaluator
 from delaybench.bench.collect import Collection, collect
-from delaybench.bench.evaluate import Evaluator, evaluate
+from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.evaluator import Evaluator
 from delaybench.errors import DelaybenchError
 from delaybench.scoring.results import locked, trace_files
 from delaybench.tasks import kinematics
@@ -21,16 +23,19 @@ def test_an_episode_is_the_same_in_any_batch_on_any_threads():
     assert_same_traces([together[3], together[1]], Evaluator(SHORT).run([ids[3], ids[1]]))
 
 
-def test_workers_and_resuming_change_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("batch", "lanes"), [(1, 1), (1, 2), (2, 2)], ids=["processes", "lanes", "cut-up"])
+def test_workers_and_resuming_change_nothing(tmp_path, monkeypatch, batch, lanes):
     whole = evaluate(SHORT, tmp_path / "whole")
-    monkeypatch.setattr(stage, "BATCH", 1)
+    monkeypatch.setattr(evaluator, "BATCH", batch)
+    monkeypatch.setattr(stage, "MAX_LANES", lanes)
+    monkeypatch.setattr(stage, "LEAST_LANE_EPISODES", 1)
     pooled = evaluate(SHORT, tmp_path / "pooled", workers=2)
     assert pooled.rows == whole.rows
     kept, *_, lost = trace_files(tmp_path / "pooled")
     written_ns = kept.stat().st_mtime_ns
     lost.unlink()
     assert evaluate(SHORT, tmp_path / "pooled").rows == whole.rows
-    assert kept.stat().st_mtime_ns == written_ns
+    assert (kept.stat().st_mtime_ns, lost.exists()) == (written_ns, True)
 
 
 def test_another_runs_folder_is_never_taken_over(tmp_path):

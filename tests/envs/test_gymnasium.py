@@ -4,8 +4,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from support import assert_same_traces, need_opengl
 
-from delaybench.bench.evaluate import Evaluator
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.evaluator import Evaluator
 from delaybench.envs.chunked import ChunkedEnv
 from delaybench.rig import CAMERAS, STAGING_POSE
 from delaybench.seeding import EpisodeId

@@ -17,6 +17,7 @@ from delaybench.learning.flow import Flow
 from delaybench.learning.network import Network
 from delaybench.learning.policy import FlowPolicy
 from delaybench.learning.train import train
+from delaybench.learning.vision import CameraEncoder
 from delaybench.methods.recipe import Method, Recipe, Training, load_method, method_trained_for
 
 
@@ -112,3 +113,11 @@ def test_cached_image_features_change_no_weights_and_serve_only_the_same_encoder
 def test_a_checkpoint_is_run_by_the_method_that_trained_it(method, tmp_path):
     train(replace(JOB, training=load_method(method).recipe.training), tmp_path / "p")
     assert method_trained_for(tmp_path / "p") == method
+
+
+def test_an_image_has_the_same_features_alone_and_in_a_batch():
+    torch.manual_seed(0)
+    encoder, images = CameraEncoder(8), torch.randint(256, (2, 12, 20, 3), dtype=torch.uint8)
+    encoder.fit_colours(images)
+    torch.nn.init.normal_(encoder.mix)
+    torch.testing.assert_close(encoder(images[1:]), encoder(images)[1:], atol=1e-4, rtol=1e-3)
