@@ -93,7 +93,7 @@ class Evaluator:
             delays=Path(evaluation.delays).stem,
             profile=self.profile.as_table(),
             latency="measured" if evaluation.measured_latency else "profile",
-            timing=asdict(self.timing),
+            timing=self.timing.as_table(),
             dt_s=DT_S,
             max_ticks=self.max_ticks,
             obs=self.spec.obs or "state",

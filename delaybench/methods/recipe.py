@@ -15,6 +15,7 @@ from delaybench.errors import DelaybenchError
 from delaybench.learning.archive import CHECKPOINT
 from delaybench.methods.registry import added_rules, find_rule
 from delaybench.methods.rule import EXECUTION_HORIZON, Rule, Timing
+from delaybench.methods.shifted import Shifted
 
 SLOW_REPLY_QUANTILE = 0.95
 _PREFIX_METHODS = ("shifted", "shifted-wide", "trained-rtc", "trained-rtc-wide")
@@ -90,8 +91,11 @@ class Method:
         if delay_ticks is not None and not 0 <= delay_ticks < spec.horizon:
             raise DelaybenchError(f"The delay d is {delay_ticks} ticks; give 0 to {spec.horizon - 1}.")
         fixed_delay = delay_ticks is not None
+        # Our checkpoints go on from a prefix at its speed, which one command does not tell.
+        continues = spec.flow is not None and self.rule.sends_prefix and issubclass(self.rule, Shifted)
+        least_prefix = 2 if continues and not fixed_delay else 1
         if delay_ticks is None:
-            delay_ticks = max(profile.delay_ticks(spec.dt_s), inference_ticks)
+            delay_ticks = max(profile.delay_ticks(spec.dt_s), inference_ticks, least_prefix)
         resamples = self.rule.flow is not None and not self.rule.flow.trains
         return Timing(
             horizon=spec.horizon,
@@ -104,6 +108,7 @@ class Method:
             dt_s=spec.dt_s,
             options=self.recipe.options,
             sampler=json.dumps([self.recipe.rule, self.recipe.sampling]) if resamples else "",
+            least_prefix=least_prefix,
         )
 
     def corrector(self, policy: Any) -> Corrector | None:

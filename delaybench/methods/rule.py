@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -32,6 +32,11 @@ class Timing:
     dt_s: float = DT_S
     options: dict[str, Any] = field(default_factory=dict)  # the recipe's, for the rule
     sampler: str = ""  # sent with each request; see `Request.sampler`
+    least_prefix: int = 1  # the shortest that the policy can continue
+
+    def as_table(self) -> dict[str, Any]:
+        """For a manifest, less what follows from the policy."""
+        return {key: value for key, value in asdict(self).items() if key != "least_prefix"}
 
 
 @dataclass(frozen=True, kw_only=True)

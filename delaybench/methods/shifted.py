@@ -17,7 +17,8 @@ class Shifted(Rule):
     def ask(self, tick: int) -> Ask:
         # Commit to a hold only for as long as the reply cannot be there anyway.
         committed = max(self.plan.remaining(tick), self.timing.inference_ticks) if tick else 0
-        return Ask(prefix_length=min(self.delay_ticks, committed, self.timing.horizon - 1))
+        length = min(self.delay_ticks, committed)
+        return Ask(prefix_length=min(length and max(length, self.timing.least_prefix), self.timing.horizon - 1))
 
     def splice(self, arrival: Arrival) -> int:
         entry = max(arrival.ask.prefix_length, arrival.waited)

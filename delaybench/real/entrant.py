@@ -97,7 +97,7 @@ class Entrant:
             policy_digest=self._policy_digest,
             delays=Path(evaluation.delays).stem,
             profile=self._profile.as_table(),
-            timing=asdict(self.timing),
+            timing=self.timing.as_table(),
             dt_s=DT_S,
             max_ticks=self.max_ticks,
             prompt=self.prompt,

@@ -54,6 +54,13 @@ def test_another_runs_folder_is_never_taken_over(tmp_path):
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("[!.]*") if path.is_file()}
 
 
+def test_a_shipped_prefix_policy_works_with_no_delay_too(tmp_path):
+    undelayed = Evaluation(
+        task="Handover", policy="Handover-shifted", method="shifted", delays="none", execution_horizon=15, episodes=4
+    )
+    assert evaluate(undelayed, tmp_path).summary()["successes"] >= 2  # none, given a prefix of one
+
+
 def test_a_simulation_that_diverges_fails_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     evaluator, ids = Evaluator(SHORT), SHORT.episode_ids(0, 3)

@@ -107,9 +107,10 @@ function curvePlot(curve, names, measure, all) {
       lines.filter((line) => line.entry === name && measure.value(line) !== null).map((line) => ({ ms, line })),
     );
     const path = (value) => points.map(({ ms, line }) => `${x(ms)},${y(value(line))}`);
+    const dashes = i % 4 > 1 ? "6 5" : "none"; // so that one shows through another that coincides with it
     const band = [...path((line) => measure.interval(line)[0]), ...path((line) => measure.interval(line)[1]).reverse()];
     shape(svg, "polygon", { points: band.join(" "), fill: colour(i), opacity: 0.13 });
-    shape(svg, "polyline", { points: path(measure.value).join(" "), fill: "none", stroke: colour(i), "stroke-width": 2 });
+    shape(svg, "polyline", { points: path(measure.value).join(" "), fill: "none", stroke: colour(i), "stroke-width": 2, "stroke-dasharray": dashes });
     for (const { ms, line } of points)
       shape(shape(svg, "circle", { cx: x(ms), cy: y(measure.value(line)), r: 3, fill: colour(i) }), "title", {}, name);
   });

@@ -61,10 +61,10 @@ function show() {
 
 function showCurves(track, standingsUnder) {
   const names = Object.keys(track.entries);
-  const curves = Object.keys(SOURCES)
+  const curves = [...SOURCES.keys()]
     .filter((source) => source in track.curves)
     .map((source) => ({
-      title: `${SOURCES[source]}, ms`,
+      title: `${SOURCES.get(source)}, ms`,
       points: track.curves[source].map((point) => ({ ms: point.added_ms, lines: standingsUnder(point.delays) })),
     }));
   const all = curves.flatMap((curve) => curve.points.flatMap((point) => point.lines));
