@@ -77,11 +77,11 @@ def _run_on_cluster(jobs: Sequence[Job]) -> Iterator[Job]:
             parcel = ray.get(done)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None) or error
+            if isinstance(cause, DelaybenchError):
+                raise cause from None
             raise DelaybenchError(
-                f"{job.out}: on the cluster: {str(cause).strip().splitlines()[-1]} "
-                "Every node needs this delaybench installed. What is finished is kept; run again to go on."
-                if not isinstance(cause, DelaybenchError)
-                else str(cause)
+                f"{job.out}: the job failed on the cluster. What is finished is kept. Check that every node has this "
+                f"delaybench and enough memory and disk, and run again. Ray says:\n{str(cause).strip()[-500:]}"
             ) from None
         for path, data in parcel.items():
             with files.atomic(path) as scratch:

@@ -68,7 +68,7 @@ def test_nan_never_reaches_an_arm_and_counts_against_the_policy(rig, evaluation,
 def test_a_second_ctrl_c_interrupts_parking(rig, configure):
     configure(motion={"move_speed_rad_s": 0.2})
     start_s, station = time.monotonic(), Station(load_rig(rig.path))
-    command = station.command
+    command, handler = station.command, signal.getsignal(signal.SIGINT)
 
     def interrupt_half_way(goal):
         if goal[1] < 0.05:
@@ -83,7 +83,7 @@ def test_a_second_ctrl_c_interrupts_parking(rig, configure):
     for side in ("left", "right"):
         assert 0.03 < goals(rig, side, start_s)[-1][1] < 0.1
         assert rig.controllers[side].journal()[-1]["braked"]
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def stall(_):
