@@ -1,4 +1,4 @@
-"""Speed, as ratios within one run. Takes about nine minutes; run it on an idle machine of two cores.
+"""Speed, as ratios within one run. Takes about ten minutes; run it on an idle machine of two cores.
 
     python benchmarks/speed.py [state] [pixels] [scaling]
 
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -165,6 +166,9 @@ def scaling() -> None:
         f"2,400 episodes against 240: {many_s:.0f} s, {many_s / few_s:.1f}×; {many_mb:.0f} MB, {many_mb / few_mb:.2f}×"
     )
     print(f"Two workers against one, 2,400 episodes: {two_s:.0f} s: {many_s / two_s:.2f}×")
+    with ThreadPoolExecutor(2) as pool:
+        apart_s = seconds(lambda: list(pool.map(command, (1200, 1200), (1, 1))))
+    print(f"What these cores allow, as two separate commands of 1,200: {apart_s:.0f} s: {many_s / apart_s:.2f}×")
 
 
 if __name__ == "__main__":
