@@ -49,7 +49,8 @@ function show() {
   byId("unranked").textContent = view.unranked.length
     ? `Not ranked here, as cells are missing: ${view.unranked.join(", ")}. Narrow the filters.`
     : "";
-  fillTable("contrasts", view.contrasts);
+  // A cell may wrap before its interval, but not inside it.
+  fillTable("contrasts", view.contrasts.map((cells) => cells.map((cell) => cell.replace(/(?<=\d,) /, "\u00a0"))));
   byId("contrasts-section").hidden = !view.contrasts.length;
   fillTable("entries", Object.entries(track.entries).map(([name, e]) => [name, e.policy, e.about]));
 
