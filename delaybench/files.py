@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from delaybench.errors import DelaybenchError
+
 
 @contextmanager
 def atomic(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
@@ -28,6 +30,14 @@ def remove_scratch(folder: Path) -> None:
     for pattern in (".*.partial", ".tmp??????"):  # the second is safetensors' own
         for path in folder.rglob(pattern):
             path.unlink()
+
+
+def require_ours(path: Path, mark: str, kind: str) -> None:
+    """Refuse to replace a file that does not have `mark` near its start."""
+    if path.exists():
+        with path.open("rb") as file:
+            if mark.encode() not in file.read(1000):
+                raise DelaybenchError(f"{path} exists and is not a delaybench {kind}. Give another --out.")
 
 
 def write_text(path: Path, text: str) -> None:

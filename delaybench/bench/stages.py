@@ -118,7 +118,8 @@ def _chain(suite: Suite, out: Path, task: str, seed: int, suffix: str, training:
         return [collect, train(name, training, suite.training)]
     plain = Training(representation=training.representation)
     base = train(f"pretrained-{training.representation}", plain, suite.training)
-    return [collect, base, train(name, training, suite.last_budget(), base.out)]
+    budget = suite.training.model_copy(update=suite.fine_tuning.model_dump())
+    return [collect, base, train(name, training, budget, base.out)]
 
 
 def _cells(suite: Suite, out: Path, task: str, method: str, policy: str, suffix: str = "") -> Iterator[Evaluate]:

@@ -58,10 +58,6 @@ class Suite(Settings):
     fine_tuning: FineTuning | None = None
     contrasts: tuple[Contrast, ...] = ()
 
-    def last_budget(self) -> Budget:
-        """Of the training that makes each method's own checkpoint."""
-        return self.training.model_copy(update=self.fine_tuning.model_dump() if self.fine_tuning else {})
-
     def training_digest(self) -> str:
         """Equal for suites that train alike."""
         shared = {"training_seed", "demonstrations", "training", "fine_tuning"}

@@ -35,15 +35,16 @@ def run_stages(stages: Stages, out: Path, runner: Runner) -> list[Result]:
     with results.locked(out):
         for folder in ("demonstrations", "checkpoints", "results"):
             files.remove_scratch(out / folder)
-        todo = [[job for job in stage if not job.finished()] for stage in every]
+        todo = [{job.out: job for job in stage if not job.finished()} for stage in every]
         count = sum(map(len, every))
         done = count - sum(map(len, todo))
-        progress = Progress(f"run {out}", count, "jobs", done, work=sum(j.cost_s() for jobs in todo for j in jobs))
-        kept = [[job for job in stage if job.finished()] for stage in every]
-        for checks, jobs in zip(kept, todo, strict=True):
-            for job in checks:
-                _run(1, job)  # refuses what another configuration left
-            for job in runner(jobs):
+        work = sum(job.cost_s() for jobs in todo for job in jobs.values())
+        progress = Progress(f"run {out}", count, "jobs", done, work=work)
+        for stage, jobs in zip(every, todo, strict=True):
+            for job in stage:
+                if job.out not in jobs:
+                    _run(1, job)  # refuses what another configuration left
+            for job in runner(list(jobs.values())):
                 done += 1
                 progress.update(done, work=job.cost_s())
         return [results.read_result(cell.out) for cell in stages.cells]

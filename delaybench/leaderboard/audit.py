@@ -12,7 +12,7 @@ from delaybench import config, content
 from delaybench.bench.suite import Suite
 from delaybench.control.trace import SUCCESS, TIMEOUT
 from delaybench.delays.profile import load_profile
-from delaybench.leaderboard.entry import COUNTS, MEASURES, NOT_STATED, Cell, Entry, rows_table, trained_for
+from delaybench.leaderboard.entry import COUNTS, MEASURES, NOT_STATED, Cell, Entry, repeats, rows_table, trained_for
 from delaybench.leaderboard.tracks import Track
 from delaybench.methods.recipe import Recipe
 from delaybench.rig import DT_S
@@ -60,9 +60,7 @@ def against_traces(track: Track) -> list[str]:
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    if first.shape != second.shape or first.dtype == object:
-        return np.array_equal(first, second)
-    return np.allclose(first, second, rtol=1e-5, atol=1e-9, equal_nan=True)
+    return first.shape == second.shape and bool(repeats(first, second).all())
 
 
 def _rows(cell: Cell) -> Iterator[str]:

@@ -134,6 +134,13 @@ def rows_table(rows: Sequence[Row], source: Path) -> pa.Table:
         raise DelaybenchError(f"{source}: a row is damaged ({error}). Restore the file, or evaluate again.") from None
 
 
+def repeats(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each episode, whether two columns agree, as far as stored rows can tell."""
+    if first.dtype.kind != "f":
+        return first == second
+    return np.isclose(first, second, rtol=1e-5, atol=1e-9, equal_nan=True)
+
+
 def trained_for(cells: Sequence[Cell]) -> str:
     """Which delays the checkpoints were trained for, by their own records."""
     distinct = {cell.manifest.conditions.policy_digest: cell.trained for cell in cells}.values()

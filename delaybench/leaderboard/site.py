@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from delaybench import files
-from delaybench.errors import DelaybenchError
 from delaybench.leaderboard import markdown
 from delaybench.leaderboard.board import DIGITS, Board
 from delaybench.leaderboard.ranking import JERK
@@ -22,8 +21,7 @@ _PLOTTED = ("entry", "pareto", "success_rate", "success_interval", JERK, f"{JERK
 def write_site(board: Board, folder: Path) -> None:
     """Replaces an earlier leaderboard's files, and no others."""
     for name, mark in _MARKS.items():
-        if (folder / name).exists() and mark.encode() not in (folder / name).read_bytes()[:1000]:
-            raise DelaybenchError(f"{folder / name} exists and is not a delaybench leaderboard's. Give another --out.")
+        files.require_ours(folder / name, mark, "leaderboard's")
     for name, text in _texts(board).items():
         files.write_text(folder / name, text)
 

@@ -18,7 +18,7 @@ from delaybench.control.loading import checkpoint_path, load_policy
 from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
-from delaybench.leaderboard.entry import COUNTS, MEASURES, Cell, Entry, rows_table
+from delaybench.leaderboard.entry import COUNTS, MEASURES, Cell, Entry, repeats, rows_table
 from delaybench.leaderboard.ranking import REDUCED
 from delaybench.progress import Progress
 from delaybench.rig import DT_S
@@ -88,8 +88,7 @@ def agree(stored: Columns, now: Columns) -> bool:
 
 
 def _identical(stored: Columns, now: Columns) -> np.ndarray:
-    numbers = [np.isclose(stored[name], now[name], rtol=1e-5, atol=1e-9, equal_nan=True) for name in _COMPARED[1:]]
-    return np.all([stored["outcome"] == now["outcome"], *numbers], axis=0)
+    return np.all([repeats(stored[name], now[name]) for name in _COMPARED], axis=0)
 
 
 def _sources(entry: Entry, own: OwnPolicy | None) -> list[str | None]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from delaybench import __version__, files
-from delaybench.errors import DelaybenchError
 from delaybench.report.tables import number, percent
 
 if TYPE_CHECKING:
@@ -41,8 +40,5 @@ def render(template: str, **values: Any) -> str:
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Render `templates/<template>`. Replaces an earlier page of ours, and no other file."""
-    if path.exists():
-        with path.open("rb") as file:
-            if MARK.encode() not in file.read(1000):
-                raise DelaybenchError(f"{path} exists and is not a delaybench page. Give another --out.")
+    files.require_ours(path, MARK, "page")
     files.write_text(path, render(template, **values))
