@@ -6,10 +6,10 @@ python benchmarks/clip.py runs/quick docs/clip.gif
 import sys
 from pathlib import Path
 
-from delaybench.report.comparison import group_results
-from delaybench.report.replay import of_recording
-from delaybench.report.video import write_video
-from delaybench.scoring.results import find_results
+from delaybench.bench.report.comparison import group_results
+from delaybench.bench.report.replay import of_recording
+from delaybench.bench.report.video import write_video
+from delaybench.bench.storage import find_results
 
 if __name__ == "__main__":
     group = group_results(find_results(Path(sys.argv[1])))[0]

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from delaybench.analysis.identification.findings import Findings, build_profile, identify_log
+from delaybench.analysis.logs.reader import read_log
+from delaybench.analysis.trace import write_traces
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import HORIZON, Request
 from delaybench.control.replies import SimulatedReplies
-from delaybench.control.trace import write_traces
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.delays.quantity import mean_ms
-from delaybench.identification.findings import Findings, build_profile, identify_log
-from delaybench.logs.reader import read_log
 from delaybench.methods.naive import Naive
 from delaybench.methods.rule import Timing
 from delaybench.rig import DT_S, JOINTS, STAGING_POSE, is_arm_joint

@@ -5,11 +5,11 @@ from dataclasses import asdict
 
 import numpy as np
 
+from delaybench.bench.leaderboard.entry import MEASURES
+from delaybench.bench.storage import Conditions, Manifest
 from delaybench.delays.profile import load_profile
-from delaybench.leaderboard.entry import MEASURES
 from delaybench.methods.rule import Timing
 from delaybench.rig import DT_S
-from delaybench.scoring.results import Conditions, Manifest
 from delaybench.tasks.definition import load_task
 
 HANDOVER, TRAY_FILL = load_task("Handover"), load_task("TrayFill")

@@ -8,6 +8,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from delaybench import config, content, files
+from delaybench.analysis.discontinuity import SEAM_METRICS
+from delaybench.analysis.metrics import METRICS_VERSION, Row, score_trace, summarise
 from delaybench.bench.evaluation import MAX_EPISODES, Evaluation
 from delaybench.bench.evaluator import Evaluator
 from delaybench.config import Settings
@@ -15,8 +17,6 @@ from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions
 from delaybench.rig import DT_S
-from delaybench.scoring.metrics import METRICS_VERSION, Row, score_trace, summarise
-from delaybench.scoring.seams import SEAM_METRICS
 
 BUILT_IN = content.ROOT / "benchmarks" / "regression.json"
 JERK_METRICS = (*SEAM_METRICS, "command_rms_jerk", "measured_rms_jerk")

@@ -16,10 +16,10 @@ import numpy as np
 import delaybench
 from delaybench import config, content, files
 from delaybench.bench.jobs import Job
+from delaybench.bench.storage import MANIFEST
 from delaybench.bench.suite_run import Runner
 from delaybench.errors import DelaybenchError
 from delaybench.progress import briefly
-from delaybench.scoring.results import MANIFEST
 
 RETRIES = 3  # of a job whose worker or node has died
 Parcel = dict[Path, np.ndarray]  # path on the driver's machine → its bytes

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from delaybench import config
+from delaybench.control.outcomes import SUCCESS
 from delaybench.control.policy import map_arrays
-from delaybench.control.trace import SUCCESS
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning.archive import DEMONSTRATIONS

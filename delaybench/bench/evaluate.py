@@ -11,15 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from delaybench.analysis.metrics import Row, score_trace
+from delaybench.analysis.trace import Trace, write_traces
+from delaybench.bench import storage
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.evaluator import Evaluator
+from delaybench.bench.storage import Result
 from delaybench.control.policy import Policy
-from delaybench.control.trace import Trace, write_traces
 from delaybench.progress import Progress
 from delaybench.rig import DT_S
-from delaybench.scoring import results
-from delaybench.scoring.metrics import Row, score_trace
-from delaybench.scoring.results import Result
 from delaybench.sim import opengl
 from delaybench.workers import run_jobs
 
@@ -38,12 +38,12 @@ def evaluate(
     """
     evaluator = Evaluator(evaluation, policy, workers)
     fixed = evaluator.checkpoint is not None and not evaluation.measured_latency
-    with results.claim(out, evaluator.manifest(), resumable=fixed or unchanged):
+    with storage.claim(out, evaluator.manifest(), resumable=fixed or unchanged):
         parts = evaluator.batches()
-        kept = {part: path for part in parts if (path := results.trace_path(out, part.start)).exists()}
+        kept = {part: path for part in parts if (path := storage.trace_path(out, part.start)).exists()}
         todo = [part for part in parts if part not in kept]
-        if not todo and (out / results.EPISODES).exists():
-            return _warned(results.read_result(out))
+        if not todo and (out / storage.EPISODES).exists():
+            return _warned(storage.read_result(out))
         if fixed and workers > MAX_LANES and len(todo) >= 2 * workers:  # fewer do not repay starting a process
             fresh = run_jobs(functools.partial(_batch_in_worker, evaluation, out), todo, workers)
         elif fixed and workers > 1 and (evaluator.spec.obs != "pixels" or opengl.backend() in opengl.HEADLESS):
@@ -54,9 +54,9 @@ def evaluate(
         rows: list[Row] = []
         with closing(fresh):
             for part in parts:
-                rows += results.score_file(kept[part], DT_S) if part in kept else next(fresh)
+                rows += storage.score_file(kept[part], DT_S) if part in kept else next(fresh)
                 progress.update(len(rows))
-        return _warned(results.write_rows(out, rows))
+        return _warned(storage.write_rows(out, rows))
 
 
 def _warned(result: Result) -> Result:
@@ -70,7 +70,7 @@ def _batch(evaluator: Evaluator, out: Path, part: range) -> list[Row]:
 
 
 def _stored(out: Path, part: range, traces: list[Trace]) -> list[Row]:
-    write_traces(results.trace_path(out, part.start), traces)
+    write_traces(storage.trace_path(out, part.start), traces)
     return [score_trace(trace, DT_S) for trace in traces]
 
 

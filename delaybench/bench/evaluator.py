@@ -7,19 +7,19 @@ from threading import Event
 from typing import Any
 
 from delaybench import content
+from delaybench.analysis.trace import Trace
 from delaybench.bench.evaluation import Evaluation
-from delaybench.control.loading import checkpoint_path, load_policy
+from delaybench.bench.policies import checkpoint_path, load_policy
+from delaybench.bench.storage import Conditions, Manifest
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import Policy, PolicySpec, spec_of, with_horizon
 from delaybench.control.replies import SimulatedReplies
-from delaybench.control.trace import Trace
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
 from delaybench.methods.recipe import load_method
 from delaybench.remote.options import is_server
 from delaybench.rig import DT_S, JOINTS
-from delaybench.scoring.results import Conditions, Manifest
 from delaybench.seeding import EpisodeId
 from delaybench.sim.robot import SimulatedRobot
 from delaybench.tasks.definition import load_task

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from delaybench import content
+from delaybench.bench import storage
 from delaybench.bench.collect import Collection, collect_to_file
 from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
-from delaybench.control.loading import checkpoint_path, load_policy
-from delaybench.control.trace import POLICY_ERROR
+from delaybench.bench.policies import checkpoint_path, load_policy
+from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import Budget
 from delaybench.methods.recipe import Training, recipe_files
-from delaybench.scoring import results
 from delaybench.tasks.definition import load_task
 
 Place = Callable[[Path], Path]  # where a file is on the machine that runs the job
@@ -132,8 +132,8 @@ class Evaluate(Job):
 
     def _to_repeat(self) -> bool:
         """A factory's or a server's errors may have been an outage, so resuming tries their cells again."""
-        live = self.unchanged and not checkpoint_path(self.evaluation.policy) and (self.out / results.EPISODES).exists()
-        return live and any(row["outcome"] == POLICY_ERROR for row in results.read_result(self.out).rows)
+        live = self.unchanged and not checkpoint_path(self.evaluation.policy) and (self.out / storage.EPISODES).exists()
+        return live and any(row["outcome"] == POLICY_ERROR for row in storage.read_result(self.out).rows)
 
     def inputs(self) -> list[Path]:
         e = self.evaluation
@@ -154,10 +154,10 @@ class Evaluate(Job):
         return self.evaluation.episodes * (0.12 if self.evaluation.obs == "pixels" else 0.07)
 
     def finished(self) -> bool:
-        return (self.out / results.EPISODES).exists() and not self._to_repeat()
+        return (self.out / storage.EPISODES).exists() and not self._to_repeat()
 
     def outputs(self) -> list[Path]:
-        paths = [self.out / results.MANIFEST, *results.trace_files(self.out), self.out / results.EPISODES]
+        paths = [self.out / storage.MANIFEST, *storage.trace_files(self.out), self.out / storage.EPISODES]
         return [path for path in paths if path.exists()]
 
 

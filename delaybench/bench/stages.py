@@ -9,8 +9,8 @@ from delaybench.bench.collect import Collection
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.evaluator import Evaluator
 from delaybench.bench.jobs import Collect, Evaluate, Job, Train
+from delaybench.bench.policies import checkpoint_path
 from delaybench.bench.suite import Suite
-from delaybench.control.loading import checkpoint_path
 from delaybench.control.policy import PolicySpec
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError

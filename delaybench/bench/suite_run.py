@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from delaybench import files
+from delaybench.bench import storage
 from delaybench.bench.jobs import Job
 from delaybench.bench.stages import Stages
+from delaybench.bench.storage import Result
 from delaybench.progress import Progress, briefly
-from delaybench.scoring import results
-from delaybench.scoring.results import Result
 from delaybench.workers import process_pool
 
 Runner = Callable[[Sequence[Job]], Iterator[Job]]  # runs jobs that do not need each other, and yields each when done
@@ -32,7 +32,7 @@ def local_runner(workers: int, *, one_process: bool = False) -> Iterator[Runner]
 
 def run_stages(stages: Stages, out: Path, runner: Runner) -> list[Result]:
     every: list[Sequence[Job]] = [*stages.preparations, stages.cells]
-    with results.locked(out):
+    with storage.locked(out):
         for folder in ("demonstrations", "checkpoints", "results"):
             files.remove_scratch(out / folder)
         todo = [{job.out: job for job in stage if not job.finished()} for stage in every]
@@ -47,7 +47,7 @@ def run_stages(stages: Stages, out: Path, runner: Runner) -> list[Result]:
             for job in runner(list(jobs.values())):
                 done += 1
                 progress.update(done, work=job.cost_s())
-        return [results.read_result(cell.out) for cell in stages.cells]
+        return [storage.read_result(cell.out) for cell in stages.cells]
 
 
 def _run(workers: int, job: Job) -> Job:

@@ -38,9 +38,9 @@ def check(
     remote: RemoteOptions,
 ) -> None:
     """Compare jerk and success on pinned episodes with a stored baseline. Exits 1 on a regression."""
+    from delaybench.analysis.metrics import METRICS_VERSION
+    from delaybench.analysis.pages.tables import number
     from delaybench.bench import check as stage
-    from delaybench.report.tables import number
-    from delaybench.scoring.metrics import METRICS_VERSION
 
     given = {
         "policy": policy,

@@ -41,7 +41,7 @@ def collect(
         stray_m=stray,
     )
     if format == "lerobot":
-        from delaybench.datasets.lerobot_export import export_lerobot
+        from delaybench.learning.datasets.lerobot_export import export_lerobot
 
         if out.is_file() or any(out.glob("*")):
             raise DelaybenchError(f"{out} exists already. Give a new folder as --out.")

@@ -41,9 +41,9 @@ def evaluate(
     remote: RemoteOptions,
 ) -> None:
     """Evaluate a policy under delay, in simulation or on real arms."""
-    from delaybench.control.loading import checkpoint_path
+    from delaybench.analysis.pages.tables import summary_lines
+    from delaybench.bench.policies import checkpoint_path
     from delaybench.methods.recipe import method_trained_for
-    from delaybench.report.tables import summary_lines
 
     evaluation = Evaluation(
         task=task,

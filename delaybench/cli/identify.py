@@ -14,8 +14,8 @@ from delaybench.errors import DelaybenchError, choices
 from delaybench.remote.options import RemoteOptions
 
 if TYPE_CHECKING:
+    from delaybench.analysis.identification.latency import Latency
     from delaybench.control.policy import Observation, PolicySpec
-    from delaybench.identification.latency import Latency
 
 _MAX_CONTROL_RATE_HZ = 100  # a faster log is a servo's, and a policy runs slower
 
@@ -57,14 +57,14 @@ def identify(
 ) -> None:
     """Measure mechanical lag, inference latency and camera age, and write a delay profile."""
     from delaybench import content, files
+    from delaybench.analysis.identification import text
+    from delaybench.analysis.identification.figure import draw_alignment
+    from delaybench.analysis.identification.findings import Findings, advise, build_profile, identify_log
+    from delaybench.analysis.identification.mechanical import Mechanical
+    from delaybench.analysis.identification.outputs import new_folder, plan_outputs
+    from delaybench.analysis.logs.reader import read_log
     from delaybench.control.policy import PolicySpec
     from delaybench.delays.profile import load_profile
-    from delaybench.identification import text
-    from delaybench.identification.figure import draw_alignment
-    from delaybench.identification.findings import Findings, advise, build_profile, identify_log
-    from delaybench.identification.mechanical import Mechanical
-    from delaybench.identification.outputs import new_folder, plan_outputs
-    from delaybench.logs.reader import read_log
     from delaybench.rig import DT_S
 
     _check_sources(path, policy, robot, cameras_only, obs)
@@ -145,9 +145,9 @@ def _time(
     horizon: int | None,
     calls: int,
 ) -> tuple["PolicySpec", "Latency"]:
-    from delaybench.control.loading import load_policy
+    from delaybench.analysis.identification.latency import blank_observation, time_policy
+    from delaybench.bench.policies import load_policy
     from delaybench.control.policy import spec_of
-    from delaybench.identification.latency import blank_observation, time_policy
 
     policy = load_policy(source, remote, timed=True)
     try:
@@ -186,7 +186,7 @@ def _simulated_state(task: str) -> "Observation":
 
 def _record(rig: Path, path: Path, cameras_only: bool, yes: bool, duration_s: float | None) -> list[str]:
     """Record on the rig into `path`; return a description of the rig."""
-    from delaybench.control.trace import write_traces
+    from delaybench.analysis.trace import write_traces
     from delaybench.real import excitation
     from delaybench.real.faults import Stopped
     from delaybench.real.signals import signals_passed_on

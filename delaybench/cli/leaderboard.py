@@ -14,8 +14,8 @@ from delaybench.errors import DelaybenchError, choices
 from delaybench.remote.options import RemoteOptions
 
 if TYPE_CHECKING:
+    from delaybench.bench.leaderboard.tracks import Track
     from delaybench.bench.stages import OwnPolicy
-    from delaybench.leaderboard.tracks import Track
 
 _ENTRIES, _OURS = Path("benchmarks/results"), Path("benchmarks/leaderboard")  # in a clone
 _SHOWN_FAULTS = 20
@@ -39,10 +39,10 @@ def leaderboard(
     remote: RemoteOptions,
 ) -> None:
     """Rank results as Markdown, JSON and a page; check them; or run a sample again."""
+    from delaybench.bench.leaderboard import audit, markdown, site
+    from delaybench.bench.leaderboard.board import build_board
+    from delaybench.bench.leaderboard.tracks import find_tracks
     from delaybench.bench.stages import OwnPolicy
-    from delaybench.leaderboard import audit, markdown, site
-    from delaybench.leaderboard.board import build_board
-    from delaybench.leaderboard.tracks import find_tracks
 
     if check and verify:
         raise DelaybenchError("Give --check or --verify, not both.")
@@ -108,7 +108,7 @@ def _report_check(tracks: "list[Track]", faults: list[str], folder: Path | None,
 def _verify(
     tracks: "list[Track]", name: str, own: "OwnPolicy | None", sample: int, seed: int | None, json: bool
 ) -> None:
-    from delaybench.leaderboard.verify import verify
+    from delaybench.bench.leaderboard.verify import verify
 
     entries = {f"{track.name}/{entry.header.name}": (entry, track) for track in tracks for entry in track.entries}
     named = [key for key, (entry, _) in entries.items() if name.lower() in (key.lower(), entry.header.name.lower())]

@@ -7,7 +7,7 @@ import typer
 from delaybench.errors import DelaybenchError, choices
 
 if TYPE_CHECKING:
-    from delaybench.logs.log import LogOptions
+    from delaybench.analysis.logs.log import LogOptions
 
 Column = Annotated[
     list[str] | None,
@@ -31,8 +31,8 @@ Unit = Annotated[
 
 
 def log_options(column: list[str] | None, joints: str | None, fps: float | None, unit: str | None) -> "LogOptions":
-    from delaybench.logs.columns import parse_mapping
-    from delaybench.logs.log import LogOptions, TimeUnit
+    from delaybench.analysis.logs.columns import parse_mapping
+    from delaybench.analysis.logs.log import LogOptions, TimeUnit
 
     unit = unit and unit.lower().replace("µ", "u").replace("μ", "u")
     if unit and unit not in get_args(TimeUnit):

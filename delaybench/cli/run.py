@@ -13,7 +13,7 @@ from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions
 
 if TYPE_CHECKING:
-    from delaybench.scoring.results import Result
+    from delaybench.bench.storage import Result
 
 VideosFlag = Annotated[bool, typer.Option(help="Put videos in the report.")]
 
@@ -45,11 +45,11 @@ def run(
 ) -> None:
     """Collect, train, evaluate and report. Run it again to resume."""
     from delaybench.bench.cluster import ray_runner
+    from delaybench.bench.leaderboard.submission import Submission
+    from delaybench.bench.report.page import write_report
     from delaybench.bench.stages import OwnPolicy, own_stages, training_stages
     from delaybench.bench.suite import load_suite
     from delaybench.bench.suite_run import local_runner, run_stages
-    from delaybench.leaderboard.submission import Submission
-    from delaybench.report.page import write_report
 
     if not entries and (trained_for or about):
         raise DelaybenchError("--trained-for and --about describe an entry. Give --entries FOLDER too.")
@@ -80,8 +80,8 @@ def run(
 
 
 def _print_run(results: "list[Result]", page: Path, entries: list[Path], json: bool) -> None:
-    from delaybench.report.comparison import group_results
-    from delaybench.report.tables import HEADLINE, summary_lines
+    from delaybench.analysis.pages.tables import HEADLINE, summary_lines
+    from delaybench.bench.report.comparison import group_results
 
     if json:
         summaries = [result.summary() for result in results]
@@ -106,8 +106,8 @@ def report(
     json: JsonFlag = False,
 ) -> None:
     """Write one self-contained page that compares finished evaluations."""
-    from delaybench.report.page import write_report
-    from delaybench.scoring.results import find_results
+    from delaybench.bench.report.page import write_report
+    from delaybench.bench.storage import find_results
 
     results = {result.folder.resolve(): result for folder in folders for result in find_results(folder)}
     out = out or folders[0] / "report.html"

@@ -32,9 +32,9 @@ def score(
     as_json: JsonFlag = False,
 ) -> None:
     """Score a log of commands, simulated or real, and say why it jerks. With two logs, compare them."""
-    from delaybench.diagnosis import text
-    from delaybench.diagnosis.scored import compare, score_log
-    from delaybench.identification.outputs import new_folder, require_free
+    from delaybench.analysis.diagnosis import text
+    from delaybench.analysis.diagnosis.scored import compare, score_log
+    from delaybench.analysis.identification.outputs import new_folder, require_free
 
     if first_boundary is not None and execution_horizon is None:
         raise DelaybenchError("--first-boundary places the boundaries of --execution-horizon. Give that too.")
@@ -48,7 +48,7 @@ def score(
     logs = [each.as_json() for each in scored]
     comparison = compare(*scored) if other else None
     if report:
-        from delaybench.diagnosis.page import write_page
+        from delaybench.analysis.diagnosis.page import write_page
 
         write_page(page, scored, comparison)
     result: dict[str, Any] = (

@@ -24,7 +24,7 @@ def serve(
 
     Prints its address. If DELAYBENCH_API_KEY is set, clients must send that key.
     """
-    from delaybench.control.loading import checkpoint_path, load_policy
+    from delaybench.bench.policies import checkpoint_path, load_policy
     from delaybench.control.policy import spec_of, with_horizon
     from delaybench.files import file_digest
     from delaybench.remote.server import serve_until_interrupted, serving

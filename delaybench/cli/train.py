@@ -50,7 +50,7 @@ def train(
     training = load_method(method).recipe.training
     profile = load_profile(delays)
     if data.is_dir():
-        from delaybench.datasets.lerobot_import import import_lerobot
+        from delaybench.learning.datasets.lerobot_import import import_lerobot
 
         chosen = None if cameras is None else tuple(cameras.replace(",", " ").split())
         demonstrations = import_lerobot(data, image_size=options.parse_image_size(image_size), cameras=chosen)

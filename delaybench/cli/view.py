@@ -17,7 +17,7 @@ def view(
     dm: Annotated[bool, typer.Option("--dm", help="Open the task in dm_control's viewer.")] = False,
 ) -> None:
     """Show a task or a recorded episode, in a window or as a video."""
-    from delaybench.report import replay, video, window
+    from delaybench.bench.report import replay, video, window
 
     if dm:
         window.show_in_dm_control(what, delays)

@@ -6,12 +6,13 @@ from threading import Event
 import numpy as np
 
 from delaybench import seeding
+from delaybench.analysis.trace import Trace
+from delaybench.control.outcomes import DIVERGED, POLICY_ERROR, TIMEOUT
 from delaybench.control.plan import HELD
 from delaybench.control.policy import Corrector, Request
 from delaybench.control.recorder import Recorder
 from delaybench.control.replies import Replies, Reply
 from delaybench.control.robot import Robot
-from delaybench.control.trace import DIVERGED, POLICY_ERROR, TIMEOUT, Trace
 from delaybench.methods.rule import Arrival, Ask, Rule, Timing
 from delaybench.seeding import EpisodeId
 

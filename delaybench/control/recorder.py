@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from delaybench.analysis.trace import Trace
 from delaybench.control.plan import HELD, Plan
 from delaybench.control.robot import Reading, Robot
-from delaybench.control.trace import Trace
 
 
 class Recorder:

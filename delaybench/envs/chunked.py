@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector.utils import batch_space
 
+from delaybench.analysis.metrics import score_trace
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import HORIZON, Observation, PolicySpec, Request, map_arrays
 from delaybench.control.replies import SimulatedReplies
@@ -15,7 +16,6 @@ from delaybench.envs.common import checked_actions
 from delaybench.envs.single import RigEnv
 from delaybench.methods.recipe import load_method
 from delaybench.rig import DT_S, JOINTS
-from delaybench.scoring.metrics import score_trace
 
 
 class ChunkedEnv(

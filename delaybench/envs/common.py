@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from delaybench.control.outcomes import SUCCESS
 from delaybench.control.policy import Observation, PolicySpec
-from delaybench.control.trace import SUCCESS
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.errors import DelaybenchError, choices
 from delaybench.rig import CAMERAS, JOINT_HIGH, JOINT_LOW, JOINTS, RATE_HZ

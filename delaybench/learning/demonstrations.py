@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from delaybench import config
+from delaybench.analysis.metrics import Row, roughness
 from delaybench.control.policy import map_arrays
 from delaybench.learning.archive import DEMONSTRATIONS
 from delaybench.rig import DT_S, JOINTS
-from delaybench.scoring.metrics import Row, roughness
 
 _HEADER = ("prompts", "cameras", "joints", "dt_s", "task", "source")
 

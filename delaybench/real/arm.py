@@ -11,7 +11,7 @@ import numpy as np
 from delaybench.errors import DelaybenchError
 from delaybench.real.faults import ARM_FROZEN, ARM_LOST, Stopped, require
 from delaybench.real.rigfile import ARM_JOINTS, ArmSettings, Timeouts
-from delaybench.real.timing import Watchdog
+from delaybench.real.ticker import Watchdog
 
 # The driver's LogicError derives from AssertionError.
 _DRIVER_ERRORS = (RuntimeError, AssertionError)

@@ -12,7 +12,7 @@ import numpy as np
 from delaybench.errors import DelaybenchError
 from delaybench.real.faults import CAMERA_STALLED, Stopped, require
 from delaybench.real.rigfile import CameraSettings, Timeouts
-from delaybench.real.timing import Watchdog
+from delaybench.real.ticker import Watchdog
 
 FIRST_FRAME_S = 5.0
 _POLL_MS = 50

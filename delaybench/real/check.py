@@ -12,7 +12,7 @@ from delaybench.errors import DelaybenchError
 from delaybench.real.arm import Arm
 from delaybench.real.camera import GLOBAL_TIME, Camera
 from delaybench.real.rigfile import RigFile
-from delaybench.real.timing import Deadlines
+from delaybench.real.ticker import Deadlines
 from delaybench.rig import DT_S
 
 _WATCH_S = 0.5  # beyond the device's own limit of silence

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from delaybench import config, content, files
+from delaybench.analysis.trace import Trace, read_traces, write_traces
+from delaybench.bench import storage
 from delaybench.bench.evaluation import Evaluation
-from delaybench.control.loading import checkpoint_path, load_policy
+from delaybench.bench.policies import checkpoint_path, load_policy
+from delaybench.bench.storage import Conditions, Manifest, Result
 from delaybench.control.policy import with_horizon
-from delaybench.control.trace import Trace, read_traces, write_traces
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.recipe import load_method
@@ -22,8 +24,6 @@ from delaybench.real.needs import cameras_for, require_understood
 from delaybench.real.rigfile import RigFile
 from delaybench.remote.options import is_server
 from delaybench.rig import DT_S
-from delaybench.scoring import results
-from delaybench.scoring.results import Conditions, Manifest, Result
 
 DEFAULT_TIME_LIMIT_S = 30.0
 STOPPED = "stopped"  # the folder for attempts that were cut short and then repeated
@@ -64,17 +64,17 @@ class Entrant:
     def claimed(self, rig: RigFile, details: dict[str, Any]) -> Iterator[None]:
         """Start the result folder, or go on with an unfinished one of the same run."""
         manifest = self._manifest(rig, details)
-        if results.trace_files(self.folder):
+        if storage.trace_files(self.folder):
             stored, wanted = (
-                results.read_manifest(self.folder).details.get("setup"),
+                storage.read_manifest(self.folder).details.get("setup"),
                 manifest.details["setup"],
             )
             if stored and (changed := [key for key in wanted if stored.get(key) != wanted[key]]):
                 raise DelaybenchError(
                     f"{self.folder} holds trials that differ in {', '.join(changed)}. Give another --out."
                 )
-        finished = (self.folder / results.EPISODES).exists()
-        with results.claim(self.folder, manifest, resumable=bool(self._policy_digest) or not finished):
+        finished = (self.folder / storage.EPISODES).exists()
+        with storage.claim(self.folder, manifest, resumable=bool(self._policy_digest) or not finished):
             yield
 
     def _manifest(self, rig: RigFile, details: dict[str, Any]) -> Manifest:
@@ -112,22 +112,22 @@ class Entrant:
         return Manifest(conditions=conditions, policy=evaluation.policy, details=extra)
 
     def stored(self, episode: int) -> Trace | None:
-        path = results.trace_path(self.folder, episode)
+        path = storage.trace_path(self.folder, episode)
         return read_traces(path)[0] if path.exists() else None
 
     def store(self, trace: Trace) -> None:
-        write_traces(results.trace_path(self.folder, int(trace["episode"][0])), [trace])
+        write_traces(storage.trace_path(self.folder, int(trace["episode"][0])), [trace])
 
     def set_aside(self, episode: int) -> None:
         """Keep an attempt that is to be repeated, where it is not scored."""
-        path = results.trace_path(self.folder, episode)
+        path = storage.trace_path(self.folder, episode)
         names = (self.folder / STOPPED / f"{path.stem}-attempt-{n}.parquet" for n in itertools.count(1))
         (self.folder / STOPPED).mkdir(exist_ok=True)
         path.rename(next(name for name in names if not name.exists()))
 
     def finish(self) -> Result:
-        rows = [row for path in results.trace_files(self.folder) for row in results.score_file(path, DT_S)]
-        return results.write_rows(self.folder, rows)
+        rows = [row for path in storage.trace_files(self.folder) for row in storage.score_file(path, DT_S)]
+        return storage.write_rows(self.folder, rows)
 
 
 def _task_named(label: str) -> tuple[str, dict[str, Any]]:

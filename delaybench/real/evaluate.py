@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.storage import Result, locked
 from delaybench.errors import DelaybenchError
-from delaybench.real import schedule
+from delaybench.real import trial_order
 from delaybench.real.entrant import Entrant
 from delaybench.real.operator import Operator
 from delaybench.real.rigfile import load_rig
 from delaybench.real.series import Series, Trial
 from delaybench.real.signals import signals_passed_on
-from delaybench.scoring.results import Result, locked
 
 MAX_TRIALS = 10_000
 
@@ -43,13 +43,13 @@ def run_trials(evaluations: Sequence[Evaluation], rig_path: Path, out: Path, ope
     names = _folder_names(evaluations)
     entrants = {name: Entrant(e, out / name) for name, e in zip(names, evaluations, strict=True)}
     with locked(out), signals_passed_on():
-        order = schedule.load_or_draw(out, names, episodes)
+        order = trial_order.load_or_draw(out, names, episodes)
         trials = [
             Trial(entrants[name], episode)
             for episode, round_ in zip(evaluations[0].episode_ids(), order.rounds, strict=True)
             for name in round_
         ]
-        return Series(rig, list(entrants.values()), trials, operator).run(lambda: schedule.save(out, order))
+        return Series(rig, list(entrants.values()), trials, operator).run(lambda: trial_order.save(out, order))
 
 
 def _folder_names(evaluations: Sequence[Evaluation]) -> list[str]:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from delaybench.analysis.trace import Trace
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import HORIZON, Observation, PolicySpec, Request
 from delaybench.control.replies import SimulatedReplies
-from delaybench.control.trace import Trace
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.naive import Naive
@@ -23,7 +23,7 @@ from delaybench.real.operator import Operator
 from delaybench.real.rigfile import load_rig
 from delaybench.real.robot import RealRobot, observe, run_episode
 from delaybench.real.station import Station
-from delaybench.real.timing import Deadlines
+from delaybench.real.ticker import Deadlines
 from delaybench.rig import DT_S, IS_ARM, RATE_HZ
 from delaybench.seeding import EpisodeId
 

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from delaybench.control.trace import Trace
+from delaybench.analysis.trace import Trace
 from delaybench.errors import DelaybenchError
 
 ARM_FROZEN = "arm_frozen"

@@ -14,9 +14,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.control.policy import Corrector, Observation, PolicySpec, Request
 from delaybench.control.replies import Reply
-from delaybench.control.trace import POLICY_ERROR
 from delaybench.errors import DelaybenchError
 from delaybench.real.faults import Stopped
 from delaybench.real.robot import RealRobot

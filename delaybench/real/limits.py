@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delaybench.control.trace import POLICY_ERROR
+from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.real.faults import Stopped
 from delaybench.rig import JOINTS
 

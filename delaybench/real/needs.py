@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 
+from delaybench.analysis.logs.lerobot import rig_joint
 from delaybench.control.policy import PolicySpec, Request
 from delaybench.errors import DelaybenchError
-from delaybench.logs.lerobot import rig_joint
 from delaybench.real.inference import PolicyProcess
 from delaybench.real.rigfile import RigFile
 from delaybench.real.robot import observe

@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from delaybench.control.loading import checkpoint_path, load_policy
+from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.control.policy import predict_each, spec_of
 from delaybench.errors import DelaybenchError
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from delaybench.analysis.trace import Trace
 from delaybench.control.loop import ControlLoop
+from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.control.policy import Observation
 from delaybench.control.robot import Reading, Sent
-from delaybench.control.trace import POLICY_ERROR, Trace
 from delaybench.real.faults import ARM_BLOCKED, CRASHED, Stopped
 from delaybench.real.station import Station
 from delaybench.rig import IS_ARM, JOINTS

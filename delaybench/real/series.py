@@ -7,8 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from delaybench.analysis.metrics import LATE_MS
+from delaybench.analysis.trace import Trace
+from delaybench.bench.storage import Result
 from delaybench.control.loop import ControlLoop
-from delaybench.control.trace import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED, Trace
+from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
 from delaybench.real.entrant import STOPPED, Entrant
 from delaybench.real.faults import INTERRUPTED, Stopped
 from delaybench.real.inference import PolicyProcess, ProcessReplies
@@ -17,8 +20,6 @@ from delaybench.real.operator import Operator
 from delaybench.real.rigfile import RigFile
 from delaybench.real.robot import RealRobot, marked, run_episode
 from delaybench.real.station import Station
-from delaybench.scoring.metrics import LATE_MS
-from delaybench.scoring.results import Result
 from delaybench.seeding import EpisodeId
 
 logger = logging.getLogger(__name__)

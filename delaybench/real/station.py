@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from delaybench.control.trace import POLICY_ERROR
+from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.real.arm import Arm
 from delaybench.real.camera import Camera, Frame
 from delaybench.real.faults import ARM_BLOCKED, ARM_FROZEN, CAMERA_STALLED, INTERRUPTED, LOOP_STALLED, Stopped
 from delaybench.real.limits import Limits
 from delaybench.real.rigfile import RigFile
 from delaybench.real.signals import Signals
-from delaybench.real.timing import Deadlines
+from delaybench.real.ticker import Deadlines
 from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, JOINTS
 
 logger = logging.getLogger(__name__)

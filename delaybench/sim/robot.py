@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from delaybench.control.outcomes import DIVERGED
 from delaybench.control.policy import Observation, PolicySpec
 from delaybench.control.robot import Reading, Sent
-from delaybench.control.trace import DIVERGED
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError, choices
 from delaybench.rig import CAMERAS, DT_S, JOINTS

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from delaybench.bench import check
-from delaybench.control.loading import load_policy
+from delaybench.bench.policies import load_policy
 from delaybench.methods.shifted import Shifted
 
 BASELINE = check.read_baseline(check.BUILT_IN)

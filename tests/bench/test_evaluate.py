@@ -10,8 +10,8 @@ from delaybench.bench.collect import Collection, collect
 from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.evaluator import Evaluator
+from delaybench.bench.storage import locked, trace_files
 from delaybench.errors import DelaybenchError
-from delaybench.scoring.results import locked, trace_files
 from delaybench.tasks import kinematics
 
 SHORT = Evaluation(task="ConveyorPick", policy="ConveyorPick-shifted", method="shifted", episodes=5, time_limit_s=2)

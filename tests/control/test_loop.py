@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import Ramp, assert_same_traces, profile, run_loop
 
+from delaybench.analysis.metrics import score_trace
 from delaybench.delays.profile import load_profile
 from delaybench.rig import DT_S
-from delaybench.scoring.metrics import score_trace
 
 TROSSEN = load_profile("trossen")
 JOINT = "action.left_joint_0"

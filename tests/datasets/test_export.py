@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from delaybench.datasets import lerobot_export
-from delaybench.datasets.lerobot_export import export_lerobot
-from delaybench.datasets.lerobot_import import import_lerobot
 from delaybench.errors import DelaybenchError
+from delaybench.learning.datasets import lerobot_export
+from delaybench.learning.datasets.lerobot_export import export_lerobot
+from delaybench.learning.datasets.lerobot_import import import_lerobot
 from delaybench.learning.demonstrations import Demonstrations
 from delaybench.rig import CAMERAS
 
@@ -88,7 +88,7 @@ def test_nothing_is_overwritten_and_a_failure_leaves_nothing(tmp_path, monkeypat
     (tmp_path / "mine.txt").write_text("keep")
     with pytest.raises(DelaybenchError, match="exists already"):
         export_lerobot(demonstrations(), tmp_path)
-    monkeypatch.setattr("delaybench.datasets.video.write_frames", full_disk)
+    monkeypatch.setattr("delaybench.learning.datasets.video.write_frames", full_disk)
     with pytest.raises(OSError, match="no space"):
         export_lerobot(demonstrations(), tmp_path / "set")
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]

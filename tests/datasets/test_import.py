@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from delaybench.datasets import video
-from delaybench.datasets.lerobot_import import import_lerobot
 from delaybench.errors import DelaybenchError
+from delaybench.learning.datasets import video
+from delaybench.learning.datasets.lerobot_import import import_lerobot
 from delaybench.rig import JOINTS
 
 from .recordings import FORK, LENGTHS, PLUGIN, PROMPTS, colour, encode, pose, record
@@ -178,7 +178,7 @@ def test_damaged_videos_and_metadata_are_named(tmp_path, monkeypatch):
     shutil.rmtree(root / "meta/episodes")
     with pytest.raises(DelaybenchError, match="where episode 0 lies"):
         load(root)
-    monkeypatch.setattr("delaybench.datasets.frames.MAX_MEMORY_SHARE", 1e-12)
+    monkeypatch.setattr("delaybench.learning.datasets.frames.MAX_MEMORY_SHARE", 1e-12)
     with pytest.raises(DelaybenchError, match="smaller --image-size"):
         load(root)
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from diagnosis.planted import run
 
-from delaybench.diagnosis.scored import score_log
-from delaybench.logs.log import LogOptions
+from delaybench.analysis.diagnosis.scored import score_log
+from delaybench.analysis.logs.log import LogOptions
 from delaybench.methods.shifted import Shifted
 from delaybench.methods.sync import Sync
 from delaybench.rig import DT_S

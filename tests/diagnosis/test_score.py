@@ -7,12 +7,12 @@ import pytest
 from diagnosis.planted import run
 from typer.testing import CliRunner
 
+from delaybench.analysis.discontinuity import SEAM_METRICS
+from delaybench.analysis.metrics import score_trace, summarise
 from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.cli.main import app
 from delaybench.errors import DelaybenchError
-from delaybench.scoring.metrics import score_trace, summarise
-from delaybench.scoring.seams import SEAM_METRICS
 
 TICKS = np.arange(100)
 # A ramp of 0.01 a tick with a pure step of 0.05 every 25 ticks; the gripper's larger steps must not count.

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from delaybench.identification.mechanical import measure_lag
-from delaybench.logs.log import LogOptions
-from delaybench.logs.reader import read_log
+from delaybench.analysis.identification.mechanical import measure_lag
+from delaybench.analysis.logs.log import LogOptions
+from delaybench.analysis.logs.reader import read_log
 
 REAL = Path(__file__).parents[3] / "shared" / "recordings"
 needs_real = pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are absent")

@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 from identification.recordings import REAL, as_log, needs_real
 
+from delaybench.analysis.identification import latency
+from delaybench.analysis.identification.cameras import measure_cameras
+from delaybench.analysis.identification.distribution import discrete
+from delaybench.analysis.logs.reader import read_log
 from delaybench.control.policy import PolicySpec
 from delaybench.delays.quantity import mean_ms, quantile_ms
 from delaybench.errors import DelaybenchError
-from delaybench.identification import latency
-from delaybench.identification.cameras import measure_cameras
-from delaybench.identification.distribution import discrete
-from delaybench.logs.reader import read_log
 
 RNG = np.random.default_rng(0)
 TIME_S = np.cumsum(RNG.normal(1 / 30, 1e-4, 6000))

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from identification.recordings import REAL, lag_of, needs_real, recording, waves
 
-from delaybench.identification.mechanical import measure_lag
-from delaybench.identification.shift import correlations
-from delaybench.logs.reader import read_log
+from delaybench.analysis.identification.mechanical import measure_lag
+from delaybench.analysis.identification.shift import correlations
+from delaybench.analysis.logs.reader import read_log
 
 
 @pytest.mark.parametrize("fps", [10, 30, 250])

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from delaybench.analysis.logs.reader import read_log
+from delaybench.analysis.trace import read_traces
 from delaybench.cli.main import app
-from delaybench.control.trace import read_traces
 from delaybench.delays.profile import load_profile
-from delaybench.logs.reader import read_log
 from delaybench.real.faults import ARM_LOST, Stopped
 
 SETTINGS = {
@@ -43,7 +43,7 @@ class Still:
 
 
 def test_measures_all_three_delays(rig, tmp_path, monkeypatch):
-    monkeypatch.setattr("delaybench.control.loading.load_policy", lambda *_, timed: Still())
+    monkeypatch.setattr("delaybench.bench.policies.load_policy", lambda *_, timed: Still())
     result = identify("--robot", rig, "--yes", "--duration", 4, "--policy", "still", "--out", tmp_path)
     log = read_log(tmp_path / "recording.parquet")
     time_s, action, state = (log.columns[name] for name in ("timestamp", "action.left_joint_0", "state.left_joint_0"))

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from identification.recordings import REAL, as_log, needs_real, recording, waves
 
+from delaybench.analysis.identification.findings import advise, build_profile, identify_log
+from delaybench.analysis.logs.reader import read_log
+from delaybench.analysis.trace import write_traces
 from delaybench.control.loop import ControlLoop
 from delaybench.control.replies import SimulatedReplies
-from delaybench.control.trace import write_traces
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.delays.quantity import mean_ms
-from delaybench.identification.findings import advise, build_profile, identify_log
-from delaybench.logs.reader import read_log
 from delaybench.methods.naive import Naive
 from delaybench.methods.rule import Timing
 from delaybench.rig import DT_S, JOINTS, LAG_FLOOR_MS, STAGING_POSE, is_arm_joint

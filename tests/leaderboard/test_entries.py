@@ -10,9 +10,9 @@ import pytest
 from made_up import write_rows
 
 from delaybench import content
+from delaybench.bench.leaderboard.entry import COUNTS, MEASURES
+from delaybench.bench.leaderboard.verify import agree
 from delaybench.delays.profile import load_profile
-from delaybench.leaderboard.entry import COUNTS, MEASURES
-from delaybench.leaderboard.verify import agree
 from delaybench.methods.recipe import load_method
 
 SUITE = 'tasks = ["Handover"]\nmethods = ["shifted"]\ndelays = ["trossen", "slow"]\nepisodes = 2\n'

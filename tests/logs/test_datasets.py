@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from delaybench.analysis.logs.lerobot import rig_joint
+from delaybench.analysis.logs.log import LogOptions
+from delaybench.analysis.logs.reader import read_log
 from delaybench.errors import DelaybenchError
-from delaybench.logs.lerobot import rig_joint
-from delaybench.logs.log import LogOptions
-from delaybench.logs.reader import read_log
 from delaybench.rig import JOINTS
 
 ACTIONS = np.random.default_rng(0).random((2, 40, 2)).astype(np.float32)  # episodes, frames, joints

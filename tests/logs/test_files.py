@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from delaybench.analysis.logs import tables
+from delaybench.analysis.logs.columns import parse_mapping
+from delaybench.analysis.logs.log import LogOptions
+from delaybench.analysis.logs.reader import read_log
 from delaybench.errors import DelaybenchError
-from delaybench.logs import tables
-from delaybench.logs.columns import parse_mapping
-from delaybench.logs.log import LogOptions
-from delaybench.logs.reader import read_log
 
 TIME_S = np.arange(60) / 50
 TABLE = pd.DataFrame(

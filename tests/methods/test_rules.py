@@ -8,12 +8,12 @@ import pytest
 from support import PerfectRobot, Ramp, delaybench, profile, run_loop
 
 from delaybench import content
+from delaybench.analysis.metrics import score_trace
 from delaybench.control.robot import Reading
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.recipe import load_method
 from delaybench.rig import DT_S
-from delaybench.scoring.metrics import score_trace
 
 METHODS = content.METHODS.names()
 ASYNCHRONOUS = [name for name in METHODS if name not in ("sync", "dadp", "lowpass")]

@@ -6,17 +6,17 @@ import time
 import numpy as np
 import pytest
 
-from delaybench.control.trace import read_traces
+from delaybench.analysis.trace import read_traces
+from delaybench.bench import storage
 from delaybench.real.evaluate import evaluate_on_rig, single_series
 from delaybench.real.faults import Stopped
 from delaybench.real.rehearsal.drills import Nobody, run_drill
 from delaybench.real.rigfile import load_rig
 from delaybench.real.station import Station
-from delaybench.scoring import results
 
 
 def saved(folder):
-    (trace,) = read_traces(results.trace_path(folder, 0))
+    (trace,) = read_traces(storage.trace_path(folder, 0))
     return trace
 
 
@@ -47,7 +47,7 @@ def test_a_fault_stops_the_arms_and_is_named(rig, configure, tmp_path, fault, ca
     assert words in outcome.message
     assert words in trace["error"][0]
     assert 10 <= len(trace["chunk"]) < 300
-    assert not (tmp_path / results.EPISODES).exists()
+    assert not (tmp_path / storage.EPISODES).exists()
     assert outcome.stop_ms is not None  # the brake came before any parking
     assert outcome.moved_again == parks
     assert rig.controllers["right"].journal()[-1]["braked"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from delaybench.errors import DelaybenchError
-from delaybench.real import schedule, timing
+from delaybench.real import ticker, trial_order
 from delaybench.real.excitation import excitation
 from delaybench.real.faults import Stopped
 from delaybench.real.limits import Limits
@@ -44,8 +44,8 @@ class Clock:
 
 
 def test_deadlines_neither_drift_nor_burst(monkeypatch):
-    monkeypatch.setattr(timing, "time", clock := Clock())
-    deadlines, slots = timing.Deadlines(), []
+    monkeypatch.setattr(ticker, "time", clock := Clock())
+    deadlines, slots = ticker.Deadlines(), []
     for work_s in [0.02] * 100 + [5.5 * DT_S] + [0.02] * 3:
         slots.append((deadlines.wait() - 100) / DT_S)
         clock.now_s += work_s
@@ -53,13 +53,13 @@ def test_deadlines_neither_drift_nor_burst(monkeypatch):
 
 
 def test_a_watchdog_fires_on_the_fifth_silent_tick():
-    watchdog = timing.Watchdog(0.15)
+    watchdog = ticker.Watchdog(0.15)
     counts = [1, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3]
     assert [watchdog.expired(count, tick * DT_S) for tick, count in enumerate(counts)] == [False] * 10 + [True]
 
 
 def test_a_late_control_process_is_not_a_frozen_device():
-    watchdog = timing.Watchdog(0.15)
+    watchdog = ticker.Watchdog(0.15)
     assert not any(watchdog.expired(count, now_s) for count, now_s in [(1, 0), (1, 5), (1, 5.001), (2, 5.03)])
 
 
@@ -75,16 +75,16 @@ def test_the_excitation_is_small_and_needs_no_clamp(rest, step):
 
 
 def test_each_round_runs_every_method_and_every_order_is_as_likely():
-    orders = Counter(map(tuple, schedule.draw("abc", 3000, random.Random(0)).rounds))
+    orders = Counter(map(tuple, trial_order.draw("abc", 3000, random.Random(0)).rounds))
     assert {"".join(sorted(order)) for order in orders} == {"abc"}
     assert len(orders) == 6
     assert all(420 < count < 580 for count in orders.values())
 
 
 def test_an_order_is_new_each_time_and_kept_once_saved(tmp_path):
-    first = schedule.load_or_draw(tmp_path, ["a", "b"], 64)
-    assert first != schedule.load_or_draw(tmp_path, ["a", "b"], 64)
-    schedule.save(tmp_path, first)
-    assert first == schedule.load_or_draw(tmp_path, ["b", "a"], 64)
+    first = trial_order.load_or_draw(tmp_path, ["a", "b"], 64)
+    assert first != trial_order.load_or_draw(tmp_path, ["a", "b"], 64)
+    trial_order.save(tmp_path, first)
+    assert first == trial_order.load_or_draw(tmp_path, ["b", "a"], 64)
     with pytest.raises(DelaybenchError, match="64 episodes each of a, b"):
-        schedule.load_or_draw(tmp_path, ["a", "c"], 64)
+        trial_order.load_or_draw(tmp_path, ["a", "c"], 64)

@@ -12,11 +12,12 @@ import pytest
 from real.rig_policies import Ramp
 from typer.testing import CliRunner
 
+from delaybench.analysis.trace import joint_columns
+from delaybench.bench import storage
 from delaybench.cli.robot import app
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import PolicySpec
 from delaybench.control.replies import Reply
-from delaybench.control.trace import joint_columns
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.recipe import load_method
@@ -29,7 +30,6 @@ from delaybench.real.rigfile import load_rig
 from delaybench.real.robot import RealRobot
 from delaybench.remote.server import serving
 from delaybench.rig import DT_S
-from delaybench.scoring import results
 
 
 def told(rig, since_s):
@@ -86,7 +86,7 @@ def test_an_unattended_run_is_real_unmarked_and_timed(rig, evaluation, tmp_path,
     start_s = time.monotonic()
     wanted = evaluation("ChecksItsImage", time_limit_s=1.5, execution_horizon=10, prompt="fold it")
     evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)
-    result = results.read_result(tmp_path)
+    result = storage.read_result(tmp_path)
     summary, (trace,) = result.summary(), result.traces()
     assert (summary["robot"], summary["latency"], summary["task"]) == ("real", "measured", "Fold towel")
     assert (summary["success_rate"], summary["outcomes"]) == (None, {"unmarked": 1})
@@ -226,4 +226,4 @@ def test_the_rehearsal_command(rig, monkeypatch, tmp_path):
     run = CliRunner().invoke(app, ["rehearse", "--fault", "none", "--time-limit", "0.2", "--out", str(tmp_path)])
     assert run.exit_code == 0, run.output
     assert run.stdout.count("not marked") == 2
-    assert [result.manifest.conditions.method for result in results.find_results(tmp_path)] == ["naive", "sync"]
+    assert [result.manifest.conditions.method for result in storage.find_results(tmp_path)] == ["naive", "sync"]

@@ -12,12 +12,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from delaybench.control.trace import read_traces
+from delaybench.analysis.trace import read_traces
+from delaybench.bench import storage
 from delaybench.errors import DelaybenchError
 from delaybench.real.evaluate import evaluate_on_rig, single_series
 from delaybench.real.faults import Stopped
 from delaybench.real.rehearsal.drills import Nobody
-from delaybench.scoring import results
 
 
 class Terminal:
@@ -91,7 +91,7 @@ def test_a_blinded_series_is_marked_interrupted_and_resumed(rig, tmp_path):
     rounds = json.loads((tmp_path / "trials.json").read_text())["rounds"]
     for summary, name in zip(printed["trials"], ("naive", "sync"), strict=True):
         marks = [order[0] == name for order in rounds]  # the first trial of each round was the success
-        assert [row["success"] for row in results.read_result(tmp_path / name).rows] == marks
+        assert [row["success"] for row in storage.read_result(tmp_path / name).rows] == marks
         assert (summary["method"], summary["robot"], summary["successes"]) == (name, "real", sum(marks))
     (kept,) = tmp_path.glob("*/stopped/*.parquet")
     assert (kept.parent.parent.name, read_traces(kept)[0]["outcome"][0]) == (rounds[0][1], "interrupted")
@@ -102,7 +102,7 @@ def test_an_unattended_run_resumes_only_on_the_same_setup(rig, configure, evalua
     operator = Nobody(lambda tick: tick == 14 and signal.raise_signal(signal.SIGTERM))
     with pytest.raises(Stopped, match="SIGTERM"):
         single_series(wanted, rig.path, tmp_path, operator).run()
-    first = results.trace_path(tmp_path, 0).read_bytes()
+    first = storage.trace_path(tmp_path, 0).read_bytes()
 
     configure(motion={"goal_time_s": 0.05})
     with pytest.raises(DelaybenchError, match="differ in goal_time_s"):
@@ -110,5 +110,5 @@ def test_an_unattended_run_resumes_only_on_the_same_setup(rig, configure, evalua
     configure()
     result = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)
     assert [(row["episode"], row["ticks"]) for row in result.rows] == [(0, 9), (1, 9)]
-    assert results.trace_path(tmp_path, 0).read_bytes() == first
+    assert storage.trace_path(tmp_path, 0).read_bytes() == first
     assert len(list(tmp_path.glob("stopped/*"))) == 1

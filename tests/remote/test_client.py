@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from remote.fakes import StockServer, hold, make_request
 
-from delaybench.control.loading import checkpoint_path, load_policy
+from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.control.policy import predict_each
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError

@@ -11,8 +11,8 @@ import pytest
 from remote.fakes import StockServer
 from typer.testing import CliRunner
 
+from delaybench.bench.policies import load_policy
 from delaybench.cli.main import app
-from delaybench.control.loading import load_policy
 from delaybench.errors import DelaybenchError
 from delaybench.remote.server import serving
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from remote.fakes import make_request
 
-from delaybench.control.loading import load_policy
+from delaybench.bench.policies import load_policy
 
 PYTHON = os.environ.get("LEROBOT_PYTHON", "")
 BRIDGE = [PYTHON, "-m", "delaybench.remote.lerobot_bridge", "--port", "0"]

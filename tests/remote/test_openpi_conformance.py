@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from remote.fakes import Sensitive, StockServer, make_request
 
-from delaybench.control.loading import load_policy
+from delaybench.bench.policies import load_policy
 from delaybench.remote import codec
 from delaybench.remote.images import fit
 from delaybench.remote.server import serving

@@ -11,7 +11,7 @@ from remote.fakes import Sensitive, make_request
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
-from delaybench.control.loading import load_policy
+from delaybench.bench.policies import load_policy
 from delaybench.control.policy import Request, map_arrays, predict_each
 from delaybench.errors import DelaybenchError
 from delaybench.real.inference import resized

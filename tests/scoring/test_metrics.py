@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from delaybench.scoring.metrics import score_motion, summarise
-from delaybench.scoring.smoothness import rms_jerk, sparc
-from delaybench.scoring.statistics import mcnemar_p, paired_reduction, wilson_interval
+from delaybench.analysis.metrics import score_motion, summarise
+from delaybench.analysis.smoothness import rms_jerk, sparc
+from delaybench.analysis.statistics import mcnemar_p, paired_reduction, wilson_interval
 
 DT_S = 0.1
 TICKS = np.arange(20.0)
@@ -92,7 +92,5 @@ def test_the_bootstrap_keeps_pairs_together():
 
 
 def test_importing_the_package_and_its_metrics_loads_neither_torch_nor_mujoco():
-    code = (
-        "import sys, delaybench.scoring.metrics, delaybench.cli.main; assert not {'torch', 'mujoco'} & set(sys.modules)"
-    )
+    code = "import sys, delaybench.analysis.metrics, delaybench.cli.main; assert not {'torch', 'mujoco'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

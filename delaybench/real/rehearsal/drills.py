@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from delaybench.bench.evaluation import Evaluation
-from delaybench.control.trace import POLICY_ERROR
+from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.real.evaluate import single_series
 from delaybench.real.faults import ARM_FROZEN, ARM_LOST, CAMERA_STALLED, INTERRUPTED, Stopped
 from delaybench.real.operator import Operator

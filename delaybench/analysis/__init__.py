@@ -1,0 +1,1 @@
+"""From logs and traces to scores, delays and causes. Imports neither MuJoCo nor torch."""

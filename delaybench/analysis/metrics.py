@@ -1,0 +1,127 @@
+"""An episode's metrics, and their summary over episodes. docs/metrics.md defines each."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from delaybench.analysis.discontinuity import SEAM_METRICS, seam_masks, seam_measures
+from delaybench.analysis.smoothness import joint_speed, rms_jerk, sparc
+from delaybench.analysis.statistics import wilson_interval
+from delaybench.analysis.trace import Trace, joint_columns
+from delaybench.control.outcomes import SUCCESS, UNMARKED
+from delaybench.control.plan import HELD
+from delaybench.rig import is_arm_joint
+
+METRICS_VERSION = 1
+LATE_MS = 5.0  # a real tick that begins later than this counts as late
+
+Row = dict[str, Any]  # fit for JSON; None where a value does not exist
+
+_SUMMED = (
+    "ticks",
+    "boundaries",
+    "requests",
+    "late_replies",
+    "unused_replies",
+    "position_clamps",
+    "speed_clamps",
+    "late_ticks",
+)
+_WORST = tuple(f"{name}_worst" for name in SEAM_METRICS)
+_AVERAGED = (
+    *SEAM_METRICS,
+    *(f"{name}_floor" for name in SEAM_METRICS),
+    "jump_along_travel",
+    "command_rms_jerk",
+    "command_sparc",
+    "measured_rms_jerk",
+    "measured_sparc",
+    "held_time_s",
+    "time_to_success_s",
+)
+
+
+def arm_positions(trace: Mapping[str, np.ndarray], prefix: str) -> np.ndarray:
+    """(ticks, arm joints) of the `action` or `state` columns."""
+    names, values = joint_columns(trace, prefix)
+    return values[:, np.array([is_arm_joint(name) for name in names], bool)]
+
+
+def score_motion(trace: Mapping[str, np.ndarray], dt_s: float) -> Row:
+    """The metrics of one episode of any log that has `chunk`, `action.*` and perhaps `state.*`."""
+    chunk, commands = trace["chunk"], arm_positions(trace, "action")
+    measures = seam_measures(commands, dt_s)
+    at_boundary, inside = seam_masks(chunk)
+    row: Row = {"ticks": len(chunk), "boundaries": int(at_boundary.sum())}
+    for name in SEAM_METRICS:
+        row[name] = _mean(measures[name][at_boundary])
+        row[f"{name}_floor"] = _mean(measures[name][inside])
+        row[f"{name}_worst"] = max(measures[name][at_boundary].tolist(), default=None)
+    row["jump_along_travel"] = _mean(measures["jump_along_travel"][at_boundary])
+    for source, positions in (("command", commands), ("measured", arm_positions(trace, "state"))):
+        row[f"{source}_rms_jerk"] = rms_jerk(positions, dt_s) if positions.size else None
+        row[f"{source}_sparc"] = sparc(joint_speed(positions, dt_s), dt_s)
+    row["held_time_s"] = float((chunk == HELD).sum() * dt_s)
+    return row
+
+
+def score_trace(trace: Trace, dt_s: float) -> Row:
+    """The outcome and metrics of one episode that the control loop recorded."""
+    outcome, chunk = str(trace["outcome"][0]), trace["chunk"]
+    answered = np.flatnonzero(np.isfinite(trace["arrival_tick"]))
+    waited, prefix = trace["arrival_tick"][answered] - answered, trace["prefix_length"][answered]
+    # Reply n is chunk n + 1. One whose turn had not come when the episode ended is not counted as unused.
+    had_turn = answered + np.maximum(waited, prefix) < len(chunk)
+    unused = had_turn & ~np.isin(np.arange(len(answered)) + 1, chunk)
+    return {
+        "episode": int(trace["episode"][0]),
+        "success": None if outcome == UNMARKED else outcome == SUCCESS,
+        "outcome": outcome,
+        "error": str(trace["error"][0]) or None,
+        "time_to_success_s": len(chunk) * dt_s if outcome == SUCCESS else None,
+        **score_motion(trace, dt_s),
+        "requests": int(np.isfinite(trace["request_s"]).sum()),
+        "late_replies": int(((prefix > 0) & (waited > prefix)).sum()),
+        "unused_replies": int(unused.sum()),
+        **(_rig_counts(trace) if "late_ms" in trace else {}),
+    }
+
+
+def _rig_counts(trace: Trace) -> Row:
+    """Of an episode on real arms. Clamps count one for each joint at each tick."""
+    return {
+        "position_clamps": int(trace["position_clamps"].sum()),
+        "speed_clamps": int(trace["speed_clamps"].sum()),
+        "late_ticks": int((trace["late_ms"] > LATE_MS).sum()),
+    }
+
+
+def roughness(episodes: Sequence[Mapping[str, np.ndarray]], dt_s: float) -> Row:
+    """The floors of episodes that have no seams, such as demonstrations, given their `action.*` columns."""
+    measures = [seam_measures(arm_positions(episode, "action"), dt_s) for episode in episodes]
+    return {f"{name}_floor": _mean([m[name].mean() for m in measures if len(m[name])]) for name in SEAM_METRICS}
+
+
+def summarise(rows: Sequence[Row]) -> Row:
+    """Average each metric over the episodes that have it. Success is summarised where the rows hold it."""
+    summary: Row = {"episodes": len(rows)}
+    if rows and "success" in rows[0]:
+        marks = [row["success"] for row in rows if row["success"] is not None]
+        summary |= {
+            "successes": sum(marks),
+            "success_rate": _mean(marks),
+            "success_interval": list(wilson_interval(sum(marks), len(marks))) if marks else None,
+            "outcomes": dict(Counter(row["outcome"] for row in rows).most_common()),
+            "errors": dict(Counter(row["error"] for row in rows if row["error"]).most_common()),
+        }
+    for names, reduce in ((_AVERAGED, _mean), (_WORST, max), (_SUMMED, sum)):
+        for name in (name for name in names if rows and name in rows[0]):
+            values = [row[name] for row in rows if row[name] is not None]
+            summary[name] = reduce(values) if values else None
+    return summary
+
+
+def _mean(values: Any) -> float | None:
+    return float(np.mean(values)) if len(values) else None

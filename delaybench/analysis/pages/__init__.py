@@ -1,0 +1,1 @@
+"""The tables, figures and templates that every page shares."""

@@ -1,0 +1,189 @@
+"""What must hold before entries are ranked. Each fault is a sentence that names its file and the mend."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from delaybench import config, content
+from delaybench.analysis.discontinuity import SEAM_METRICS
+from delaybench.analysis.metrics import METRICS_VERSION
+from delaybench.bench import storage
+from delaybench.bench.leaderboard.entry import (
+    COUNTS,
+    MEASURES,
+    NOT_STATED,
+    Cell,
+    Entry,
+    repeats,
+    rows_table,
+    trained_for,
+)
+from delaybench.bench.leaderboard.tracks import Track
+from delaybench.bench.suite import Suite
+from delaybench.control.outcomes import SUCCESS, TIMEOUT
+from delaybench.delays.profile import load_profile
+from delaybench.methods.recipe import Recipe
+from delaybench.rig import DT_S
+from delaybench.tasks.definition import load_task
+
+_MEANING = {
+    "seed": "the seed",
+    "episodes": "the number of episodes",
+    "split": "the split of seeds",
+    "task_digest": "the task's version",
+    "metrics_version": "the metrics' version",
+    "max_ticks": "the time limit in ticks",
+}
+_OF_TRACK = ("seed", "episodes", "split", "obs", "robot", "latency", "dt_s", "metrics_version")
+_OF_TASK = ("task_digest", "max_ticks", "prompt")
+_AGAIN = "Restore it, or evaluate again."
+
+
+def audit(track: Track) -> list[str]:
+    cells = [cell for entry in track.entries for cell in entry.cells]
+    faults = [fault for cell in cells for fault in _rows(cell)]
+    faults += _conditions(cells, track.suite)
+    built_in = [config.load(Recipe, content.METHODS.find(name)) for name in content.METHODS.names()]
+    for entry in track.entries:
+        faults += _one_policy(entry)
+        faults += [*_grid(entry, track.suite), *_charged(entry, built_in)] if track.suite else []
+    names = Counter(entry.header.name.lower() for entry in track.entries)
+    twins = [entry for entry in track.entries if names[entry.header.name.lower()] > 1]
+    return faults + [f"{e.cells[0].source}: another entry is named '{e.header.name}' too. Rename one." for e in twins]
+
+
+def against_traces(track: Track) -> list[str]:
+    """Score the traces again, in the result folders that hold them."""
+    faults = []
+    for cell in (cell for entry in track.entries for cell in entry.cells):
+        if paths := storage.trace_files(cell.source):
+            rows = [row for path in paths for row in storage.score_file(path, cell.manifest.conditions.dt_s)]
+            scored = Cell(cell.manifest, rows_table(rows, cell.source), cell.source).columns
+            if wrong := [name for name in scored if not _same(scored[name], cell.columns[name])]:
+                faults.append(f"{cell}: the rows differ from the traces in {', '.join(wrong[:3])}. {_AGAIN}")
+    return faults
+
+
+def _same(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.shape == second.shape and bool(repeats(first, second).all())
+
+
+def _rows(cell: Cell) -> Iterator[str]:
+    c, rows = cell.manifest.conditions, cell.columns
+    numbers, counts = np.unique(rows["episode"], return_counts=True)
+    expected = np.arange(min(c.episodes, len(rows["episode"]) + 5))
+    rule = f"It must hold episodes 0 to {c.episodes - 1}, each once. {_AGAIN}"
+    for verdict, episodes in (
+        ("missing", np.setdiff1d(expected, numbers)),
+        ("repeated", numbers[counts > 1]),
+        ("hand-picked", numbers[~((numbers >= 0) & (numbers < c.episodes))]),
+    ):
+        if len(episodes):
+            yield f"{cell}: {verdict} episodes: {_few(episodes)}. {rule}"
+    if not len(numbers):
+        yield f"{cell}: it has no episodes. {_AGAIN}"
+    limit = np.inf if c.max_ticks is None else c.max_ticks
+    wrong = {
+        "success is not marked, or is not what the outcome says": rows["success"] != (rows["outcome"] == SUCCESS),
+        "ticks do not fit the time limit": (c.robot == "simulated")
+        & ((rows["ticks"] < 1) | (rows["ticks"] > limit) | ((rows["outcome"] == TIMEOUT) & (rows["ticks"] != limit))),
+        "measured_rms_jerk is left out": np.isnan(rows["measured_rms_jerk"]) & (rows["ticks"] >= 4),
+        **{f"{name} is left out": np.isnan(rows[name]) & (rows["boundaries"] > 0) for name in SEAM_METRICS},
+        **{f"{name} is left out": np.isnan(rows[name]) for name in (*COUNTS, "held_time_s")},
+        **{f"{name} is negative or infinite": (rows[name] < 0) | np.isinf(rows[name]) for name in COUNTS + MEASURES},
+    }
+    for what, where in wrong.items():
+        if where.any():
+            yield f"{cell}: in episodes {_few(rows['episode'][where])}, {what}. {_AGAIN}"
+
+
+def _few(episodes: np.ndarray) -> str:
+    return ", ".join(f"{number:.0f}" for number in episodes[:5]) + " and more" * (len(episodes) > 5)
+
+
+def _facts(cell: Cell) -> dict[tuple[str, str], Any]:
+    """(key, the task or profile that it belongs to, if one) → value, for all that entries must share."""
+    c = cell.manifest.conditions
+    facts = {(key, ""): getattr(c, key) for key in _OF_TRACK} | {(key, c.task): getattr(c, key) for key in _OF_TASK}
+    return facts | {("profile", c.delays): config.digest(cell.profile.delays_table())}
+
+
+def _suite_facts(suite: Suite) -> dict[tuple[str, str], Any]:
+    shared = suite.model_dump(include={"seed", "episodes", "split"})
+    shared |= {"obs": suite.demonstrations.obs, "robot": "simulated", "latency": "profile", "dt_s": DT_S}
+    facts: dict[tuple[str, str], Any] = {(key, ""): value for key, value in shared.items()}
+    for task in map(load_task, suite.tasks):
+        facts |= {(key, task.name): v for key, v in zip(_OF_TASK, (task.digest(), task.max_ticks, None), strict=True)}
+    profiles = {("profile", Path(p).stem): config.digest(load_profile(p).delays_table()) for p in suite.delays}
+    return facts | profiles | {("metrics_version", ""): METRICS_VERSION}
+
+
+def _conditions(cells: Sequence[Cell], suite: Suite | None) -> Iterator[str]:
+    """Hold each cell to the suite or, with none, to what most of the others have."""
+    facts = [_facts(cell) for cell in cells]
+    usual = {key: value for (key, value), _ in reversed(Counter(f for own in facts for f in own.items()).most_common())}
+    wanted, whose = (_suite_facts(suite), "the suite has") if suite else (usual, "other results have")
+    for cell, own in zip(cells, facts, strict=True):
+        for (key, owner), value in own.items():
+            if wanted.get((key, owner), value) != value:
+                yield (
+                    f"{cell}: {key}: {_MEANING.get(key, 'it')} is {value}, where {whose} {wanted[key, owner]}. "
+                    "Evaluate again under the same conditions, or leave it out."
+                )
+
+
+def _one_policy(entry: Entry) -> Iterator[str]:
+    """No second try at a cell, and no policy or recipe picked for each condition."""
+    seen: dict[object, Cell] = {}
+    for cell in entry.cells:
+        c = cell.manifest.conditions
+        if (first := seen.setdefault((cell.place, cell.training_seed), cell)) is not cell:
+            yield f"{cell}: repeated: {first.source} holds these seeds of '{entry.header.name}' too. Keep one."
+        first = seen.setdefault((c.task, cell.training_seed), cell)
+        if _policy(first) != _policy(cell):
+            yield f"{cell}: its policy is not that of {first}. Use one for each task."
+        if c.recipe != entry.cells[0].manifest.conditions.recipe:
+            yield f"{cell}: its recipe is not that of {entry.cells[0]}. Make two entries."
+
+
+def _policy(cell: Cell) -> str:
+    return cell.manifest.conditions.policy_digest or cell.manifest.policy
+
+
+def _charged(entry: Entry, built_in: Sequence[Recipe]) -> Iterator[str]:
+    """A sampler that costs more in our recipes does in everyone's."""
+    own = entry.cells[0].recipe
+    for recipe in built_in:
+        alike = recipe.rule == own.rule and recipe.sampling.items() <= own.sampling.items()
+        if alike and own.latency_factor < recipe.latency_factor:
+            yield (
+                f"{entry.cells[0].source}: latency_factor: '{own.rule}' costs {recipe.latency_factor:g} times plain "
+                "sampling. Put that in the recipe, and evaluate again."
+            )
+
+
+def _grid(entry: Entry, suite: Suite) -> Iterator[str]:
+    source, header = entry.cells[0].source, entry.header
+    names = ([Path(name).stem for name in names] for names in (suite.tasks, suite.delays))
+    wanted = list(itertools.product(*names, suite.execution_horizons))
+    seeds: dict[object, list[int | None]] = {}
+    for cell in entry.cells:
+        seeds.setdefault(cell.place, []).append(cell.training_seed)
+        if cell.place not in wanted:
+            yield f"{cell}: the suite has no such cell. Leave it out, or rank what `run --entries` writes."
+    for place in wanted:
+        found, where = seeds.get(place, []), "{}, {}, s = {}".format(*place)
+        several = len(suite.training_seed) > 1
+        if not found:
+            yield f"{source}: '{header.name}' is missing {where}. Run the whole suite."
+        elif set(found) != set(suite.training_seed) if several else len(set(found)) > 1:
+            yield f"{source}: {where}: training seeds {found}, not {list(suite.training_seed)}. Run the whole suite."
+    if header.suite and all(cell.trained for cell in entry.cells):
+        if header.trained_for != (recorded := trained_for(entry.cells)):
+            yield f"{source}: trained_for is '{header.trained_for}', but its checkpoints say '{recorded}'. {_AGAIN}"
+    elif header.suite and header.trained_for.strip() in ("", NOT_STATED):
+        yield f"{source}: trained_for: say which delays the policy was trained for, with --trained-for."

@@ -1,0 +1,108 @@
+"""Every figure of the leaderboard, as one JSON value. The Markdown and the page only show it."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from delaybench.bench.leaderboard.entry import Entry
+from delaybench.bench.leaderboard.ranking import Sample, contrast, standings
+from delaybench.bench.leaderboard.tracks import Track
+from delaybench.bench.suite import Suite
+from delaybench.delays.profile import Profile
+from delaybench.delays.quantity import mean_ms
+from delaybench.rig import LAG_FLOOR_MS
+
+VERSION = 1
+DIGITS = 5
+_SHARED = "trained by the suite, on its demonstrations, backbone and budget"
+Board = dict[str, Any]
+Place = tuple[str, str, int]
+
+
+def build_board(tracks: Sequence[Track]) -> Board:
+    """Of tracks that have passed their audit."""
+    board: Board = _rounded({"version": VERSION, "tracks": [_track(track) for track in tracks]})
+    return board
+
+
+def _track(track: Track) -> dict[str, Any]:
+    cells, suite = [cell for entry in track.entries for cell in entry.cells], track.suite
+    places = {cell.place for cell in cells}
+    axes: list[list[Any]] = [sorted({place[axis] for place in places}) for axis in range(3)]
+    if suite:
+        axes[:2] = ([Path(name).stem for name in names] for names in (suite.tasks, suite.delays))
+    seeds = len(suite.training_seed) if suite else 1
+    first = cells[0].manifest.conditions
+    return {
+        "name": track.name,
+        "description": suite.description if suite else "",
+        "obs": first.obs,
+        "episodes": first.episodes,
+        "training_seeds": seeds,
+        **dict(zip(("tasks", "delays", "execution_horizons"), axes, strict=True)),
+        "curves": _curves({cell.place[1]: cell.profile for cell in cells}),
+        "entries": {entry.header.name: _about(entry, track.suite) for entry in track.entries},
+        "views": list(_views(track, axes, places)),
+    }
+
+
+def _about(entry: Entry, suite: Suite | None) -> dict[str, Any]:
+    manifest = entry.cells[0].manifest
+    shared = suite is not None and entry.header.training == suite.training_digest()
+    return {
+        "own_policy": entry.header.suite is not None and not shared,
+        "trained_for": entry.header.trained_for,
+        "policy": _SHARED if shared else entry.policy_in_words(),
+        "about": entry.header.about,
+        "latency_factor": entry.cells[0].recipe.latency_factor,
+        "corrects_every_tick": bool(manifest.details.get("corrects")),
+    }
+
+
+def _views(track: Track, axes: list[list[Any]], places: set[Place]) -> Iterator[dict[str, Any]]:
+    """One for each setting of the filters, where None is all. An entry is ranked only where it has every cell."""
+    contrasts = track.suite.contrasts if track.suite else ()
+    for chosen in itertools.product(*([None, *values] if len(values) > 1 else [None] for values in axes)):
+        shown = {place for place in places if all(c in (None, p) for c, p in zip(chosen, place, strict=True))}
+        samples = {}
+        for entry in track.entries:
+            cells = [cell for cell in entry.cells if cell.place in shown]
+            if cells and {cell.place for cell in cells} == shown:
+                samples[entry.header.name.lower()] = Sample(entry.header.name, cells)
+        pairs = [(c, samples.get(c.method.lower()), samples.get(c.against.lower())) for c in contrasts]
+        yield {
+            **dict(zip(("task", "delays", "execution_horizon"), chosen, strict=True)),
+            "trials": next((sample.trials for sample in samples.values()), 0),
+            "standings": standings(list(samples.values())),
+            "unranked": [e.header.name for e in track.entries if e.header.name.lower() not in samples],
+            "contrasts": [c.model_dump() | contrast(a, b) for c, a, b in pairs if a and b],
+        }
+
+
+def _curves(profiles: dict[str, Profile]) -> dict[str, list[dict[str, Any]]]:
+    """Source → the profiles that add it alone, with their mean in ms. One that adds nothing starts each curve."""
+    curves: dict[str, list[dict[str, Any]]] = {"inference": [], "mechanical": [], "camera": []}
+    for name, profile in profiles.items():
+        means_ms = map(mean_ms, (profile.inference.latency_ms, profile.mechanical.lag_ms, profile.camera.age_ms))
+        added_ms = dict(zip(curves, means_ms, strict=True))
+        added_ms["mechanical"] -= LAG_FLOOR_MS
+        drift = profile.drift
+        if profile.cameras or profile.camera.drop_rate or drift.extra_latency_ms or drift.extra_drop_rate:
+            continue
+        for source, points in curves.items():
+            if not any(ms for other, ms in added_ms.items() if other != source):
+                points.append({"delays": name, "added_ms": added_ms[source]})
+    return {s: sorted(points, key=lambda p: p["added_ms"]) for s, points in curves.items() if len(points) > 1}
+
+
+def _rounded(value: Any) -> Any:
+    """With a few digits, and null for the end of an interval that has none."""
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(item) for item in value]
+    if isinstance(value, float):
+        return float(f"{value:.{DIGITS}g}") + 0.0 if math.isfinite(value) else None
+    return value

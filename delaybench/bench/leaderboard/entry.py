@@ -1,0 +1,204 @@
+"""An entry: one policy and method over a grid of conditions, as manifests and the episode rows that ranks need."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel, Field
+
+from delaybench import config, files
+from delaybench.analysis.discontinuity import SEAM_METRICS
+from delaybench.analysis.metrics import Row
+from delaybench.bench.storage import EPISODES, Manifest, Result
+from delaybench.delays.profile import Profile
+from delaybench.errors import DelaybenchError
+from delaybench.methods.recipe import Recipe, Training
+from delaybench.remote.options import is_server
+
+SUFFIX = ".entry.parquet"
+MAX_ROWS = 5_000_000
+NOT_STATED = "not stated"
+COUNTS = ("episode", "ticks", "boundaries", "requests")
+MEASURES = (
+    *SEAM_METRICS,
+    *(f"{name}_floor" for name in SEAM_METRICS),
+    "command_rms_jerk",
+    "measured_rms_jerk",
+    "held_time_s",
+)
+_ROWS = pa.schema(
+    [
+        *((name, pa.int32()) for name in COUNTS),
+        ("success", pa.bool_()),
+        ("outcome", pa.string()),
+        *((name, pa.float32()) for name in MEASURES),
+    ]
+)
+_HEADER_KEY = b"delaybench.entry"
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,59}")
+
+
+class Header(BaseModel):
+    version: Literal[1] = 1
+    name: str
+    suite: str | None  # None for result folders that answer no suite
+    trained_for: str = Field(max_length=200)
+    training: str | None = None  # where the suite trained the policy: the digest of how
+    about: str = Field(default="", max_length=500)
+
+
+class Trained(BaseModel):
+    """What a checkpoint records of its training."""
+
+    training: Training
+    profile: Profile
+    budget: dict[str, Any]
+    demonstrations: dict[str, Any]
+    seed: int
+    base: str | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One evaluation."""
+
+    manifest: Manifest
+    table: pa.Table
+    source: Path
+
+    @staticmethod
+    def of(result: Result) -> "Cell":
+        return Cell(result.manifest, rows_table(result.rows, result.folder / EPISODES), result.folder)
+
+    @cached_property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Numbers as floats, NaN where there is none, in the order of the episodes."""
+        table = self.table.sort_by("episode")
+        numbers = {name: table[name].cast(pa.float64()).to_numpy() for name in (*COUNTS, *MEASURES, "success")}
+        return numbers | {"outcome": table["outcome"].to_numpy()}
+
+    @cached_property
+    def trained(self) -> Trained | None:
+        record = self.manifest.details.get("trained")
+        return config.parse(Trained, record, f"{self.source}: details.trained") if record else None
+
+    @cached_property
+    def profile(self) -> Profile:
+        return config.parse(Profile, self.manifest.conditions.profile, f"{self.source}: conditions.profile")
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return config.parse(Recipe, self.manifest.conditions.recipe, f"{self.source}: conditions.recipe")
+
+    @property
+    def training_seed(self) -> int | None:
+        return self.trained.seed if self.trained else None
+
+    @property
+    def place(self) -> tuple[str, str, int]:
+        """Task, profile and execution horizon."""
+        c = self.manifest.conditions
+        if not isinstance(horizon := c.timing.get("execution_horizon"), int):
+            raise DelaybenchError(f"{self.source}: conditions.timing: has no execution_horizon. Evaluate again.")
+        return c.task, c.delays, horizon
+
+    def __str__(self) -> str:
+        return "{}: {}, {}, s = {}".format(self.source, *self.place)
+
+
+@dataclass(frozen=True)
+class Entry:
+    header: Header
+    cells: list[Cell]
+
+    def policy_in_words(self) -> str:
+        if (trained := self.cells[0].trained) is None:
+            return "its own"
+        budget, demonstrations = trained.budget, trained.demonstrations.get("episodes")
+        steps = f"{budget.get('steps')} steps" + " after a base" * bool(trained.base)
+        size = f"{budget.get('backbone')} {budget.get('width')} × {budget.get('blocks')}"
+        return f"its own: {size}, {demonstrations} demonstrations, {steps}"
+
+
+def rows_table(rows: Sequence[Row], source: Path) -> pa.Table:
+    try:
+        return pa.Table.from_pylist(list(rows), _ROWS)
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        raise DelaybenchError(f"{source}: a row is damaged ({error}). Restore the file, or evaluate again.") from None
+
+
+def repeats(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each episode, whether two columns agree, as far as stored rows can tell."""
+    if first.dtype.kind != "f":
+        return first == second
+    return np.isclose(first, second, rtol=1e-5, atol=1e-9, equal_nan=True)
+
+
+def trained_for(cells: Sequence[Cell]) -> str:
+    """Which delays the checkpoints were trained for, by their own records."""
+    distinct = {cell.manifest.conditions.policy_digest: cell.trained for cell in cells}.values()
+    return "; ".join(sorted({t.training.delays_in_words(t.profile) if t else NOT_STATED for t in distinct}))
+
+
+def entry_path(folder: Path, suite: str, name: str) -> Path:
+    if not _NAME.fullmatch(name):
+        raise DelaybenchError(f"'{name}' cannot name an entry. Give --name up to 60 letters, digits and . _ + -")
+    return folder / suite / f"{name}{SUFFIX}"
+
+
+def write_entry(path: Path, entry: Entry) -> None:
+    """One file, with no folder names or server addresses in it. Only the same episodes are ever written over."""
+    if path.exists():
+        stored = read_entry(path)
+        if _content(stored) != _content(entry):
+            raise DelaybenchError(f"{path} holds other results. Give another --name, or delete it.")
+        if stored.header == entry.header:
+            return
+    manifests = [_shareable(cell.manifest).model_dump_json() for cell in entry.cells]
+    numbers = np.repeat(np.arange(len(manifests), dtype=np.int32), [len(cell.table) for cell in entry.cells])
+    table = pa.concat_tables([cell.table for cell in entry.cells])
+    table = table.append_column("manifest", pa.DictionaryArray.from_arrays(numbers, manifests))
+    with files.atomic(path) as scratch:
+        pq.write_table(
+            table.replace_schema_metadata({_HEADER_KEY: entry.header.model_dump_json()}),
+            scratch,
+            compression="zstd",
+            use_dictionary=["manifest", "outcome"],
+            use_byte_stream_split=list(MEASURES),
+            write_statistics=False,
+        )
+
+
+def read_entry(path: Path) -> Entry:
+    try:
+        file = pq.ParquetFile(path, read_dictionary=["manifest"])
+        header = config.parse(Header, json.loads((file.schema_arrow.metadata or {})[_HEADER_KEY]), path)
+        if not 1 <= file.metadata.num_rows <= MAX_ROWS:
+            raise DelaybenchError(f"{path} has {file.metadata.num_rows:,} rows; an entry has 1 to {MAX_ROWS:,}.")
+        table = file.read()
+        rows, column = table.select(_ROWS.names).cast(_ROWS), table["manifest"].combine_chunks()
+        numbers = column.indices.to_numpy()
+        manifests = {n: json.loads(column.dictionary[n].as_py()) for n in np.unique(numbers)}
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        raise DelaybenchError(
+            f"{path} is not a readable entry ({error}). Write it again with `delaybench run --entries`."
+        ) from None
+    cells = [Cell(config.parse(Manifest, m, path), rows.filter(numbers == n), path) for n, m in manifests.items()]
+    return Entry(header, cells)
+
+
+def _content(entry: Entry) -> list[Any]:
+    return [(cell.manifest.conditions.model_dump(mode="json"), cell.table.to_pydict()) for cell in entry.cells]
+
+
+def _shareable(manifest: Manifest) -> Manifest:
+    policy = "a server" if is_server(manifest.policy) else Path(manifest.policy).name
+    details = {key: value for key, value in manifest.details.items() if key in ("trained", "corrects")}
+    return manifest.model_copy(update={"policy": policy, "details": details})

@@ -1,0 +1,131 @@
+"""Means over paired episodes, with 95% intervals. Nothing is drawn at random, so every figure can be recomputed.
+
+A scene (a task's episode number) recurs under each profile and horizon, so scenes, not episodes, are the independent
+units. Training seeds, where there are several, are a second source of error. Tasks are fixed.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import signal, special, stats
+
+from delaybench.analysis.statistics import Z, wilson_interval
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    # (tasks, training seeds, scenes): each unit's share of the error. Shares subtract as their values do,
+    # which is what pairs two entries.
+    shares: np.ndarray
+
+    @staticmethod
+    def ratio(sums: np.ndarray, counts: np.ndarray) -> "Estimate | None":
+        """Σ sums / Σ counts, both (tasks, training seeds, scenes); None with no count."""
+        if not (total := counts.sum()):
+            return None
+        value = float(sums.sum() / total)
+        return Estimate(value, (sums - value * counts) / total)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.shares - other.shares)
+
+    def log(self) -> "Estimate":
+        return Estimate(math.log(self.value), self.shares / self.value)
+
+    def spread(self) -> tuple[float, float]:
+        """The standard error, clustered by scene and by training seed, and its degrees of freedom."""
+        tasks, seeds, scenes = self.shares.shape
+        if scenes < 2:
+            return math.inf, 1.0
+        by_scene, by_seed = scenes * self.shares.sum(axis=1).var(axis=1, ddof=1), np.zeros(tasks)
+        if seeds > 1:  # what seeds differ by, beyond the chance of single episodes
+            centred = self.shares - self.shares.mean(axis=1, keepdims=True)
+            chance = scenes * centred.var(axis=2, ddof=1).sum(axis=1) * seeds / (seeds - 1)
+            by_seed = np.maximum(seeds * self.shares.sum(axis=2).var(axis=1, ddof=1) - chance, 0)
+        if (variance := float(by_scene.sum() + by_seed.sum())) < 1e-24:
+            return 0.0, math.inf
+        weights = by_scene**2 / (scenes - 1) + by_seed**2 / max(seeds - 1, 1)
+        return math.sqrt(variance), variance**2 / float(weights.sum())  # Satterthwaite's
+
+    def margin(self) -> float:
+        error, freedom = self.spread()
+        return error * float(special.stdtrit(freedom, 1 - ALPHA / 2))
+
+    def interval(self) -> tuple[float, float]:
+        margin = self.margin()
+        return self.value - margin, self.value + margin
+
+    def positive_interval(self) -> tuple[float, float]:
+        """Symmetric on a log scale, for skewed measures that cannot be negative."""
+        return exponentiated(self.log()) if self.value > 0 else (0.0, 0.0)
+
+
+def exponentiated(log: Estimate) -> tuple[float, float]:
+    low, high = log.interval()
+    return math.exp(low), math.exp(high) if high < 700 else math.inf
+
+
+def success_interval(rate: Estimate, trials: int) -> tuple[float, float]:
+    """Wilson's, on the number of independent trials that the episodes are worth."""
+    tasks, _, scenes = rate.shares.shape
+    worth, margin = float(tasks * scenes), rate.margin()
+    if trials > worth and 0 < margin < math.inf:
+        estimated = min(rate.value * (1 - rate.value) * (Z / margin) ** 2, trials)
+        # That repeats of a scene end differently is believed only as the rarer ending becomes common.
+        rarer = trials * min(rate.value, 1 - rate.value)
+        worth = min(estimated, worth + (estimated - worth) * rarer / (rarer + 10))
+    return wilson_interval(rate.value * worth, worth)
+
+
+def change_interval(difference: Estimate) -> tuple[float, float]:
+    """Of a difference in success. Where few scenes differ their spread says little, so it allows for three more."""
+    tasks, seeds, scenes = difference.shares.shape
+    unseen = 3 / (tasks * scenes)
+    # The exact test, which one task gets, is more cautious than Student's.
+    margin = math.hypot(difference.margin(), unseen) if tasks * seeds == 1 else max(difference.margin(), unseen)
+    return max(difference.value - margin, -1), min(difference.value + margin, 1)
+
+
+def success_p(difference: Estimate, extra_successes: np.ndarray) -> float:
+    """Two-sided, for equal success, from the (tasks, training seeds, scenes) counts by which one entry leads.
+
+    On one task with one training seed it is the exact test that flips each scene's sign, which is McNemar's where
+    a scene is met once. Otherwise it is the t-test that matches the interval, but never below the least that
+    sign flips could give.
+    """
+    leads = extra_successes.sum(axis=1).astype(int).ravel()
+    if extra_successes.shape[:2] == (1, 1):
+        return _sign_flip_p(np.bincount(np.abs(leads))[1:], abs(int(leads.sum())))
+    error, freedom = difference.spread()
+    p = 2 * float(special.stdtr(freedom, -abs(difference.value) / error)) if error else float(not leads.sum())
+    return min(max(p, 2.0 ** (1 - int(np.count_nonzero(leads)))), 1.0)
+
+
+def _sign_flip_p(scenes_by_lead: np.ndarray, total: int) -> float:
+    """`scenes_by_lead[i]` scenes have a lead of ±(i + 1)."""
+    chances = np.ones(1)  # of each sum of the leads that fall on one side
+    for lead, scenes in enumerate(scenes_by_lead, 1):
+        if scenes:
+            spaced = np.zeros(lead * scenes + 1)
+            spaced[::lead] = _coin_tosses(int(scenes))
+            chances = np.convolve(chances, spaced) if len(spaced) < 5000 else signal.fftconvolve(chances, spaced)
+    return float(np.clip(2 * chances[: (len(chances) - 1 - total) // 2 + 1].sum(), 0, 1))
+
+
+@functools.lru_cache(maxsize=512)
+def _coin_tosses(count: int) -> np.ndarray:
+    return stats.binom.pmf(np.arange(count + 1), count, 0.5)
+
+
+def holm(p_values: Sequence[float]) -> np.ndarray:
+    """Which of a family of tests are significant."""
+    p = np.asarray(p_values, float)
+    order, significant = np.argsort(p), np.zeros(len(p), bool)
+    significant[order] = np.logical_and.accumulate(p[order] * np.arange(len(p), 0, -1) < ALPHA)
+    return significant

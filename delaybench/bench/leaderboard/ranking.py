@@ -1,0 +1,128 @@
+"""Ranks entries on the same episodes: by success, and statistical ties by the RMS jerk of the measured joints."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from delaybench.analysis.discontinuity import SEAM_METRICS
+from delaybench.bench.leaderboard.entry import Cell
+from delaybench.bench.leaderboard.estimates import (
+    Estimate,
+    change_interval,
+    exponentiated,
+    holm,
+    success_interval,
+    success_p,
+)
+from delaybench.control.outcomes import DIVERGED, POLICY_ERROR
+
+JERK = "measured_rms_jerk"
+REDUCED = (*SEAM_METRICS, JERK)
+_AVERAGED = (*SEAM_METRICS, *(f"{name}_floor" for name in SEAM_METRICS), "held_time_s")
+
+
+class Sample:
+    """An entry's episodes under some conditions."""
+
+    def __init__(self, name: str, cells: Sequence[Cell]) -> None:
+        """Each task of `cells` must have as many training seeds."""
+        self.name, self._cells = name, cells
+        self._groups: dict[str, dict[int, list[Cell]]] = {}  # by task, then by training seed
+        for cell in sorted(cells, key=lambda cell: (cell.place[0], cell.training_seed or 0)):
+            self._groups.setdefault(cell.place[0], {}).setdefault(cell.training_seed or 0, []).append(cell)
+        self.trials = sum(len(cell.table) for cell in cells)
+        self.successes, tries = self._totals("success")
+        success = Estimate.ratio(self.successes, tries)
+        assert success is not None
+        self.success, self.jerk = success, self.mean(JERK)
+
+    def mean(self, name: str) -> Estimate | None:
+        """Over the episodes that have a value."""
+        return Estimate.ratio(*self._totals(name))
+
+    def p_against(self, other: "Sample") -> float:
+        return success_p(self.success - other.success, self.successes - other.successes)
+
+    def figures(self) -> dict[str, Any]:
+        ticks, won, requests = (
+            np.concatenate([cell.columns[name] for cell in self._cells]) for name in ("ticks", "success", "requests")
+        )
+        time_s = ticks * self._cells[0].manifest.conditions.dt_s
+        return {
+            "success_rate": self.success.value,
+            "success_interval": success_interval(self.success, self.trials),
+            "errors": sum(int(np.isin(c.columns["outcome"], (POLICY_ERROR, DIVERGED)).sum()) for c in self._cells),
+            "time_to_success_s": time_s[won > 0].mean() if won.any() else None,
+            JERK: self.jerk and self.jerk.value,
+            f"{JERK}_interval": self.jerk and self.jerk.positive_interval(),
+            **{name: (mean := self.mean(name)) and mean.value for name in _AVERAGED},
+            "inference_cost_per_s": self._cells[0].recipe.latency_factor * requests.sum() / time_s.sum(),
+        }
+
+    def _totals(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The sum and the number of values over profiles and horizons, each (tasks, training seeds, scenes)."""
+        grid = [
+            [np.array([cell.columns[name] for cell in cells]) for cells in by_seed.values()]
+            for by_seed in self._groups.values()
+        ]
+        sums = np.array([[np.nansum(values, axis=0) for values in task] for task in grid])
+        return sums, np.array([[(~np.isnan(values)).sum(axis=0) for values in task] for task in grid])
+
+
+def standings(samples: Sequence[Sample]) -> list[dict[str, Any]]:
+    """Best first. Entries of one `tie` cannot be told apart in success from the most successful of them."""
+    count = len(samples)
+    success = np.array([sample.success.value for sample in samples])
+    jerk = np.array([sample.jerk.value if sample.jerk else math.inf for sample in samples])
+    p = np.ones((count, count))
+    for i, j in itertools.combinations(range(count), 2):
+        p[i, j] = p[j, i] = samples[i].p_against(samples[j])
+    tie = _ties(success, jerk, p)
+    keys = list(zip(tie, jerk, -success, strict=True))
+    lines = []
+    for i in sorted(range(count), key=keys.__getitem__):
+        others = np.delete(np.arange(count), i)
+        apart = success[others[holm(p[i, others])]]
+        beaten = (success >= success[i]) & (jerk <= jerk[i]) & ((success > success[i]) | (jerk < jerk[i]))
+        line = {
+            "entry": samples[i].name,
+            "rank": 1 + int(sum(key < keys[i] for key in keys)),
+            "tie": int(tie[i]),
+            "rank_by_success": [1 + int((apart > success[i]).sum()), count - int((apart < success[i]).sum())],
+            "pareto": bool(success[i] > 0 and not beaten.any()),
+        }
+        lines.append(line | samples[i].figures())
+    return lines
+
+
+def _ties(success: np.ndarray, jerk: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """Each entry's tie, from 1. A tie ends at the first entry that is clearly worse than its leader."""
+    left, tie = np.lexsort((jerk, -success)), np.zeros(len(success), int)
+    while len(left):
+        leader, rest = left[0], left[1:]
+        # A still arm is smoothest of all, so one that never succeeds ties with none that does.
+        worse = (holm(p[leader, rest]) | (success[rest] == 0)) & (success[rest] < success[leader])
+        members = success[left] > max(success[rest[worse]], default=-1)
+        tie[left[members]], left = tie.max() + 1, left[~members]
+    return tie
+
+
+def contrast(method: Sample, against: Sample) -> dict[str, Any]:
+    """The change in success, and the share by which each measure is lower. Not corrected for their number."""
+    change = method.success - against.success
+    line: dict[str, Any] = {
+        "success_change": change.value,
+        "success_change_interval": change_interval(change),
+        "success_p": method.p_against(against),
+    }
+    for name in REDUCED:
+        ours, theirs = method.mean(name), against.mean(name)
+        line[f"{name}_reduction"] = line[f"{name}_reduction_interval"] = None
+        if ours and theirs and ours.value > 0 and theirs.value > 0:
+            low, high = exponentiated(ours.log() - theirs.log())
+            line[f"{name}_reduction"] = 1 - ours.value / theirs.value
+            line[f"{name}_reduction_interval"] = [1 - high, 1 - low]
+    return line

@@ -1,0 +1,123 @@
+"""Finds entries in folders, and sorts them into tracks: the sets that may be ranked together."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from delaybench import config, content
+from delaybench.bench.leaderboard.entry import SUFFIX, Cell, Entry, Header, read_entry, trained_for
+from delaybench.bench.storage import EPISODES, MANIFEST, read_result
+from delaybench.bench.suite import Suite, load_suite
+from delaybench.errors import DelaybenchError
+
+MAX_ENTRIES = 300  # in a track; every pair of them is tested
+
+
+@dataclass(frozen=True)
+class Track:
+    name: str
+    suite: Suite | None  # what its entries are held to; with none, only to each other
+    entries: list[Entry]
+
+
+def find_tracks(paths: Sequence[Path], suite: str | None = None) -> list[Track]:
+    """Entry files go by the suite that they name. Result folders go to `suite`, or else by what they observed."""
+    given = {Path(suite).stem: load_suite(suite)} if suite else {}
+    entry_files, folders = _search(paths)
+    cells = [Cell.of(read_result(folder)) for folder in folders]
+    grouped: dict[str, list[Entry]] = {}
+    for entry in map(read_entry, entry_files):
+        name = entry.header.suite or ""
+        if name not in given and name not in content.SUITES.names():
+            raise DelaybenchError(f"{entry.cells[0].source} answers the suite '{name}'. Give its file as --suite.")
+        grouped.setdefault(name, []).append(entry)
+    suites = {name: load_suite(name) for name in grouped if name not in given} | given
+    loose: dict[str, list[Cell]] = {}
+    for cell in cells:
+        loose.setdefault(next(iter(given), _kind(cell)), []).append(cell)
+    for name, members in loose.items():
+        pooled = name in given and len(given[name].training_seed) > 1
+        grouped.setdefault(name, []).extend(_entries(members, pooled))
+    for name, entries in grouped.items():
+        if len(entries) > MAX_ENTRIES:
+            raise DelaybenchError(f"'{name}' has {len(entries)} entries; the limit is {MAX_ENTRIES}. Give fewer.")
+    order = sorted(grouped, key=lambda name: (not name.startswith("standard"), name))
+    return [Track(name, suites.get(name), sorted(grouped[name], key=lambda e: e.header.name)) for name in order]
+
+
+def _search(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """Entry files and result folders, each once."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise DelaybenchError(f"There is no {path}. Give the --out of `delaybench eval` or `run`.")
+        for manifest in path.rglob(MANIFEST):
+            if not manifest.with_name(EPISODES).exists():
+                logging.getLogger(__name__).warning("%s is not finished, and is left out.", manifest.parent)
+        below = [path] if path.is_file() else sorted([*path.rglob(f"[!.]*{SUFFIX}"), *path.rglob(EPISODES)])
+        if not below:
+            raise DelaybenchError(
+                f"{path} holds no finished evaluation and no entry. Give the --out of `delaybench eval` or `run`."
+            )
+        found |= {file.resolve(): file for file in below}
+    return [f for f in found.values() if f.name != EPISODES], [f.parent for f in found.values() if f.name == EPISODES]
+
+
+def _kind(cell: Cell) -> str:
+    c, rehearsed = cell.manifest.conditions, cell.manifest.details.get("rig", {}).get("simulated_controllers")
+    parts = [c.obs, c.robot == "real" and ("rehearsed rig" if rehearsed else "real rig")]
+    parts += [c.latency == "measured" and "measured latency", c.split != "test" and f"{c.split} seeds"]
+    return ", ".join(part for part in parts if part)
+
+
+def _entries(cells: Sequence[Cell], pool_training_seeds: bool) -> list[Entry]:
+    """Results are of one entry if they share a recipe, and their policies differ only by the task's name."""
+    paths: dict[str, str] = {}  # a checkpoint may have been given in several ways
+    grouped: dict[str, list[Cell]] = {}
+    for cell in cells:
+        c, trained = cell.manifest.conditions, cell.trained
+        policy = paths.setdefault(c.policy_digest, _policy(cell)) if c.policy_digest else _policy(cell)
+        training = trained and trained.model_dump(mode="json", include={"training", "profile", "budget"})
+        seed = None if pool_training_seeds else cell.training_seed
+        grouped.setdefault(config.digest([c.method, c.recipe, _chosen_d(cell), policy, training, seed]), []).append(
+            cell
+        )
+    groups = list(grouped.values())
+    names = _names([group[0] for group in groups])
+    return [
+        Entry(Header(name=name, suite=None, trained_for=trained_for(group)), group)
+        for name, group in zip(names, groups, strict=True)
+    ]
+
+
+def _policy(cell: Cell) -> str:
+    """The policy as it was given, less what differs between the tasks and training seeds of one entry."""
+    general = re.sub(re.escape(cell.place[0]), "", cell.manifest.policy, flags=re.IGNORECASE)
+    return general.replace(f"-seed{cell.training_seed}.", ".")
+
+
+def _chosen_d(cell: Cell) -> int | None:
+    """Where the user fixed d, and it does not follow the profile."""
+    timing = cell.manifest.conditions.timing
+    follows = not timing.get("fixed_delay") or cell.recipe.training.delay_ticks == "inference"
+    return None if follows else timing.get("delay_ticks")
+
+
+def _names(firsts: Sequence[Cell]) -> list[str]:
+    """The method of each entry's first cell; where others share it, with the plainest thing that tells them apart."""
+    qualifiers: list[Callable[[Cell], str]] = [
+        lambda cell: Path(_policy(cell)).stem.strip("-_") if cell.trained else _policy(cell),
+        lambda cell: f"seed {cell.training_seed}",
+        lambda cell: f"d = {_chosen_d(cell) or 'derived'}",
+        lambda cell: cell.manifest.policy,
+        lambda cell: str(cell.source),
+    ]
+    names = []
+    for cell in firsts:
+        method = cell.manifest.conditions.method
+        namesakes = [other for other in firsts if other.manifest.conditions.method == method]
+        telling = next(words for words in qualifiers if len(set(map(words, namesakes))) == len(namesakes))
+        names.append(f"{method} ({telling(cell)})" if len(namesakes) > 1 else method)
+    return names

@@ -1,0 +1,159 @@
+"""Runs a sample of an entry's episodes again, and compares them with its rows."""
+
+import random
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+
+from delaybench import content
+from delaybench.analysis.metrics import score_trace
+from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.evaluator import BATCH, Evaluator
+from delaybench.bench.leaderboard.entry import COUNTS, MEASURES, Cell, Entry, repeats, rows_table
+from delaybench.bench.leaderboard.ranking import REDUCED
+from delaybench.bench.policies import checkpoint_path, load_policy
+from delaybench.bench.stages import OwnPolicy
+from delaybench.bench.suite import Suite
+from delaybench.control.policy import Policy
+from delaybench.errors import DelaybenchError
+from delaybench.files import file_digest
+from delaybench.progress import Progress
+from delaybench.rig import DT_S
+from delaybench.seeding import EpisodeId
+
+LEAST_SAME_OUTCOMES = 0.9
+TOLERANCE = 0.05
+_COMPARED = ("outcome", *COUNTS, *MEASURES)
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    entry: str
+    passed: bool
+    episodes: int
+    identical: int  # in outcome and in every measure
+    same_outcome: int
+    differing: list[str]
+    tasks_without_weights: list[str]
+    seed: int
+
+
+def verify(entry: Entry, suite: Suite | None, own: OwnPolicy | None, sample: int, seed: int | None) -> Verdict:
+    """With no `seed` the sample is one that the entry's author could not foresee.
+
+    An entry is data from a stranger: the factory or server that it names is never used, only that of `own`.
+    """
+    seed = random.randrange(10**6) if seed is None else seed
+    sources = _sources(entry, own)
+    cells = [(cell, source) for cell, source in zip(entry.cells, sources, strict=True) if source]
+    count = len(entry.cells[0].table)
+    picks = sorted(random.Random(seed).sample(range(count * len(cells)), min(sample, count * len(cells))))
+    policies = {source: load_policy(source, own.remote if own else None) for source in set(filter(None, sources))}
+    progress, pairs = Progress(f"verify {entry.header.name}", len(picks), "episodes"), []
+    for number, (cell, source) in enumerate(cells):
+        if episodes := [pick % count for pick in picks if pick // count == number]:
+            again = _run_again(cell, episodes, suite, source, policies[source])
+            pairs += [(cell, episode, again, row) for row, episode in enumerate(episodes)]
+            progress.update(len(pairs))
+
+    stored = {name: np.array([cell.columns[name][e] for cell, e, _, _ in pairs]) for name in _COMPARED}
+    now = {name: np.array([again.columns[name][row] for _, _, again, row in pairs]) for name in _COMPARED}
+    identical = _identical(stored, now)
+    return Verdict(
+        entry=entry.header.name,
+        passed=agree(stored, now),
+        episodes=len(pairs),
+        identical=int(identical.sum()),
+        same_outcome=int((stored["outcome"] == now["outcome"]).sum()),
+        differing=[f"{c}, episode {e}" for (c, e, _, _), same in zip(pairs, identical, strict=True) if not same],
+        tasks_without_weights=sorted({c.place[0] for c, s in zip(entry.cells, sources, strict=True) if not s}),
+        seed=seed,
+    )
+
+
+def agree(stored: Columns, now: Columns) -> bool:
+    """Where some measure repeats to the last bit in most episodes, the arithmetic is the same, and all must repeat.
+
+    Another machine rounds otherwise, and contacts magnify that in some episodes. Most must then be close.
+    """
+    if any((stored[name] == now[name]).mean() > 0.5 for name in REDUCED):
+        return bool(_identical(stored, now).all())
+    close = [np.isclose(stored[name], now[name], rtol=TOLERANCE, equal_nan=True).mean() for name in _COMPARED[1:]]
+    return bool((stored["outcome"] == now["outcome"]).mean() >= LEAST_SAME_OUTCOMES and min(close) > 0.5)
+
+
+def _identical(stored: Columns, now: Columns) -> np.ndarray:
+    return np.all([repeats(stored[name], now[name]) for name in _COMPARED], axis=0)
+
+
+def _sources(entry: Entry, own: OwnPolicy | None) -> list[str | None]:
+    """For each cell the policy to run. A checkpoint is known by its digest."""
+    name, first = entry.header.name, entry.cells[0].manifest
+    if any(c.robot != "simulated" or c.latency != "profile" for c in (c.manifest.conditions for c in entry.cells)):
+        raise DelaybenchError(f"'{name}' ran on real arms or on the wall clock, so its episodes cannot be repeated.")
+    if first.conditions.policy_digest is None:
+        if own is None:
+            raise DelaybenchError(
+                f"'{name}' ran no checkpoint, but '{first.policy}'. If you trust it, give it as --policy."
+            )
+        return [own.of(cell.place[0]) for cell in entry.cells]
+    weights = {file_digest(path): str(path) for path in set(_checkpoints(entry.cells, own))}
+    sources = [weights.get(cell.manifest.conditions.policy_digest or "") for cell in entry.cells]
+    if not any(sources):
+        raise DelaybenchError(
+            f"No checkpoint of '{name}' (such as {Path(first.policy).name}) was found with its digest. "
+            "Give the folder that holds them as --policy."
+        )
+    return sources
+
+
+def _checkpoints(cells: Sequence[Cell], own: OwnPolicy | None) -> Iterator[Path]:
+    if own is None:
+        yield from map(content.CHECKPOINTS.find, content.CHECKPOINTS.names())
+        named = (Path(cell.manifest.policy) for cell in cells if cell.source.is_dir())
+        yield from (path for path in named if path.is_file())
+    elif Path(own.source).is_dir():
+        yield from (path for path in Path(own.source).rglob("*.safetensors") if "demonstrations" not in path.parts)
+    else:
+        yield from filter(None, (checkpoint_path(own.of(cell.place[0])) for cell in cells))
+
+
+def _run_again(cell: Cell, episodes: Sequence[int], suite: Suite | None, source: str, policy: Policy) -> Cell:
+    c = cell.manifest.conditions
+    tasks = {Path(task).stem: task for task in (suite.tasks if suite else ())}
+    task_file = cell.manifest.details.get("task_file") if cell.source.is_dir() else None
+    # The profile that it was trained for plays no part in running it.
+    recipe = cell.recipe.model_copy(update={"training": cell.recipe.training.model_copy(update={"delays": None})})
+    with tempfile.TemporaryDirectory() as folder:
+        method, delays = Path(folder, "recipe.toml"), Path(folder, "profile.toml")
+        method.write_text(tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True)), encoding="utf-8")
+        delays.write_text(tomli_w.dumps(cell.profile.as_table()), encoding="utf-8")
+        evaluation = Evaluation(
+            task=tasks.get(c.task) or task_file or str(_built_in(c.task, cell)),
+            policy=source,
+            method=str(method),
+            delays=str(delays),
+            execution_horizon=cell.place[2],
+            delay_ticks=c.timing.get("delay_ticks") if c.timing.get("fixed_delay") else None,
+            horizon=c.timing.get("horizon"),
+            obs=c.obs if c.obs != "joints" else None,
+            prompt=c.prompt,
+            time_limit_s=c.max_ticks * DT_S if c.max_ticks else None,
+        )
+        evaluator = Evaluator(evaluation, policy)
+    if evaluator.task.digest() != c.task_digest:
+        raise DelaybenchError(f"{cell}: {c.task} has changed since. Verify with the delaybench that made the entry.")
+    ids = [EpisodeId(c.seed, index, c.split) for index in episodes]
+    traces = (trace for start in range(0, len(ids), BATCH) for trace in evaluator.run(ids[start : start + BATCH]))
+    return Cell(cell.manifest, rows_table([score_trace(trace, DT_S) for trace in traces], cell.source), cell.source)
+
+
+def _built_in(task: str, cell: Cell) -> Path:
+    if task not in content.TASKS.names():
+        raise DelaybenchError(f"{cell}: '{task}' is not built in. Give the suite that names its file as --suite.")
+    return content.TASKS.find(task)

@@ -1,0 +1,64 @@
+"""An episode as the positions of everything in its scene, ready to be drawn."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from delaybench.analysis.trace import Trace, joint_columns, read_traces
+from delaybench.bench.storage import Manifest, read_manifest, trace_files
+from delaybench.control.outcomes import TIMEOUT
+from delaybench.delays.profile import load_profile
+from delaybench.errors import DelaybenchError
+from delaybench.seeding import EpisodeId
+from delaybench.sim.model import RIG_POSITIONS, build_model, set_joints
+from delaybench.sim.robot import SimulatedRobot
+from delaybench.tasks.definition import load_task
+
+
+@dataclass(frozen=True)
+class Replay:
+    label: str
+    outcome: str
+    model: mujoco.MjModel
+    qpos: np.ndarray  # (ticks, nq)
+    trace: Trace  # at least `chunk` and `action.*`
+
+
+def of_trace(trace: Trace, manifest: Manifest, label: str) -> Replay:
+    """A real episode shows the arms alone."""
+    scene = joint_columns(trace, "scene")[1]
+    if manifest.conditions.robot == "real":
+        model = build_model(None, {})
+    else:
+        model = load_task(manifest.details.get("task_file", manifest.conditions.task)).build_model()
+    if RIG_POSITIONS + scene.shape[1] != model.nq:
+        raise DelaybenchError(f"The scene of {manifest.conditions.task} has changed since this episode was recorded.")
+    qpos = np.hstack([np.zeros((len(scene), RIG_POSITIONS)), scene])
+    set_joints(model, qpos, joint_columns(trace, "state")[1])
+    return Replay(label, str(trace["outcome"][0]), model, qpos, trace)
+
+
+def of_recording(path: Path, episode: int) -> Replay:
+    """An episode of a result folder, or of one of its trace files."""
+    manifest = read_manifest(path if path.is_dir() else path.resolve().parent.parent)
+    for file in trace_files(path) if path.is_dir() else [path]:
+        for trace in read_traces(file):
+            if trace["episode"][0] == episode:
+                return of_trace(trace, manifest, manifest.conditions.method)
+    raise DelaybenchError(f"{path} has no episode {episode}. Give an --episode that it holds.")
+
+
+def of_expert(task: str, delays: str, episode: int) -> Replay:
+    definition, episodes = load_task(task), [EpisodeId(0, episode)]
+    robot = SimulatedRobot(definition, load_profile(delays, simulated=True), 1)
+    robot.reset(episodes)
+    expert, commands = robot.task.expert(robot.task, episodes), []
+    qpos: list[np.ndarray] = []
+    while not robot.outcome[0] and len(qpos) < definition.max_ticks:
+        qpos.append(robot.world.qpos[0].copy())
+        commands.append(robot.send(np.zeros(1, int), expert.command()).commands[0])
+    trace = {f"action.{name}": column for name, column in zip(robot.joints, np.transpose(commands), strict=True)}
+    trace["chunk"] = np.zeros(len(qpos), int)
+    return Replay("scripted expert", robot.outcome[0] or TIMEOUT, robot.model, np.array(qpos), trace)

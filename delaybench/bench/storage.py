@@ -1,0 +1,188 @@
+"""A result folder: `manifest.json`, `traces/*.parquet`, and `episodes.jsonl`, which is computed from them."""
+
+import json
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
+
+from delaybench import config, files
+from delaybench.analysis.metrics import METRICS_VERSION, Row, score_trace, summarise
+from delaybench.analysis.trace import Trace, read_traces
+from delaybench.errors import DelaybenchError
+from delaybench.seeding import Split
+
+MANIFEST = "manifest.json"
+EPISODES = "episodes.jsonl"
+TRACES = "traces"
+
+
+class Conditions(BaseModel):
+    """Everything that decides the scores. Two runs with equal conditions are the same run."""
+
+    robot: Literal["simulated", "real"] = "simulated"
+    task: str
+    task_digest: str | None = None  # of the scene and its parameters
+    method: str
+    recipe: dict[str, Any]
+    policy_digest: str | None = None  # of a checkpoint; servers and factories have none
+    delays: str
+    profile: dict[str, Any]
+    latency: Literal["profile", "measured"] = "profile"
+    timing: dict[str, Any]
+    dt_s: float
+    max_ticks: int | None = None
+    obs: str
+    prompt: str | None = None  # where it replaces the task's own
+    episodes: int
+    seed: int
+    split: Split = "test"
+    metrics_version: int = METRICS_VERSION
+
+
+def _machine() -> dict[str, Any]:
+    libraries = {name: version(name) for name in ("delaybench", "mujoco", "numpy", "torch")}
+    return {
+        "platform": platform.platform(),
+        "python": platform.python_version(),
+        "cpus": os.cpu_count(),
+        **libraries,
+    }
+
+
+class Manifest(BaseModel):
+    version: Literal[1] = 1
+    conditions: Conditions
+    policy: str  # as the user gave it
+    details: dict[str, Any] = Field(default_factory=dict)  # how the policy was trained; a real rig's versions
+    machine: dict[str, Any] = Field(default_factory=_machine)
+    created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    manifest: Manifest
+    rows: list[Row]
+
+    def summary(self) -> Row:
+        """The labels and scores that `eval --json` prints."""
+        labels = self.manifest.conditions.model_dump(include={"robot", "task", "method", "delays", "latency"})
+        return {**labels, "policy": self.manifest.policy, **summarise(self.rows), "out": str(self.folder)}
+
+    def title(self) -> str:
+        """The conditions that compared methods share, in words."""
+        c, rig = self.manifest.conditions, self.manifest.details.get("rig", {})
+        where = "real rig, rehearsed on simulated controllers" if rig.get("simulated_controllers") else "real rig"
+        parts = [c.task, c.robot == "real" and where, c.delays, f"s = {c.timing['execution_horizon']}"]
+        parts += [c.obs == "pixels" and "pixels", c.latency == "measured" and "measured latency"]
+        return ", ".join(part for part in [*parts, c.split != "test" and f"{c.split} seeds"] if part)
+
+    def traces(self) -> Iterator[Trace]:
+        for path in trace_files(self.folder):
+            yield from read_traces(path)
+
+
+def trace_files(folder: Path) -> list[Path]:
+    return sorted((folder / TRACES).glob("[!.]*.parquet"))
+
+
+def trace_path(folder: Path, first_episode: int) -> Path:
+    return folder / TRACES / f"episodes-{first_episode:07d}.parquet"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes from writing to `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise DelaybenchError(f"{folder} is in use by another run. Wait for it, or give another --out.") from None
+    with held:
+        yield
+
+
+@contextmanager
+def claim(folder: Path, manifest: Manifest, *, resumable: bool) -> Iterator[None]:
+    """Start a run in `folder`, or go on with the same one. Never takes over another run's results."""
+    if not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
+        raise DelaybenchError(f"{folder} holds other files. Give an empty or new folder as --out.")
+    with locked(folder):
+        if not trace_files(folder) and not (folder / EPISODES).exists():
+            if (folder / MANIFEST).exists():
+                read_manifest(folder)  # replace only a manifest of ours, whose run left nothing
+            files.write_json(folder / MANIFEST, manifest.model_dump(mode="json"))
+        else:
+            _require_same_run(folder, manifest, resumable)
+        yield
+
+
+def _require_same_run(folder: Path, manifest: Manifest, resumable: bool) -> None:
+    stored, wanted = map(_identity, (read_manifest(folder), manifest))
+    if changed := [key for key in wanted if stored[key] != wanted[key]]:
+        raise DelaybenchError(
+            f"{folder} holds a run that differs in {', '.join(changed)}. Give another --out, or delete it."
+        )
+    if not resumable:
+        raise DelaybenchError(
+            f"{folder} holds a run already, and '{manifest.policy}' may have changed since. "
+            "Give another --out, or delete it. If it is the same, `delaybench run --unchanged` resumes a suite."
+        )
+
+
+def _identity(manifest: Manifest) -> dict[str, Any]:
+    """The conditions, and for a policy that has no digest, how it was given."""
+    given = manifest.model_dump(mode="json")
+    server = {key: value for key, value in given["details"].get("server", {}).items() if "timeout" not in key}
+    named = None if manifest.conditions.policy_digest else [given["policy"], server]
+    return {**given["conditions"], "policy": named}
+
+
+def score_file(path: Path, dt_s: float) -> list[Row]:
+    return [score_trace(trace, dt_s) for trace in read_traces(path)]
+
+
+def write_rows(folder: Path, rows: list[Row]) -> Result:
+    """Write `episodes.jsonl`, which marks the run as finished."""
+    files.write_text(folder / EPISODES, "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows))
+    return Result(folder, read_manifest(folder), rows)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    return config.parse(Manifest, _decode(path, _read(path)), path)
+
+
+def read_result(folder: Path) -> Result:
+    manifest, path = read_manifest(folder), folder / EPISODES
+    return Result(folder, manifest, [_decode(path, line) for line in _read(path).splitlines() if line.strip()])
+
+
+def find_results(root: Path) -> list[Result]:
+    """The finished results in or below `root`."""
+    results = [read_result(path.parent) for path in sorted(root.rglob(EPISODES))]
+    if not results:
+        raise DelaybenchError(f"{root} holds no finished evaluation (no {EPISODES}). Run `delaybench eval` first.")
+    return results
+
+
+def _read(path: Path) -> bytes:
+    if not path.is_file():
+        raise DelaybenchError(f"{path} is missing. Give the --out folder of a finished evaluation.")
+    return path.read_bytes()
+
+
+def _decode(path: Path, text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise DelaybenchError(f"{path} is damaged ({error}). Restore it, or run into a new folder.") from None

@@ -1,0 +1,87 @@
+"""Finds the joints of a LeRobot dataset by name, and brings the rig's to radians and metres."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from delaybench.analysis.logs.lerobot import INFO, Dataset, is_position, rig_joint
+from delaybench.errors import DelaybenchError
+from delaybench.rig import GRIPPER_OPEN_M, IS_ARM, JOINTS
+
+# Past these, values cannot be radians and metres. A leader may go somewhat beyond the follower's range.
+_PLAUSIBLE = np.where(IS_ARM, 2 * np.pi, 2 * GRIPPER_OPEN_M)
+# Trossen's fork of LeRobot, before May 2025: degrees, and the gripper's metres times 10,000.
+_OLD_UNITS = np.where(IS_ARM, np.pi / 180, 1e-4)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class JointColumns:
+    """Where each joint lies in the action and the state vector."""
+
+    names: tuple[str, ...]
+    action: list[int]
+    state: list[int]
+
+
+def find_joints(dataset: Dataset, action_key: str, state_key: str) -> JointColumns:
+    """The rig's joints in the rig's order; for another robot, its commanded positions under its own names."""
+    action, state = _columns(dataset, action_key), _columns(dataset, state_key)
+    names = tuple(name for name in action if is_position(name))
+    if {"left_joint_0", "right_joint_0"} <= set(names):
+        names = JOINTS
+    for key, columns in (action_key, action), (state_key, state):
+        if missing := [name for name in names if name not in columns]:
+            raise DelaybenchError(
+                f"{dataset.root / INFO}: '{key}' has no position of {', '.join(missing)}; its names are "
+                f"{', '.join(columns)}. Joints are matched by name: mend its 'names' if they are wrong."
+            )
+    if not names:
+        raise DelaybenchError(f"{dataset.root / INFO}: '{action_key}' holds no joint positions to learn from.")
+    if unused := [name for name in action if name not in names]:
+        logger.warning("The policy will not command %s.", ", ".join(unused))
+    if names != JOINTS:
+        logger.warning(
+            "The joints %s are not the rig's. The checkpoint can be served to that robot, but will not run "
+            "on the rig or in its simulator.",
+            ", ".join(names),
+        )
+    return JointColumns(names, [action[name] for name in names], [state[name] for name in names])
+
+
+def unit_factors(dataset: Dataset, action: np.ndarray, state: np.ndarray) -> np.ndarray:
+    """(14,) what turns the rig's recorded values into rad and m.
+
+    Converting a dataset to v3.0 may lose the mark of the newer units, so the values must agree with the metadata.
+    """
+    peaks = {"action": np.abs(action).max(axis=0), "state": np.abs(state).max(axis=0)}
+    info = dataset.info
+    unmarked = (info.robot_type or "").startswith("trossen_ai") and not info.trossen_subversion
+    is_old = unmarked and all((peak > _PLAUSIBLE)[IS_ARM].any() for peak in peaks.values())
+    factors = _OLD_UNITS if is_old else np.ones(len(JOINTS))
+    for kind, peak in peaks.items():
+        if (beyond := peak * factors > _PLAUSIBLE).any():
+            joint = int(beyond.argmax())
+            raise DelaybenchError(
+                f"{dataset.root}: the {kind} of {JOINTS[joint]} reaches {peak[joint]:g}, which cannot be "
+                f"{'radians' if IS_ARM[joint] else 'metres of a finger'}"
+                f"{', even read in the old Trossen units' if is_old else ''}. Convert the dataset to rad and m."
+            )
+    if is_old:
+        logger.warning("%s is in Trossen's old units (degrees, gripper × 10,000); converting.", dataset.root)
+    return factors
+
+
+def _columns(dataset: Dataset, key: str) -> dict[str, int]:
+    names = dataset.joints(key)
+    if names is None:
+        raise DelaybenchError(
+            f"{dataset.root / INFO}: '{key}' does not name each of its values, and their order is never "
+            f"guessed. List them under its 'names'; the rig's are {', '.join(JOINTS)}."
+        )
+    columns = {rig_joint(name.lower()): column for column, name in enumerate(names)}
+    if len(columns) < len(names):
+        raise DelaybenchError(f"{dataset.root / INFO}: '{key}' names a joint twice. Mend its 'names'.")
+    return columns

@@ -1,1 +1,0 @@
-"""Scores, as pure functions of traces. Imports neither MuJoCo nor torch."""
