@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from delaybench.analysis.discontinuity import SEAM_METRICS, seam_masks, seam_measures
+from delaybench.analysis.logs.roles import is_arm_joint
 from delaybench.analysis.smoothness import joint_speed, rms_jerk, sparc
 from delaybench.analysis.statistics import wilson_interval
 from delaybench.analysis.trace import Trace, joint_columns
 from delaybench.control.outcomes import SUCCESS, UNMARKED
 from delaybench.control.plan import HELD
-from delaybench.rig import is_arm_joint
 
 METRICS_VERSION = 1
 LATE_MS = 5.0  # a real tick that begins later than this counts as late

@@ -8,7 +8,7 @@ from delaybench.analysis.identification.grid import Grid, extent
 from delaybench.analysis.identification.joint import JointLag, measure_joint, refusal, spacing_ticks
 from delaybench.analysis.logs.lerobot import is_position
 from delaybench.analysis.logs.log import Log
-from delaybench.rig import is_arm_joint
+from delaybench.analysis.logs.roles import is_arm_joint
 
 _EQUALLY_SURE_MS = 5.0  # intervals narrower than this weigh about the same
 

@@ -1,12 +1,15 @@
 """A log once it is read, and what users can say about their files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+
+from delaybench.analysis.logs.roles import Role
 
 Columns = dict[str, np.ndarray]  # standard name → (rows,)
 TimeUnit = Literal["s", "ms", "us", "ns", "ignore"]
@@ -25,29 +28,80 @@ class LogOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reply:
+    """One answer of the policy. A time that the log does not give is NaN."""
+
+    episode: int  # an index into `Log.starts`
+    chunk: int | None  # its number in the `chunk` column
+    request_s: float  # on the clock of the episode's `timestamp`
+    arrival_s: float
+    commands: np.ndarray | None  # (H, channels), in the order of `Log.group("action")`
+
+
+@dataclass(frozen=True, kw_only=True)
 class Log:
-    """Rows in order of episode, then time. A value that is missing or not finite is NaN."""
+    """Rows by episode, and within one as they were recorded. A value that is missing or not finite is NaN.
+
+    Gaps in time are left as they are: whether one is a wait or lost rows is not decided here.
+    """
 
     source: Path
-    files: list[Path]
-    columns: Columns  # `timestamp` is always there, in s
+    files: list[Path]  # empty for a table in memory
+    columns: Columns  # `timestamp` is always there, in s, and never falls within an episode
     starts: np.ndarray  # (episodes,) the first row of each
-    dt_s: float  # the usual time between rows
-    intended_dt_s: float | None  # from --fps or an evaluation's manifest
+    episode_dt_s: np.ndarray  # (episodes,) the usual time between rows; equal for episodes at one rate
+    intended_dt_s: float | None  # from --fps, an evaluation's manifest or the runtime's header
     clock: Clock
-    is_trace: bool  # written by delaybench's own loop, so that no row is missing
-    notes: list[str]  # what was mended or left out
+    roles: dict[str, Role]  # of every name in the `action` and `state` groups
+    is_trace: bool = False  # written by the benchmark's own loop, so that no row is missing
+    counters: Columns = field(default_factory=dict)  # other columns of whole numbers, by their own names
+    outcomes: list[str] | None = None  # of each episode: "success", "unmarked", or a word for a failure
+    replies: list[Reply] = field(default_factory=list)
+    measured: "Log | None" = None  # states on their own clock, where `columns` holds them interpolated
+    notes: list[str] = field(default_factory=list)  # what was repaired or left out
 
     def __len__(self) -> int:
         return len(self.columns["timestamp"])
 
+    @cached_property
+    def dt_s(self) -> float:
+        """The usual time between rows, at the rate that most rows have."""
+        steps_s, which = np.unique(self.episode_dt_s, return_inverse=True)
+        return float(steps_s[np.bincount(which, np.diff([*self.starts, len(self)])).argmax()])
+
     def group(self, prefix: str) -> Columns:
-        """The `action`, `state` or `capture` columns, by joint or camera."""
+        """The `action`, `state` or `capture` columns, by channel or camera."""
         start = f"{prefix}."
         return {name.removeprefix(start): v for name, v in self.columns.items() if name.startswith(start)}
 
+    def joints(self, prefix: str) -> Columns:
+        """The `action` or `state` columns that are positions of arm joints."""
+        return {name: values for name, values in self.group(prefix).items() if self.roles[name] == "joint"}
+
     def spans(self) -> list[slice]:
         return [slice(start, stop) for start, stop in pairwise([*self.starts, len(self)])]
+
+    def by_rate(self) -> list["Log"]:
+        """A log for each rate, the one with the most rows first."""
+        steps_s = np.unique(self.episode_dt_s)
+        if len(steps_s) == 1:
+            return [self]
+        return sorted((self._only(self.episode_dt_s == step_s) for step_s in steps_s), key=len, reverse=True)
+
+    def _only(self, keep: np.ndarray) -> "Log":
+        """The episodes that `keep` marks."""
+        lengths, place = np.diff([*self.starts, len(self)]), np.cumsum(keep) - 1
+        rows = np.repeat(keep, lengths)
+        return replace(
+            self,
+            columns={name: values[rows] for name, values in self.columns.items()},
+            counters={name: values[rows] for name, values in self.counters.items()},
+            starts=np.cumsum(lengths[keep]) - lengths[keep],
+            episode_dt_s=self.episode_dt_s[keep],
+            outcomes=self.outcomes and list(compress(self.outcomes, keep)),
+            replies=[replace(r, episode=int(place[r.episode])) for r in self.replies if keep[r.episode]],
+            measured=self.measured and self.measured._only(keep),
+        )
 
 
 def runs(keep: np.ndarray, cut_before: np.ndarray) -> list[slice]:

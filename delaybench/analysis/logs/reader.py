@@ -9,6 +9,7 @@ import numpy as np
 
 from delaybench.analysis.logs import lerobot, tables, timeline
 from delaybench.analysis.logs.log import Clock, Columns, Log, LogOptions
+from delaybench.analysis.logs.roles import role_by_name
 from delaybench.analysis.logs.tables import Table
 from delaybench.bench import storage
 from delaybench.errors import DelaybenchError
@@ -198,15 +199,17 @@ def _arrange(
         clock = "regular" if timeline.is_regular(columns["timestamp"], steps * scale, dt_s) else "measured"
         if clock == "regular" and abs(1 / dt_s - round(1 / dt_s)) < 1e-5 / dt_s:
             dt_s = 1 / round(1 / dt_s)
+    starts = np.flatnonzero(np.r_[True, ~within])
+    channels = [name.partition(".")[2] for name in columns if name.startswith(("action.", "state."))]
     return Log(
         source=path,
         files=source.files,
         columns=columns,
-        starts=np.flatnonzero(np.r_[True, ~within]),
-        dt_s=dt_s,
+        starts=starts,
+        episode_dt_s=np.full(len(starts), dt_s),
+        roles={name: role_by_name(name) for name in channels},
         intended_dt_s=source.dt_s or (1 / options.fps if options.fps else None),
         clock=clock,
-        is_trace=False,
         notes=notes,
     )
 

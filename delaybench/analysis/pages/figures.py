@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from delaybench.analysis.discontinuity import boundary_ticks, seam_masks, seam_measures
+from delaybench.analysis.logs.roles import is_arm_joint
 from delaybench.analysis.metrics import arm_positions
 from delaybench.analysis.trace import Trace, joint_columns
 from delaybench.control.plan import HELD
-from delaybench.rig import is_arm_joint
 
 BOUNDARY_COLOUR, COMMAND_COLOUR = "#d1495b", "#1f5fa8"
 _ZOOM_TICKS = 9

@@ -1,0 +1,47 @@
+"""What a channel of commands or states is, going by its name."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Literal
+
+Role = Literal["joint", "gripper", "finger", "counter", "velocity", "effort"]
+
+_PLURALS: dict[Role, str] = {
+    "gripper": "grippers",
+    "finger": "fingers",
+    "counter": "counters",
+    "velocity": "velocities",
+    "effort": "efforts",
+}
+# Matched against the name's words, joined by spaces. The first that matches holds.
+_PATTERNS: dict[Role, str] = {
+    "velocity": r"\b(q?vel|velocity|velocities|speed|dq|qd|qdot|v[xyz]|acc|accel|acceleration)\b",
+    "effort": r"\b(eff|efforts?|torques?|tau|force|load)\b|\bcurrent$",
+    "counter": r"\b(idx|counter|count|seq|qsize|queue|timestamp|timestep)\b"
+    r"|^(index|id|step|tick|time|frame|chunk|size|len|length|horizon)( index| id| size)?$",
+    "gripper": r"gripper|carriage|\b(jaw|claw|grip|grasp|suction|vacuum)s?\b|\b(hand|finger)( pos| joint| open)?$",
+    "finger": r"finger|thumb|pinky|\b(index|middle|ring|little|knuckle|mcp|pip|dip|(ff|mf|rf|lf|th)j)\b",
+}
+
+
+@lru_cache(maxsize=4096)
+def role_by_name(name: str) -> Role:
+    """A channel is an arm's joint unless its name says otherwise."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
+    return next((role for role, pattern in _PATTERNS.items() if re.search(pattern, words)), "joint")
+
+
+def is_arm_joint(name: str) -> bool:
+    """Whether a channel of that name counts in the metrics."""
+    return role_by_name(name) == "joint"
+
+
+def describe_roles(roles: Mapping[str, Role]) -> str:
+    """Such as "Joints: elbow, wrist. Left out as grippers: hand."."""
+
+    def named(role: Role) -> str:
+        return ", ".join(name for name in roles if roles[name] == role)
+
+    others = [f"Left out as {plural}: {named(role)}." for role, plural in _PLURALS.items() if named(role)]
+    return " ".join([f"Joints: {named('joint') or 'none'}.", *others])
