@@ -1,7 +1,7 @@
 """What the single and the vector environment share: a simulated robot, its spaces and its seeds."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from gymnasium import spaces
@@ -33,12 +33,14 @@ class Simulation:
         delays: str | Profile = "trossen",
         cameras: Sequence[str] = CAMERAS,
         image_size: tuple[int, int] = PolicySpec.image_size,
-        split: Split = "test",
+        split: Split = "train",
         render_mode: str | None = None,
         threads: int = 1,
     ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise DelaybenchError(f"Unknown render_mode '{render_mode}'. {choices(render_mode, ['rgb_array'])}")
+        if split not in get_args(Split):
+            raise DelaybenchError(f"Unknown split '{split}'. {choices(split, get_args(Split))}")
         self.definition, self.profile = load_task(task), load_profile(delays, simulated=True)
         self.robot = SimulatedRobot(
             self.definition,
@@ -67,7 +69,7 @@ class Simulation:
         return spaces.Dict(space)
 
     def reset(self, row: int, seed: int | None, rng: np.random.Generator) -> None:
-        """A seed starts at episode 0 of `delaybench eval --seed`; each later reset takes the next episode."""
+        """A seed starts at its episode 0 in this split; each later reset takes the next episode."""
         if seed is None and row in self.episodes:
             episode = EpisodeId(self.episodes[row].seed, self.episodes[row].index + 1, self._split)
         else:

@@ -17,6 +17,8 @@ def test_the_dm_env_has_alohas_layout_and_its_expert_earns_the_reward(task, monk
     step, spec = env.reset(), env.observation_spec()
     assert list(step.observation) == ["qpos", "qvel", "images"]
     assert step.observation["images"]["cam_high"].shape == (24, 32, 3)
+    tested = RigEnvironment(task, seed=0, obs="joints", split="test").reset()
+    assert not np.array_equal(step.observation["qpos"], tested.observation["qpos"])
     speeds = []
     while not step.last():
         before, step = step, env.step(env.action_spec().validate(env.expert_action(step)))

@@ -7,6 +7,7 @@ from support import assert_same_traces, need_opengl
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.evaluator import Evaluator
 from delaybench.envs.chunked import ChunkedEnv
+from delaybench.errors import DelaybenchError
 from delaybench.rig import CAMERAS, STAGING_POSE
 from delaybench.seeding import EpisodeId
 from delaybench.sim.renderer import Renderer
@@ -57,6 +58,17 @@ def test_the_native_vector_env_equals_single_ones_through_a_reset():
         assert data_equivalence(native.step(actions)[:4], serial.step(actions)[:4], exact=True)
 
 
+@pytest.mark.parametrize("make", [gym.make, gym.make_vec])
+def test_the_default_scenes_are_not_those_of_evaluation(make):
+    def scenes(**options):
+        env = make("delaybench/Handover-v0", **options)
+        return {env.reset(seed=seed)[0]["environment_state"].tobytes() for seed in (0, None, 1)}
+
+    assert not scenes() & (scenes(split="test") | scenes(split="validation"))
+    with pytest.raises(DelaybenchError, match="Did you mean 'test'"):
+        scenes(split="Test")
+
+
 def test_a_bad_action_is_refused():
     env = gym.make("delaybench/Handover-v0").unwrapped
     env.reset(seed=0)
@@ -72,7 +84,7 @@ class Wave:
 
 @pytest.mark.parametrize("method", ["sync", "naive", "shifted"])
 def test_the_chunk_wrapper_gives_the_trace_that_eval_does(method):
-    env = ChunkedEnv(gym.make("delaybench/Handover-v0", max_episode_steps=120), method)
+    env = ChunkedEnv(gym.make("delaybench/Handover-v0", max_episode_steps=120, split="test"), method)
     (_, info), over = env.reset(seed=7), False
     while not over:
         _, _, terminated, truncated, info = env.step(wave(info["step"] + np.arange(50)))
