@@ -23,6 +23,7 @@ from delaybench.workers import run_jobs
 
 BATCH = 50
 MAX_BYTES = 8e9
+STRAY_M = 0.015  # the leaderboard's: from flawless demonstrations, a policy with a prefix learns to ignore the scene
 _AT_REST = 1e-4  # rad or m in a tick
 
 
@@ -35,7 +36,7 @@ class Collection:
     obs: str = "state"
     cameras: tuple[str, ...] = CAMERAS
     image_size: tuple[int, int] = (64, 64)
-    stray_m: float = 0.0
+    stray_m: float = STRAY_M
 
     def identity(self) -> str:
         """Equal for collections that give the same demonstrations."""
@@ -52,7 +53,8 @@ def collect_to_file(collection: Collection, out: Path, workers: int = 1) -> dict
     source: dict[str, Any] = DEMONSTRATIONS.read_header(out)["source"]
     if source.get("identity") != collection.identity():
         raise DelaybenchError(
-            f"{out} holds demonstrations of another task, profile, number or seed. Give another --out, or delete it."
+            f"{out} holds demonstrations of another task, profile, number, seed or --stray. "
+            "Give another --out, or delete it."
         )
     return source
 

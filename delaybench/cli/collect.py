@@ -21,8 +21,8 @@ def collect(
     cameras: Annotated[str, typer.Option(help="The cameras to record.")] = ",".join(CAMERAS),
     image_size: Annotated[str, typer.Option(metavar="HxW")] = "64x64",
     stray: Annotated[
-        float, typer.Option(min=0, max=0.1, help="Metres that the expert wanders off a moving target.")
-    ] = 0,
+        float | None, typer.Option(min=0, max=0.1, help="Metres that the expert wanders off a moving target (0.015).")
+    ] = None,
     format: Annotated[Literal["delaybench", "lerobot"], typer.Option(help="lerobot writes v3.0.")] = "delaybench",
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
@@ -38,7 +38,7 @@ def collect(
         obs=obs or ("pixels" if format == "lerobot" else "state"),
         cameras=tuple(dict.fromkeys(cameras.replace(",", " ").split())),
         image_size=options.parse_image_size(image_size),
-        stray_m=stray,
+        stray_m=stage.STRAY_M if stray is None else stray,
     )
     if format == "lerobot":
         from delaybench.learning.datasets.lerobot_export import export_lerobot

@@ -8,14 +8,20 @@ import typer
 from delaybench import config
 from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json
+from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import PRESETS, Backbone, Budget
+from delaybench.rig import JOINTS
+
+PLAIN = "naive"  # the recipe that trains for no delay
 
 
 def train(
     data: Annotated[Path, typer.Argument(help="A file from `delaybench collect`, or a LeRobot dataset's folder.")],
     out: Annotated[Path, typer.Option(help="The checkpoint to write, a .safetensors file.")],
-    method: options.MethodOption = "shifted",
-    delays: options.DelaysOption = "trossen",
+    method: options.MethodOption = PLAIN,
+    delays: Annotated[
+        str | None, typer.Option(help="The delay profile to train for (trossen, if the data is from that rig).")
+    ] = None,
     base: Annotated[Path | None, typer.Option(help="A checkpoint to fine-tune; its sizes are kept.")] = None,
     preset: Annotated[Literal["small", "large"], typer.Option(help="The sizes below; large is for GPUs.")] = "small",
     steps: int | None = None,
@@ -48,7 +54,7 @@ def train(
     given = {key: value for key, value in (sizes | {"backbone": backbone}).items() if value is not None}
     budget = config.parse(Budget, PRESETS[preset].model_dump() | given, "options")
     training = load_method(method).recipe.training
-    profile = load_profile(delays)
+    profile = load_profile(delays or "trossen")
     if data.is_dir():
         from delaybench.learning.datasets.lerobot_import import import_lerobot
 
@@ -56,11 +62,22 @@ def train(
         demonstrations = import_lerobot(data, image_size=options.parse_image_size(image_size), cameras=chosen)
     else:
         demonstrations = Demonstrations.load(data)
+    from_rig = demonstrations.joints == JOINTS
+    if not from_rig and not delays:
+        if training != load_method(PLAIN).recipe.training:
+            raise DelaybenchError(
+                f"{data} is not from the Trossen rig, and '{method}' trains for a robot's own delays. "
+                f"Measure them with `delaybench identify {data} --out my_robot.toml`, and give --delays my_robot.toml."
+            )
+        profile = load_profile("none")
     job = stage.TrainingJob(
         demonstrations=demonstrations, training=training, profile=profile, budget=budget, seed=seed, base=base
     )
     stage.train(job, out, device)
     if json:
         print_json({"out": str(out), **job.record()})
+    elif from_rig:
+        named = f" --method {method}" * (method != PLAIN)
+        print(f"Next: delaybench eval --policy {out}{named} --task {demonstrations.task or 'NAME'}")
     else:
-        print(f"Next: delaybench eval --policy {out} --method {method} --task {demonstrations.task or 'NAME'}")
+        print(f"Next: delaybench serve {out}")
