@@ -102,6 +102,7 @@ def test_the_forks_names_and_units(tmp_path, factors, mark):
         ({"edit": scaled(np.tile([1] * 6 + [25], 2))}, "left_gripper .* cannot be metres"),
         ({"edit": scaled(OLD_UNITS, ["action"]), "names": FORK, "robot_type": "trossen_ai"}, "cannot be radians"),
         ({"names": None}, "never guessed"),
+        ({"names": FORK}, "no 'robot_type'"),
         ({"names": [*PLUGIN[:13], "right_claw.pos"]}, "no position of right_gripper"),
         ({"names": [*PLUGIN[:13], PLUGIN[0]]}, "twice"),
         ({"edit": lambda table, _: table.assign(action=[row[:13] for row in table["action"]])}, "holds 13"),
@@ -190,6 +191,14 @@ def test_another_robot_keeps_its_names_units_and_rate(tmp_path, caplog):
     np.testing.assert_allclose(data.action[:7], 100 * pose(0, range(7))[:, :13], atol=1e-4)
     assert "will not run on the rig" in caplog.text
     assert "will not command wheel.vel" in caplog.text
+
+
+@pytest.mark.parametrize("names", [FORK, list(JOINTS)])
+def test_another_robot_with_the_rigs_numbering_is_not_the_rig(tmp_path, names):
+    data = load(record(tmp_path, names=names, fps=50, robot_type="bi_piper"))
+    assert set(data.joints) != set(JOINTS)
+    assert all(joint.endswith(name) for joint, name in zip(data.joints, names, strict=True))
+    assert (data.dt_s, data.lengths.tolist()) == (0.02, list(LENGTHS))
 
 
 @pytest.mark.skipif(not KOCH.is_dir(), reason="the real recordings are absent")

@@ -13,6 +13,7 @@ from delaybench.rig import GRIPPER_OPEN_M, IS_ARM, JOINTS
 _PLAUSIBLE = np.where(IS_ARM, 2 * np.pi, 2 * GRIPPER_OPEN_M)
 # Trossen's fork of LeRobot, before May 2025: degrees, and the gripper's metres times 10,000.
 _OLD_UNITS = np.where(IS_ARM, np.pi / 180, 1e-4)
+_RIG_TYPES = ("trossen_ai", "widowxai", "delaybench")  # parts of a `robot_type`
 
 logger = logging.getLogger(__name__)
 
@@ -28,10 +29,9 @@ class JointColumns:
 
 def find_joints(dataset: Dataset, action_key: str, state_key: str) -> JointColumns:
     """The rig's joints in the rig's order; for another robot, its commanded positions under its own names."""
-    action, state = _columns(dataset, action_key), _columns(dataset, state_key)
-    names = tuple(name for name in action if is_position(name))
-    if {"left_joint_0", "right_joint_0"} <= set(names):
-        names = JOINTS
+    is_rig = _is_rig(dataset, action_key)
+    action, state = _columns(dataset, action_key, is_rig), _columns(dataset, state_key, is_rig)
+    names = JOINTS if is_rig else tuple(name for name in action if is_position(name))
     for key, columns in (action_key, action), (state_key, state):
         if missing := [name for name in names if name not in columns]:
             raise DelaybenchError(
@@ -42,13 +42,16 @@ def find_joints(dataset: Dataset, action_key: str, state_key: str) -> JointColum
         raise DelaybenchError(f"{dataset.root / INFO}: '{action_key}' holds no joint positions to learn from.")
     if unused := [name for name in action if name not in names]:
         logger.warning("The policy will not command %s.", ", ".join(unused))
-    if names != JOINTS:
+    columns_of = [action[name] for name in names], [state[name] for name in names]
+    if not is_rig:
+        if set(names) == set(JOINTS):  # everything downstream tells robots apart by their joints' names
+            names = tuple(f"{dataset.info.robot_type}_{name}" for name in names)
         logger.warning(
             "The joints %s are not the rig's. The checkpoint can be served to that robot, but will not run "
             "on the rig or in its simulator.",
             ", ".join(names),
         )
-    return JointColumns(names, [action[name] for name in names], [state[name] for name in names])
+    return JointColumns(names, *columns_of)
 
 
 def unit_factors(dataset: Dataset, action: np.ndarray, state: np.ndarray) -> np.ndarray:
@@ -74,14 +77,30 @@ def unit_factors(dataset: Dataset, action: np.ndarray, state: np.ndarray) -> np.
     return factors
 
 
-def _columns(dataset: Dataset, key: str) -> dict[str, int]:
+def _is_rig(dataset: Dataset, action_key: str) -> bool:
+    """Other two-armed robots number their joints as the rig does, so it takes a mark of Trossen's too."""
+    names = {name.lower() for name in dataset.joints(action_key) or ()}
+    if not {"left_joint_0", "right_joint_0"} <= names:
+        return False
+    robot_type = (dataset.info.robot_type or "unknown").lower()
+    if "left_left_carriage_joint" in names or any(mark in robot_type for mark in _RIG_TYPES):
+        return True
+    if robot_type == "unknown":
+        raise DelaybenchError(
+            f"{dataset.root / INFO}: has no 'robot_type', and its joints could be the Trossen rig's or another "
+            "robot's. Set it to 'trossen_ai_stationary' for the rig, or else to your robot's name."
+        )
+    return False
+
+
+def _columns(dataset: Dataset, key: str, is_rig: bool) -> dict[str, int]:
     names = dataset.joints(key)
     if names is None:
         raise DelaybenchError(
             f"{dataset.root / INFO}: '{key}' does not name each of its values, and their order is never "
             f"guessed. List them under its 'names'; the rig's are {', '.join(JOINTS)}."
         )
-    columns = {rig_joint(name.lower()): column for column, name in enumerate(names)}
+    columns = {rig_joint(name.lower()) if is_rig else name.lower(): column for column, name in enumerate(names)}
     if len(columns) < len(names):
         raise DelaybenchError(f"{dataset.root / INFO}: '{key}' names a joint twice. Mend its 'names'.")
     return columns
