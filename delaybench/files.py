@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,21 @@ from delaybench.errors import DelaybenchError
 
 @contextmanager
 def atomic(path: Path, *, keep_suffix: bool = False) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` once the block has finished without error."""
+    """Yield a scratch path that replaces `path` once the block has finished without error.
+
+    The file gets the mode of the one that it replaces, or else the umask's, however the block wrote it.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial{path.suffix if keep_suffix else ''}")
     try:
+        scratch.touch()
+        mode = stat.S_IMODE((path if path.exists() else scratch).stat().st_mode)
+        scratch.unlink()
         yield scratch
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
+        with suppress(PermissionError):  # some mounted file systems have no modes
+            scratch.chmod(mode)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -42,7 +51,7 @@ def require_ours(path: Path, mark: str, kind: str) -> None:
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")  # it may quote a Latin-1 file name
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 Split = Literal["train", "validation", "test"]
+MAX_SEED = 2**63 - 1  # results store it as a signed 64-bit integer
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from multiprocessing.connection import wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from delaybench.errors import DelaybenchError
 
@@ -35,7 +35,7 @@ def run_jobs(function: Callable[[Job], Done], jobs: Iterable[Job], workers: int)
 def process_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
     """Its processes start when they are first needed, and stop at once on any error."""
     before = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    pool = _Pool(workers, multiprocessing.get_context("spawn"), _follow_parent)
     try:
         yield pool
     except BrokenProcessPool:
@@ -46,6 +46,31 @@ def process_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class _Pool(ProcessPoolExecutor):
+    def submit(self, function: Callable[..., Done], /, *arguments: Any, **keywords: Any) -> Future[Done]:
+        with _ctrl_c_held():  # this call is where a worker is started
+            return super().submit(function, *arguments, **keywords)
+
+
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """Ctrl-C waits until the block ends, and never reaches a process started in it, even during its imports."""
+    if threading.current_thread() is not threading.main_thread() or not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    held: list[int] = []
+    # The child inherits the mask. The handler is for a signal that another of our threads takes meanwhile.
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        if held:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _follow_parent() -> None:

@@ -15,7 +15,7 @@ from delaybench.learning.architecture import Budget
 from delaybench.methods.registry import added_rules
 from delaybench.methods.rule import EXECUTION_HORIZON
 from delaybench.rig import CAMERAS
-from delaybench.seeding import Split
+from delaybench.seeding import MAX_SEED, Split
 
 
 class Data(Settings):
@@ -47,11 +47,11 @@ class Suite(Settings):
     delays: tuple[str, ...] = Field(default=("trossen",), min_length=1)  # evaluated under each
     execution_horizons: tuple[int, ...] = Field(default=(EXECUTION_HORIZON,), min_length=1)
     episodes: int = Field(default=100, ge=1, le=MAX_EPISODES)
-    seed: int = Field(default=0, ge=0)
+    seed: int = Field(default=0, ge=0, le=MAX_SEED)
     split: Split = "test"
     trained_for: str = "trossen"  # the profile of demonstrations and training
     # One, or a list. Each has its own demonstrations and checkpoints, and meets the same episodes.
-    training_seed: tuple[Annotated[int, Field(ge=0)], ...] = Field(default=(0,), min_length=1)
+    training_seed: tuple[Annotated[int, Field(ge=0, le=MAX_SEED)], ...] = Field(default=(0,), min_length=1)
     demonstrations: Data = Data()
     training: Budget = Budget()
     # If given, `training` makes one base, and every method, the baselines too, goes on from it by these steps.

@@ -13,6 +13,7 @@ from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_s
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions
+from delaybench.seeding import MAX_SEED
 
 OWN_BASELINE = Path("delaybench-baseline.json")
 
@@ -28,7 +29,7 @@ def check(
     method: Annotated[str | None, typer.Option(help="Likewise for a method (naive).")] = None,
     delays: Annotated[str | None, typer.Option(help="Likewise for a profile (trossen).")] = None,
     episodes: Annotated[int | None, typer.Option(help="With --update: how many to pin (50).")] = None,
-    seed: Annotated[int | None, typer.Option(help="With --update: their seed (0).")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=MAX_SEED, help="With --update: their seed (0).")] = None,
     execution_horizon: options.ExecutionHorizonOption = None,
     horizon: options.HorizonOption = None,
     obs: options.ObsOption = None,

@@ -10,6 +10,7 @@ from delaybench.cli.output import JsonFlag, print_json, print_table
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions
+from delaybench.seeding import MAX_SEED
 
 app = typer.Typer(help="Check real arms, run trials on them, or rehearse without them.", no_args_is_help=True)
 
@@ -65,7 +66,9 @@ def trials(
     execution_horizon: Annotated[int | None, typer.Option(help="s: ticks between requests.")] = None,
     delay_ticks: Annotated[int | None, typer.Option(help="d, in place of the profile's.")] = None,
     horizon: Annotated[int | None, typer.Option(help="H, of a policy that does not declare it.")] = None,
-    seed: Annotated[int, typer.Option(help="Of the policy's noise; the order is not drawn from it.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, max=MAX_SEED, help="Of the policy's noise; the order is not drawn from it.")
+    ] = 0,
     yes: Annotated[bool, typer.Option("--yes", help="Move without asking first.")] = False,
     as_json: JsonFlag = False,
     *,

@@ -55,6 +55,8 @@ def run(
         raise DelaybenchError("--trained-for and --about describe an entry. Give --entries FOLDER too.")
     if horizon and not policy:
         raise DelaybenchError("--horizon is that of your --policy. A suite sets its own under [training].")
+    if name and any(separator in name for separator in "/\\"):
+        raise DelaybenchError(f"--name is '{name}', but a name may hold no slash. Choose the folder with --out.")
     suite_name, loaded = content.SUITES.find(suite).stem, load_suite(suite, method or ())
     own = OwnPolicy(source=policy, horizon=horizon, remote=remote, unchanged=unchanged) if policy else None
     if own and not method:
