@@ -14,3 +14,8 @@ def choices(given: str, valid: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(given, names, n=1)
     hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
     return f"{hint}Choose from: {', '.join(names)}."
+
+
+def printable(text: str) -> str:
+    """`text` with all that a terminal could act on, line breaks aside, spelt out as escapes."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

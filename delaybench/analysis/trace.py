@@ -28,14 +28,15 @@ def write_traces(path: Path, traces: Sequence[Trace]) -> None:
     """Write episodes with the same columns as one parquet file."""
     table = pa.table({column: np.concatenate([trace[column] for trace in traces]) for column in traces[0]})
     table = table.replace_schema_metadata({_VERSION_KEY: str(TRACE_VERSION)})
-    with atomic(path) as scratch:
-        pq.write_table(table, scratch, use_dictionary=["outcome", "error"], write_statistics=False)
+    with atomic(path) as scratch, pa.OSFile(bytes(scratch), "wb") as file:  # as text, a path must be UTF-8
+        pq.write_table(table, file, use_dictionary=["outcome", "error"], write_statistics=False)
 
 
 def read_traces(path: Path) -> list[Trace]:
     """The episodes of a file that `write_traces` wrote."""
     try:
-        table = pq.read_table(path)
+        with pa.OSFile(bytes(path)) as file:
+            table = pq.ParquetFile(file).read()
     except (OSError, pa.ArrowException) as error:
         raise DelaybenchError(f"{path}: not a readable trace: {error}") from None
     version = (table.schema.metadata or {}).get(_VERSION_KEY)

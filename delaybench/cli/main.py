@@ -1,11 +1,12 @@
 """Gathers the subcommands, and turns errors that users can mend into one clear message."""
 
-import errno
+import io
 import logging
 import sys
 
 import typer
 
+from delaybench import exits
 from delaybench.cli import (
     catalogue,
     check,
@@ -46,15 +47,21 @@ app.add_typer(robot.app, name="robot")
 
 
 def main() -> None:
-    """Exit status: 0 done, 1 a check failed, 2 bad input or a missing requirement, 130 interrupted."""
+    """Exit status: 0 done, 1 a check failed, 2 bad input or a missing requirement, 3 a bug, 130 interrupted."""
     logger = logging.getLogger("delaybench")
     logger.addHandler(logging.StreamHandler(sys.stderr))
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a file name that the terminal's encoding lacks
     try:
         app()
-    except (DelaybenchError, OSError) as error:
-        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        mend = ". What was finished is kept: free some space, and run it again." * full
-        print(f"error: {error}{mend}", file=sys.stderr)
-        sys.exit(2)
+    except SystemExit as ending:
+        # Typer also ends with 1 on a closed pipe or an unanswered question, and so may a user's own code.
+        if ending.code == exits.CHECK_FAILED and not isinstance(ending.__context__, typer.Exit):
+            sys.exit(exits.CANNOT_RUN)
+        if isinstance(ending.code, str):
+            sys.exit(exits.report(DelaybenchError(ending.code)))
+        raise
+    except BaseException as error:
+        sys.exit(exits.report(error))

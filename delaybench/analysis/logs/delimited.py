@@ -73,7 +73,7 @@ def read_columns(
     is_text: dict[str, bool] = {}
     done = 0
     try:
-        with pa.OSFile(str(path)) as file:
+        with pa.OSFile(bytes(path)) as file:
             file.seek(header.end)
             for batch in arrow_csv.open_csv(
                 file,

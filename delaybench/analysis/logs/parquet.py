@@ -15,7 +15,7 @@ from delaybench.errors import DelaybenchError
 @contextmanager
 def opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path) as file:
+        with pa.OSFile(bytes(path)) as source, pq.ParquetFile(source) as file:  # as text, a path must be UTF-8
             yield file
     except (OSError, pa.ArrowException) as error:
         raise DelaybenchError(
