@@ -16,26 +16,30 @@ def serve(
     policy: Annotated[str | None, typer.Option(help="The same as POLICY.")] = None,
     host: Annotated[str, typer.Option(help="Where to listen; 0.0.0.0 lets other machines in.")] = LOOPBACK,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = DEFAULT_PORT,
+    allow_anyone: Annotated[
+        bool, typer.Option("--allow-anyone", help="Let other machines in although no key is set.")
+    ] = False,
     horizon: Annotated[
         int | None, typer.Option(min=1, max=MAX_HORIZON, help="H, of a policy that does not declare its own.")
     ] = None,
 ) -> None:
     """Serve a policy in openpi's websocket protocol.
 
-    Prints its address. If DELAYBENCH_API_KEY is set, clients must send that key.
+    Prints its address. If DELAYBENCH_API_KEY is set, clients must send that key. A --host beyond loopback needs one.
     """
     from delaybench.bench.policies import checkpoint_path, load_policy
     from delaybench.control.policy import spec_of, with_horizon
     from delaybench.files import file_digest
-    from delaybench.remote.server import serve_until_interrupted, serving
+    from delaybench.remote.server import check_host, serve_until_interrupted, serving
 
     if source and policy:
         raise DelaybenchError("The policy is given twice. Leave out --policy.")
     source = source or policy
     if not source or is_server(source):
         raise DelaybenchError("Name what to serve: a checkpoint, or module:factory.")
+    check_host(host, allow_anyone)
     path = checkpoint_path(source)
     with stdout_to_stderr():
         loaded = load_policy(source)
     spec, identity = with_horizon(spec_of(loaded), horizon, source), file_digest(path) if path else source
-    serve_until_interrupted(serving(loaded, host, port, spec=spec, identity=identity))
+    serve_until_interrupted(serving(loaded, host, port, spec=spec, identity=identity, allow_anyone=allow_anyone))

@@ -6,6 +6,7 @@ can never pass for the next request's.
 
 import logging
 import socket
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +17,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.protocol import State
 from websockets.sync.client import connect
 
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, printable
 from delaybench.remote import api_key, codec
 from delaybench.remote.options import API_KEY_VARIABLE, DEFAULT_PORT
 
@@ -28,7 +29,10 @@ logger = logging.getLogger(__name__)
 
 
 class RemoteError(DelaybenchError):
-    """A policy server failed, or cannot be reached."""
+    """A policy server failed, or cannot be reached. The message may quote the server, so it is made safe to show."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(api_key.redact(message)))
 
 
 class RemoteTimeout(RemoteError):
@@ -41,7 +45,7 @@ class Channel:
     def __init__(self, address: str, timeout_s: float) -> None:
         self._address = address
         self._resources = ExitStack()
-        authorization = api_key.authorization()
+        authorization = api_key.authorization_for(address)
         parts = urlsplit(address)
         port = parts.port or (443 if parts.scheme == "wss" else DEFAULT_PORT)
         try:
@@ -67,7 +71,7 @@ class Channel:
                 logger=api_key.SILENT_LOGGER,
             )
             self._connection = self._resources.enter_context(opening)
-            self.metadata = self._receive()
+            self.metadata = _printable_values(self._receive())
 
     @property
     def is_open(self) -> bool:
@@ -90,7 +94,7 @@ class Channel:
         frame = self._connection.recv(timeout_s)
         if isinstance(frame, str):
             lines = api_key.redact(frame).strip().splitlines() or ["no reason given"]
-            logger.debug("The server's traceback:\n%s", "\n".join(lines))
+            logger.debug("The server's traceback:\n%s", printable("\n".join(lines)))
             # A traceback's indented lines are its frames; the error follows the last of them.
             start = max((i + 1 for i, line in enumerate(lines[:-1]) if line.startswith("  ")), default=0)
             raise RemoteError(f"The server at {self._address} failed: {' '.join(lines[start:])[:MAX_QUOTE]}")
@@ -127,11 +131,22 @@ class Channel:
                 raise RemoteTimeout(
                     f"The server at {self._address} {silence} within {timeout_s:g} s. If it is only slow, raise {flag}."
                 ) from None
-            raise RemoteError(api_key.redact(f"The server at {self._address} {_explain(error)}")) from None
+            raise RemoteError(f"The server at {self._address} {_explain(error)}") from None
 
     def _cut(self) -> None:
         with suppress(OSError):
             self._handle.shutdown(socket.SHUT_RDWR)
+
+
+def _printable_values(value: Any) -> Any:
+    """Names in the metadata end up in messages, tables and results."""
+    if isinstance(value, dict):
+        return {key: _printable_values(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_printable_values(item) for item in value]
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return printable(value) if isinstance(value, str) else value
 
 
 def _explain(error: BaseException) -> str:
@@ -139,6 +154,11 @@ def _explain(error: BaseException) -> str:
         return f"refused access (HTTP {error.response.status_code}). Put its key in {API_KEY_VARIABLE}."
     if isinstance(error, ConnectionClosed):
         return f"closed the connection ({error}). See its log."
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"has a TLS certificate that is not trusted ({error.verify_message}). Use the host name that it was "
+            "issued for; if it is self-signed or from your own authority, set SSL_CERT_FILE to that certificate's file."
+        )
     if isinstance(error, OSError):
         return f"could not be talked to ({error}). Check that it runs, and whether it is ws:// or wss://."
     return f"does not speak openpi's protocol: {error}."

@@ -13,16 +13,18 @@ from typing import Any
 
 import numpy as np
 
+from delaybench import exits
 from delaybench.control.policy import PolicySpec, Request
 from delaybench.errors import DelaybenchError, choices
-from delaybench.remote.images import fit
+from delaybench.remote.images import capture_size, fit
 from delaybench.remote.messages import to_request
 from delaybench.remote.options import DEFAULT_PORT, LOOPBACK, MAX_IMAGE_SIDE
-from delaybench.remote.server import serve_until_interrupted, serving
+from delaybench.remote.server import check_host, serve_until_interrupted, serving
 from delaybench.rig import CAMERAS, JOINTS, RATE_HZ, SIDES, STAGING_POSE
 
 STATE, SCENE, IMAGES = "observation.state", "observation.environment_state", "observation.images."
 UNUSED = "none"
+BASE_MODEL_SIDES = (224, 256, 512)  # of the square frames that the configs of pi0, SmolVLA and their kin declare
 
 logger = logging.getLogger("delaybench.remote.lerobot_bridge")
 
@@ -53,7 +55,7 @@ class LeRobotPolicy:
         renames = [getattr(step, "rename_map", None) or {} for step in self._pre.steps]
         recorded = {new: old for rename in renames for old, new in rename.items()}
         self._sizes = {
-            recorded.get(key, key): image_size or (feature.shape[1], feature.shape[2])
+            recorded.get(key, key): image_size or frame_size(config, (feature.shape[1], feature.shape[2]))
             for key, feature in config.image_features.items()
             if "empty_camera" not in key
         }
@@ -101,6 +103,18 @@ class LeRobotPolicy:
         return chunk[0].cpu().double().numpy()
 
 
+def frame_size(config: Any, declared: tuple[int, int]) -> tuple[int, int]:
+    """The (height, width) at which to hand the policy a camera's frame.
+
+    Fine-tuning keeps a base model's square image features, whatever the dataset's cameras. A model that pads frames
+    itself saw them in the camera's proportions, so it gets them so, at its own resolution, and pads as it always has.
+    """
+    padded_to = getattr(config, "image_resolution", None) or getattr(config, "resize_imgs_with_padding", None)
+    if padded_to and declared[0] == declared[1] and declared[0] in BASE_MODEL_SIDES:
+        return capture_size((max(padded_to), max(padded_to)), "pad")
+    return declared
+
+
 def match_cameras(keys: list[str], given: Mapping[str, str]) -> dict[str, str]:
     """The rig's camera for each of a checkpoint's image features; those mapped to 'none' are left out."""
     names = {key.removeprefix(IMAGES): key for key in keys}
@@ -124,9 +138,12 @@ def _load(checkpoint: str, device: str | None) -> tuple[Any, Any, Any]:
     try:
         from lerobot.configs.policies import PreTrainedConfig
         from lerobot.policies.factory import get_policy_class, make_pre_post_processors
+        from lerobot.policies.pretrained import PreTrainedPolicy
         from lerobot.utils.import_utils import register_third_party_plugins
     except ImportError as error:
         raise DelaybenchError(f"Run the bridge in an environment with LeRobot 0.7 ({error}).") from None
+    if not hasattr(PreTrainedPolicy, "chunk_inference_spec"):
+        raise DelaybenchError("This LeRobot is older than 0.7, which the bridge needs: pip install 'lerobot>=0.7.1'.")
     register_third_party_plugins()
     try:
         config = PreTrainedConfig.from_pretrained(checkpoint)
@@ -171,10 +188,11 @@ def main() -> None:
     parser.add_argument(
         "--camera", action="append", default=[], metavar="ITS=RIGS", help="such as top=cam_high; repeatable"
     )
-    parser.add_argument("--image-size", type=int, nargs=2, metavar=("H", "W"), help="default: its config's")
+    parser.add_argument("--image-size", type=int, nargs=2, metavar=("H", "W"), help="of its training data's frames")
     parser.add_argument("--device", help="such as cpu or cuda; default: its config's, if that is present")
     parser.add_argument("--fps", type=float, default=RATE_HZ, help="the rate of its training data")
     parser.add_argument("--host", default=LOOPBACK, help="0.0.0.0 lets other machines in")
+    parser.add_argument("--allow-anyone", action="store_true", help="let other machines in although no key is set")
     parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="0 takes any free one")
     arguments = parser.parse_args()
     if not all("=" in pair for pair in arguments.camera):
@@ -186,6 +204,8 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("delaybench").setLevel(logging.INFO)
     try:
+        host, allow_anyone = arguments.host, arguments.allow_anyone
+        check_host(host, allow_anyone)
         policy = LeRobotPolicy(
             arguments.checkpoint,
             cameras=dict(pair.split("=", 1) for pair in arguments.camera),
@@ -196,10 +216,10 @@ def main() -> None:
         policy.warm_up()
         logger.info("Loaded: %s", policy.spec)
         identity = f"lerobot:{arguments.checkpoint}"
-        serve_until_interrupted(serving(policy, arguments.host, arguments.port, batches=False, identity=identity))
-    except DelaybenchError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        server = serving(policy, host, arguments.port, batches=False, identity=identity, allow_anyone=allow_anyone)
+        serve_until_interrupted(server)
+    except (Exception, KeyboardInterrupt) as error:
+        sys.exit(exits.report(error))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What a user can say about a policy server. It holds no secret, so it may go into a manifest."""
 
+import ipaddress
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -42,6 +43,14 @@ class RemoteOptions:
             raise DelaybenchError(f"--resize is '{self.resize}'; give 'pad' or 'stretch'.")
         if self.channel_order not in ("rgb", "bgr"):
             raise DelaybenchError(f"--channel-order is '{self.channel_order}'; give 'rgb' or 'bgr'.")
+
+
+def is_loopback(host: str) -> bool:
+    """Judged by its spelling alone, as what another name resolves to may change."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def is_server(source: str) -> bool:

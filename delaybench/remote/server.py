@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import ipaddress
 import itertools
 import logging
 import socket
@@ -20,9 +19,9 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
 from delaybench.control.policy import Policy, PolicySpec, as_chunks, spec_of
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, printable
 from delaybench.remote import api_key, codec, messages
-from delaybench.remote.options import API_KEY_VARIABLE, LOOPBACK
+from delaybench.remote.options import API_KEY_VARIABLE, LOOPBACK, is_loopback
 
 MAX_REQUEST_BYTES = 2**28
 
@@ -73,9 +72,11 @@ class _Service:
                 try:
                     reply = await loop.run_in_executor(self._worker, self._answer, frame, count)
                 except (Exception, SystemExit) as error:
-                    report = str(error) if isinstance(error, DelaybenchError) else traceback.format_exc()
-                    logger.warning("A request failed: %s", report)
-                    await connection.send(report)
+                    # Another error's text and traceback may show paths, code and secrets, so they stay here.
+                    is_ours = isinstance(error, DelaybenchError)
+                    logger.warning("A request failed: %s", printable(str(error) if is_ours else traceback.format_exc()))
+                    report = str(error) if is_ours else f"{type(error).__name__}. The server's log has the details."
+                    await connection.send(printable(report))
                     await connection.close(CloseCode.INTERNAL_ERROR, "The request failed.")
                     return
                 await connection.send(reply)
@@ -111,17 +112,17 @@ def serving(
     spec: PolicySpec | None = None,
     batches: bool = True,
     identity: str = "",
+    allow_anyone: bool = False,
 ) -> Iterator[str]:
     """Serve `policy` in the background, and yield its address. Port 0 takes any free one.
 
     `spec` replaces its own. `batches` invites several requests in one message. `identity` lets
-    clients notice a change of policy.
+    clients notice a change of policy. `allow_anyone` permits a `host` beyond loopback with no key.
     """
+    check_host(host, allow_anyone)
     service, stop = _Service(policy, spec or spec_of(policy), batches, identity), threading.Event()
     with _listen(host, port) as listener:
         bound, port = listener.getsockname()[:2]
-        if not ipaddress.ip_address(bound).is_loopback and not api_key.authorization():
-            logger.warning("Anyone who can reach this machine can use the policy. Set %s.", API_KEY_VARIABLE)
         thread = threading.Thread(target=lambda: asyncio.run(service.run(listener, stop)), daemon=True)
         thread.start()
         try:
@@ -140,9 +141,18 @@ def serve_until_interrupted(server: AbstractContextManager[str]) -> None:
             time.sleep(3600)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def check_host(host: str, allow_anyone: bool) -> None:
+    """Refuse to let other machines in without a key. Commands call it before they load a model."""
     if not host.strip():  # an empty host would mean every interface
         raise DelaybenchError(f"--host is empty. Give {LOOPBACK}, or 0.0.0.0 to let other machines in.")
+    if not (is_loopback(host) or api_key.authorization() or allow_anyone):
+        raise DelaybenchError(
+            f"On {host}, anyone who can reach this machine could use the policy. Put a key in {API_KEY_VARIABLE}, "
+            f"or stay on {LOOPBACK} and use an SSH tunnel. If you trust the network, give --allow-anyone."
+        )
+
+
+def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError, TypeError) as error:
