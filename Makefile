@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test install
+.PHONY: demo test test-lowest install
 
 demo: .venv/.installed  ## collect, train, evaluate and report
 	$(BIN)/delaybench run quick
@@ -14,6 +14,9 @@ test: .venv/.installed-dev  ## everything that CI runs
 	$(BIN)/delaybench check
 	$(BIN)/delaybench leaderboard --check
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+test-lowest:  ## the tests on the lowest versions that pyproject.toml admits; too slow for CI
+	PYTHON=$(PYTHON) .ci/lowest
 
 install: .venv/.installed
 
