@@ -21,6 +21,12 @@ def briefly() -> Iterator[None]:
         _brief.reset(token)
 
 
+def say_reused(what: str) -> None:
+    """A larger run counts what its parts reuse, and says so once."""
+    if not _brief.get():
+        print(f"Reusing {what}, made earlier with the same settings and code.", file=sys.stderr, flush=True)
+
+
 class Progress:
     def __init__(self, label: str, total: int, unit: str, done: int = 0, work: float | None = None) -> None:
         """Where units differ in size, `work` is what all that are left add up to."""

@@ -16,7 +16,20 @@ CAMERAS = ("cam_high", "cam_low", "cam_left_wrist", "cam_right_wrist")
 GRIPPER_OPEN_M = 0.04
 JOINT_LOW = np.tile([-np.pi, 0, 0, -np.pi / 2, -np.pi / 2, -np.pi, 0], 2)
 JOINT_HIGH = np.tile([np.pi, np.pi, 2.356, np.pi / 2, np.pi / 2, np.pi, GRIPPER_OPEN_M], 2)
+FAR_OUTSIDE = np.tile([0.5] * 6 + [0.04], 2)  # beyond a joint's range: no overshoot, but other units
 STAGING_POSE = np.tile([0, np.pi / 3, np.pi / 6, np.pi / 5, 0, 0, 0], 2)
+
+
+def other_units(commands: np.ndarray) -> str | None:
+    """If (..., 14) `commands` cannot be this rig's positions, what to say of the policy that gave them."""
+    outside = np.argwhere(np.maximum(JOINT_LOW - commands, commands - JOINT_HIGH) > FAR_OUTSIDE)
+    if not len(outside):
+        return None
+    joint = outside[0, -1]
+    return (
+        f"commands {commands[tuple(outside[0])]:.3g} for {JOINTS[joint]}, whose range is {JOINT_LOW[joint]:.3g} to "
+        f"{JOINT_HIGH[joint]:.3g}. It must give absolute positions in rad and m, not degrees or normalised values."
+    )
 
 
 def is_arm_joint(name: str) -> bool:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from delaybench import config
+from delaybench import config, provenance
 from delaybench.control.outcomes import SUCCESS
 from delaybench.control.policy import map_arrays
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning.archive import DEMONSTRATIONS
 from delaybench.learning.demonstrations import Demonstrations
-from delaybench.progress import Progress
+from delaybench.progress import Progress, say_reused
 from delaybench.rig import CAMERAS
 from delaybench.seeding import EpisodeId
 from delaybench.sim.robot import SimulatedRobot
@@ -48,14 +48,20 @@ class Collection:
 
 def collect_to_file(collection: Collection, out: Path, workers: int = 1) -> dict[str, Any]:
     """Write `out`, unless it holds these demonstrations already. Returns their `source`."""
-    if not out.exists():
-        collect(collection, workers).save(out)
+    code, reused = provenance.code_behind(collect) | load_task(collection.task).code(), out.exists()
+    if not reused:
+        demonstrations = collect(collection, workers)
+        provenance.stamp(out, code, begun=False)
+        demonstrations.save(out)
     source: dict[str, Any] = DEMONSTRATIONS.read_header(out)["source"]
     if source.get("identity") != collection.identity():
         raise DelaybenchError(
             f"{out} holds demonstrations of another task, profile, number, seed or --stray. "
             "Give another --out, or delete it."
         )
+    if reused:
+        provenance.stamp(out, code, begun=True)
+        say_reused(str(out))
     return source
 
 

@@ -12,13 +12,15 @@ from contextlib import closing
 from pathlib import Path
 
 from delaybench.analysis.metrics import Row, score_trace
-from delaybench.analysis.trace import Trace, write_traces
+from delaybench.analysis.trace import Trace, read_traces, write_traces
 from delaybench.bench import storage
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.evaluator import Evaluator
 from delaybench.bench.storage import Result
+from delaybench.bench.watch import PolicyFailedError, require_answers
+from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.control.policy import Policy
-from delaybench.progress import Progress
+from delaybench.progress import Progress, say_reused
 from delaybench.rig import DT_S
 from delaybench.sim import opengl
 from delaybench.workers import run_jobs
@@ -40,10 +42,14 @@ def evaluate(
     fixed = evaluator.checkpoint is not None and not evaluation.measured_latency
     with storage.claim(out, evaluator.manifest(), resumable=fixed or unchanged):
         parts = evaluator.batches()
+        if not fixed:
+            _forget_errors(out)
         kept = {part: path for part in parts if (path := storage.trace_path(out, part.start)).exists()}
         todo = [part for part in parts if part not in kept]
-        if not todo and (out / storage.EPISODES).exists():
-            return _warned(storage.read_result(out))
+        if kept:
+            say_reused(f"{sum(map(len, kept))} of the {evaluation.episodes} episodes in {out}")
+        if not todo and (result := storage.stored_result(out)):
+            return _warned(result)
         if fixed and workers > MAX_LANES and len(todo) >= 2 * workers:  # fewer do not repay starting a process
             fresh = run_jobs(functools.partial(_batch_in_worker, evaluation, out), todo, workers)
         elif fixed and workers > 1 and (evaluator.spec.obs != "pixels" or opengl.backend() in opengl.HEADLESS):
@@ -52,11 +58,24 @@ def evaluate(
             fresh = (_batch(evaluator, out, part) for part in todo)
         progress = Progress(f"eval {evaluator.task.name} {evaluator.method.name}", evaluation.episodes, "episodes")
         rows: list[Row] = []
-        with closing(fresh):
-            for part in parts:
-                rows += storage.score_file(kept[part], DT_S) if part in kept else next(fresh)
-                progress.update(len(rows))
+        try:
+            with closing(fresh):
+                for part in parts:
+                    rows += storage.score_file(kept[part], DT_S) if part in kept else next(fresh)
+                    require_answers(evaluation.policy, rows)
+                    progress.update(len(rows))
+        except PolicyFailedError:
+            _forget_errors(out)
+            raise
         return _warned(storage.write_rows(out, rows))
+
+
+def _forget_errors(out: Path) -> None:
+    """Errors may have been an outage, so the batches that hold any are run again."""
+    for path in storage.trace_files(out):
+        if any(trace["outcome"][0] == POLICY_ERROR for trace in read_traces(path)):
+            (out / storage.EPISODES).unlink(missing_ok=True)
+            path.unlink()
 
 
 def _warned(result: Result) -> Result:

@@ -9,8 +9,9 @@ from typing import Any
 from delaybench import content
 from delaybench.analysis.trace import Trace
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.policies import checkpoint_path, load_policy
+from delaybench.bench.policies import checkpoint_path, load_policy, policy_code
 from delaybench.bench.storage import Conditions, Manifest
+from delaybench.bench.watch import WatchedPolicy
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import Policy, PolicySpec, spec_of, with_horizon
 from delaybench.control.replies import SimulatedReplies
@@ -18,7 +19,8 @@ from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
 from delaybench.methods.recipe import load_method
-from delaybench.remote.options import is_server
+from delaybench.provenance import code_behind
+from delaybench.remote.options import RemoteOptions, is_server
 from delaybench.rig import DT_S, JOINTS
 from delaybench.seeding import EpisodeId
 from delaybench.sim.robot import SimulatedRobot
@@ -41,6 +43,9 @@ class Evaluator:
         self.spec = self._fitting(spec_of(self.policy))
         self.timing = self.method.timing(self.profile, self.spec, evaluation.execution_horizon, evaluation.delay_ticks)
         self._corrector = self.method.corrector(self.policy)
+        ours = self.spec.flow is not None
+        timeouts = None if ours or is_server(evaluation.policy) else evaluation.remote or RemoteOptions()
+        self.watched = WatchedPolicy(self.policy, evaluation.policy, ours=ours, timeouts=timeouts)
         if evaluation.prompt is not None:
             self.robot(1).reset(evaluation.episode_ids(0, 1))  # refuses a prompt that the task cannot judge
         limit_s = evaluation.time_limit_s
@@ -69,7 +74,7 @@ class Evaluator:
         robot = robot or self.robot(len(episodes))
         robot.reset(episodes)
         replies = SimulatedReplies(
-            self.policy,
+            self.watched,
             episodes,
             self.profile,
             DT_S,
@@ -78,9 +83,11 @@ class Evaluator:
         )
         try:
             rule = self.method.rule
-            return ControlLoop(robot, replies, rule, self.timing, episodes, self.max_ticks, self._corrector).run(stop)
+            traces = ControlLoop(robot, replies, rule, self.timing, episodes, self.max_ticks, self._corrector).run(stop)
         finally:
             robot.close()
+        self.watched.require_alive()
+        return traces
 
     def manifest(self) -> Manifest:
         evaluation = self.evaluation
@@ -114,7 +121,8 @@ class Evaluator:
             }
         if not content.TASKS.holds(self.task.path):
             details["task_file"] = str(self.task.path.resolve())
-        return Manifest(conditions=conditions, policy=evaluation.policy, details=details)
+        code = code_behind(Evaluator, self.method.rule) | self.task.code() | policy_code(evaluation.policy, self.policy)
+        return Manifest(conditions=conditions, policy=evaluation.policy, details=details, code=code)
 
     def _fitting(self, spec: PolicySpec) -> PolicySpec:
         evaluation, name = self.evaluation, f"The policy '{self.evaluation.policy}'"

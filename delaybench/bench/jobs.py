@@ -15,9 +15,9 @@ from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.delays.profile import Profile
-from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import Budget
 from delaybench.methods.recipe import Training, recipe_files
+from delaybench.provenance import stamp_path
 from delaybench.tasks.definition import load_task
 
 Place = Callable[[Path], Path]  # where a file is on the machine that runs the job
@@ -48,7 +48,7 @@ class Job(ABC):
 
     def outputs(self) -> list[Path]:
         """The files that it has written so far. The one that marks it finished is last."""
-        return [self.out] if self.out.exists() else []
+        return [path for path in (stamp_path(self.out), self.out) if path.exists()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,23 +112,8 @@ class Evaluate(Job):
 
     def run(self, workers: int = 1) -> None:
         source = self.evaluation.policy
-        if checkpoint_path(source):
-            evaluate(self.evaluation, self.out, workers=workers)
-            return
-        policy = _made_once(source, self.evaluation.remote)
-        attempt = functools.partial(
-            evaluate, self.evaluation, self.out, workers=workers, policy=policy, unchanged=self.unchanged
-        )
-        if self._to_repeat():
-            attempt()  # refuses another run's folder
-            for path in reversed(self.outputs()[1:]):
-                path.unlink()
-        rows = attempt().rows
-        if all(row["outcome"] == POLICY_ERROR for row in rows):
-            raise DelaybenchError(
-                f"{self.out}: every episode ended in an error: {rows[0]['error']}. "
-                "Mend that, and go on with --unchanged, or start afresh with another --out."
-            )
+        policy = None if checkpoint_path(source) else made_once(source, self.evaluation.remote)
+        evaluate(self.evaluation, self.out, workers=workers, policy=policy, unchanged=self.unchanged)
 
     def _to_repeat(self) -> bool:
         """A factory's or a server's errors may have been an outage, so resuming tries their cells again."""
@@ -161,7 +146,7 @@ class Evaluate(Job):
         return [path for path in paths if path.exists()]
 
 
-_made_once = functools.cache(load_policy)
+made_once = functools.cache(load_policy)
 
 
 def _task_files(task: str) -> list[Path]:

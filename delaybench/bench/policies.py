@@ -1,12 +1,14 @@
 """Turns what users give as `--policy` into a policy."""
 
 import re
+import sys
 from pathlib import Path
 
 from delaybench import content
 from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
 from delaybench.imports import import_object
+from delaybench.provenance import Code, code_behind
 from delaybench.remote.options import RemoteOptions, is_server
 
 _FACTORY = re.compile(r"[\w.]+:[^\W\d]\w*")
@@ -39,6 +41,11 @@ def load_policy(source: str, remote: RemoteOptions | None = None, *, timed: bool
             policy.group = 1
         return policy
     return _call_factory(source)
+
+
+def policy_code(source: str, policy: Policy) -> Code:
+    """Of a policy's class and its factory. The files that it loads, and a server's own code, cannot be seen."""
+    return code_behind(policy, sys.modules.get(source.partition(":")[0]) if _FACTORY.fullmatch(source) else None)
 
 
 def _call_factory(source: str) -> Policy:

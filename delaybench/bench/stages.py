@@ -8,14 +8,14 @@ from pathlib import Path
 from delaybench.bench.collect import Collection
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.evaluator import Evaluator
-from delaybench.bench.jobs import Collect, Evaluate, Job, Train
+from delaybench.bench.jobs import Collect, Evaluate, Job, Train, made_once
 from delaybench.bench.policies import checkpoint_path
 from delaybench.bench.suite import Suite
 from delaybench.control.policy import PolicySpec
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import Budget
-from delaybench.methods.recipe import Training, load_method, method_trained_for
+from delaybench.methods.recipe import Training, load_method
 from delaybench.remote.options import RemoteOptions
 from delaybench.tasks.definition import load_task
 
@@ -36,9 +36,6 @@ class OwnPolicy:
 
     def is_checkpoint(self, task: str) -> bool:
         return checkpoint_path(self.of(task)) is not None
-
-    def usual_method(self, task: str) -> str:
-        return method_trained_for(checkpoint_path(self.of(task)))
 
 
 @dataclass(frozen=True)
@@ -73,6 +70,22 @@ def own_stages(suite: Suite, out: Path, own: OwnPolicy) -> Stages:
         if own.is_checkpoint(task):
             Evaluator(cells[-1].evaluation)  # refuses one that does not fit, before any other has run
     return Stages([], cells)
+
+
+def unfit_methods(suite: Suite, own: OwnPolicy) -> dict[str, str]:
+    """The suite's methods that this policy cannot run, each with the reason. Refuses one that can run none."""
+    unfit = {}
+    for task, method in itertools.product(suite.tasks, suite.methods):
+        source, obs = own.of(task), suite.demonstrations.obs
+        policy = made_once(source, own.remote) if not own.is_checkpoint(task) else None
+        try:
+            Evaluator(Evaluation(task=task, policy=source, method=method, horizon=own.horizon, obs=obs), policy)
+        except DelaybenchError as error:
+            load_method(method)  # a faulty recipe is not the policy's doing
+            unfit[method] = str(error)
+    if len(unfit) == len(suite.methods):
+        raise DelaybenchError(unfit[suite.methods[0]])
+    return unfit
 
 
 def _validate(suite: Suite) -> None:

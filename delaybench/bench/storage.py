@@ -1,6 +1,7 @@
 """A result folder: `manifest.json`, `traces/*.parquet`, and `episodes.jsonl`, which is computed from them."""
 
 import json
+import logging
 import os
 import platform
 from collections.abc import Iterator
@@ -18,11 +19,14 @@ from delaybench import config, files
 from delaybench.analysis.metrics import METRICS_VERSION, Row, score_trace, summarise
 from delaybench.analysis.trace import Trace, read_traces
 from delaybench.errors import DelaybenchError
+from delaybench.provenance import Code, require_same_code
 from delaybench.seeding import Split
 
 MANIFEST = "manifest.json"
 EPISODES = "episodes.jsonl"
 TRACES = "traces"
+SUPERSEDED = ".superseded"  # in a suite's folder: what earlier code had made
+_IN_EVERY_ROW = {"episode", "success", "outcome", "ticks", "boundaries", "held_time_s", "measured_rms_jerk"}
 
 
 class Conditions(BaseModel):
@@ -63,6 +67,7 @@ class Manifest(BaseModel):
     conditions: Conditions
     policy: str  # as the user gave it
     details: dict[str, Any] = Field(default_factory=dict)  # how the policy was trained; a real rig's versions
+    code: Code = Field(default_factory=dict)  # decides whether the run may go on, not what it may be compared with
     machine: dict[str, Any] = Field(default_factory=_machine)
     created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
 
@@ -127,11 +132,13 @@ def claim(folder: Path, manifest: Manifest, *, resumable: bool) -> Iterator[None
 
 
 def _require_same_run(folder: Path, manifest: Manifest, resumable: bool) -> None:
-    stored, wanted = map(_identity, (read_manifest(folder), manifest))
+    before = read_manifest(folder)
+    stored, wanted = _identity(before), _identity(manifest)
     if changed := [key for key in wanted if stored[key] != wanted[key]]:
         raise DelaybenchError(
             f"{folder} holds a run that differs in {', '.join(changed)}. Give another --out, or delete it."
         )
+    require_same_code(folder, before.code, manifest.code)
     if not resumable:
         raise DelaybenchError(
             f"{folder} holds a run already, and '{manifest.policy}' may have changed since. "
@@ -162,14 +169,66 @@ def read_manifest(folder: Path) -> Manifest:
     return config.parse(Manifest, _decode(path, _read(path)), path)
 
 
+def read_rows(folder: Path) -> list[Row]:
+    """`episodes.jsonl` as it is, whether or not it is whole."""
+    path = folder / EPISODES
+    rows = [_decode(path, line) for line in _read(path).splitlines() if line.strip()]
+    if not all(isinstance(row, dict) for row in rows):
+        raise DelaybenchError(f"{path} is damaged (a line is no episode). Restore it, or run into a new folder.")
+    return rows
+
+
+def stored_result(folder: Path) -> Result | None:
+    """None if `episodes.jsonl` is missing or not whole."""
+    manifest = read_manifest(folder)
+    try:
+        rows = read_rows(folder)
+    except DelaybenchError:
+        return None
+    return Result(folder, manifest, rows) if _whole(folder, manifest, rows) else None
+
+
 def read_result(folder: Path) -> Result:
+    """A finished result. If its rows are damaged, they are computed from its traces again."""
+    if result := stored_result(folder):
+        return result
     manifest, path = read_manifest(folder), folder / EPISODES
-    return Result(folder, manifest, [_decode(path, line) for line in _read(path).splitlines() if line.strip()])
+    _read(path)  # without it, the run is unfinished
+    rows = [row for traces in trace_files(folder) for row in score_file(traces, manifest.conditions.dt_s)]
+    if not _whole(folder, manifest, rows):
+        raise DelaybenchError(
+            f"{path} is damaged, and the traces hold only {len(rows)} of its {manifest.conditions.episodes} episodes. "
+            "Restore it, or evaluate again."
+        )
+    logging.getLogger(__name__).warning("%s is damaged, so the scores come from the traces beside it.", path)
+    return Result(folder, manifest, rows)
+
+
+def _whole(folder: Path, manifest: Manifest, rows: list[Row]) -> bool:
+    if not rows or not all(row.keys() == rows[0].keys() >= _IN_EVERY_ROW for row in rows):
+        return False
+    c = manifest.conditions
+    # An operator may end a series of real trials early. Each trial has a trace file.
+    count = (c.robot == "real" and len(trace_files(folder))) or c.episodes
+    numbers = [row["episode"] for row in rows]
+    return len(rows) == count and (c.robot == "real" or numbers == list(range(count)))
+
+
+def files_below(root: Path, pattern: str) -> list[Path]:
+    """Less those that a suite has set aside."""
+    return sorted(path for path in root.rglob(pattern) if SUPERSEDED not in path.relative_to(root).parts)
+
+
+def finished_below(root: Path) -> list[Path]:
+    """The `episodes.jsonl` of each finished result in or below `root`."""
+    for path in files_below(root, MANIFEST):
+        if not path.with_name(EPISODES).exists():
+            logging.getLogger(__name__).warning("%s is not finished, and is left out.", path.parent)
+    return files_below(root, EPISODES)
 
 
 def find_results(root: Path) -> list[Result]:
-    """The finished results in or below `root`."""
-    results = [read_result(path.parent) for path in sorted(root.rglob(EPISODES))]
+    results = [read_result(path.parent) for path in finished_below(root)]
     if not results:
         raise DelaybenchError(f"{root} holds no finished evaluation (no {EPISODES}). Run `delaybench eval` first.")
     return results

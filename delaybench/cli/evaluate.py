@@ -45,6 +45,9 @@ def evaluate(
     from delaybench.bench.policies import checkpoint_path
     from delaybench.methods.recipe import method_trained_for
 
+    options.require_server_for(remote, policy)
+    if not robot:
+        options.require_used("without --robot", yes=yes)
     evaluation = Evaluation(
         task=task,
         policy=policy,

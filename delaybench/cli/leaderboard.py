@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from delaybench import content
+from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError, choices
@@ -46,6 +47,8 @@ def leaderboard(
 
     if check and verify:
         raise DelaybenchError("Give --check or --verify, not both.")
+    if not verify:
+        options.require_used("without --verify", policy=policy, seed=seed is not None)
     given = [path for path in folders or [] if path.exists() or str(path).lower() != "published"]
     published = not folders or len(given) < len(folders)
     tracks = find_tracks([_ENTRIES if _in_clone() else content.ROOT / _ENTRIES] * published + given, suite)
@@ -83,7 +86,7 @@ def _usual_folder(given: list[Path]) -> Path:
 
 def _in_clone() -> bool:
     """By the working directory, as the delaybench that runs may be an installed copy."""
-    return _ENTRIES.is_dir() and Path("delaybench/leaderboard").is_dir()
+    return _ENTRIES.is_dir() and Path("delaybench/bench/leaderboard").is_dir()
 
 
 def _listed(faults: list[str]) -> str:
@@ -126,11 +129,15 @@ def _verify(
             print(_listed([f"differs: {episode}" for episode in verdict.differing]), file=sys.stderr)
         print(
             f"{named[0]}: of {verdict.episodes} episodes run again (--seed {verdict.seed}), {verdict.identical} are "
-            f"identical and {verdict.same_outcome} end the same way. {'Passed' if verdict.passed else 'Failed'}."
+            f"identical and {verdict.same_outcome} end the same way."
+            f" {'Passed' if verdict.passed else 'Incomplete' if verdict.agrees else 'Failed'}."
         )
-        if not verdict.passed:
+        if not verdict.agrees:
             print("A policy repeats its episodes only if it keeps no state, and draws its noise from request.seed.")
-        if tasks := verdict.tasks_without_weights:
-            print(f"Not sampled, as their checkpoints were not found (see --policy): {', '.join(tasks)}.")
-    if not verdict.passed:
+    if not verdict.agrees:
         raise typer.Exit(1)
+    if tasks := verdict.tasks_without_weights:
+        raise DelaybenchError(
+            f"{named[0]} is verified only in part: checkpoints were not found for {', '.join(tasks)}. "
+            "Give the folder that holds them as --policy."
+        )

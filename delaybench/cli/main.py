@@ -14,6 +14,7 @@ from delaybench.cli import (
     evaluate,
     identify,
     leaderboard,
+    options,
     robot,
     run,
     score,
@@ -24,6 +25,7 @@ from delaybench.cli import (
 from delaybench.errors import DelaybenchError
 
 app = typer.Typer(
+    cls=options.Commands,
     help="Measure and mend the jerk that delay causes in action-chunking robot policies.",
     no_args_is_help=True,
     add_completion=False,

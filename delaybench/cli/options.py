@@ -1,13 +1,16 @@
 """Options that several commands share."""
 
 import re
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from delaybench.errors import DelaybenchError
+from delaybench.remote.options import RemoteOptions, is_server
 from delaybench.seeding import MAX_SEED
 from delaybench.workers import available_cores
 
@@ -22,6 +25,45 @@ HorizonOption = Annotated[int | None, typer.Option(help="H, the length of your p
 ObsOption = Annotated[str | None, typer.Option(help="state or pixels, for a policy that does not say (state).")]
 
 CORES = available_cores()
+
+
+class Commands(TyperGroup):
+    """Refuses an option that is given twice and takes one value, of which the parser would keep only the last."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        _require_each_once(ctx, name, command, rest)
+        return name, command, rest
+
+
+def _require_each_once(parent: Any, name: str | None, command: Any, args: list[str]) -> None:
+    if isinstance(command, TyperGroup):
+        if args and (inner := command.get_command(parent, args[0])):
+            _require_each_once(parent, args[0], inner, args[1:])
+    elif command is not None:
+        context = command.context_class(command, parent=parent, info_name=name, resilient_parsing=True)
+        for option, count in Counter(command.make_parser(context).parse_args(list(args))[2]).items():
+            if count > 1 and not (option.multiple or option.is_flag):
+                raise DelaybenchError(
+                    f"{option.opts[0]} is given {count} times, and `{name}` takes it once. Run it once for each value."
+                )
+
+
+def require_used(reason: str, **given: object) -> None:
+    """Refuse those of these options that are set, since nothing would read them."""
+    if flags := [f"--{name.replace('_', '-')}" for name, value in given.items() if value not in (None, False, "")]:
+        raise DelaybenchError(f"{' and '.join(flags)} would have no effect {reason}.")
+
+
+def require_server_for(remote: RemoteOptions, policy: str | None) -> None:
+    if not (policy and is_server(policy)):
+        require_used(
+            "on a policy that is not a ws:// server",
+            image_size=remote.image_size,
+            resize=remote.resize,
+            channel_order=remote.channel_order != RemoteOptions.channel_order,
+            remote_cameras=remote.cameras,
+        )
 
 
 def fresh_folder(prefix: str) -> Path:

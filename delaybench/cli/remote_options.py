@@ -13,8 +13,8 @@ from delaybench.remote.options import ChannelOrder, RemoteOptions, Resize
 _DEFAULT = RemoteOptions()
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=f"For a ws:// policy: {text}")
+def _option(flag: str, metavar: str, text: str, policy: str = "a ws:// policy") -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"For {policy}: {text}")
 
 
 def _parse_cameras(text: str) -> tuple[str, ...]:
@@ -25,10 +25,10 @@ def _parse_cameras(text: str) -> tuple[str, ...]:
 def _remote_options(
     *,
     reply_timeout: Annotated[
-        float, _option("--reply-timeout", "SECONDS", "how long a reply may take.")
+        float, _option("--reply-timeout", "SECONDS", "how long a reply may take.", "a server or factory")
     ] = _DEFAULT.reply_timeout_s,
     first_timeout: Annotated[
-        float, _option("--first-timeout", "SECONDS", "how long the first reply may take.")
+        float, _option("--first-timeout", "SECONDS", "how long the first reply may take.", "a server or factory")
     ] = _DEFAULT.first_timeout_s,
     remote_image_size: Annotated[
         str | None, _option("--image-size", "HxW", "the size of images sent (the server's, or 224x224).")

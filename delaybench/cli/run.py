@@ -1,5 +1,6 @@
 """`delaybench run` and `delaybench report`."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,7 +48,7 @@ def run(
     from delaybench.bench.cluster import ray_runner
     from delaybench.bench.leaderboard.submission import Submission
     from delaybench.bench.report.page import write_report
-    from delaybench.bench.stages import OwnPolicy, own_stages, training_stages
+    from delaybench.bench.stages import OwnPolicy, own_stages, training_stages, unfit_methods
     from delaybench.bench.suite import load_suite
     from delaybench.bench.suite_run import local_runner, run_stages
 
@@ -59,11 +60,20 @@ def run(
         raise DelaybenchError(f"--name is '{name}', but a name may hold no slash. Choose the folder with --out.")
     suite_name, loaded = content.SUITES.find(suite).stem, load_suite(suite, method or ())
     own = OwnPolicy(source=policy, horizon=horizon, remote=remote, unchanged=unchanged) if policy else None
-    if own and not method:
-        loaded = load_suite(suite, [own.usual_method(loaded.tasks[0])])
+    options.require_server_for(remote, policy)
+    if not own:
+        options.require_used("without --policy", unchanged=unchanged)
+        options.require_used("without --policy or --entries", name=not entries and name)
     live = own is not None and not own.is_checkpoint(loaded.tasks[0])
     if ray and live:
         raise DelaybenchError("--ray sends checkpoints to its nodes. Run a factory or a server without it.")
+    with stdout_to_stderr():
+        left_out = unfit_methods(loaded, own) if own and not method else {}
+    if left_out:
+        loaded = load_suite(suite, [each for each in loaded.methods if each not in left_out])
+        left_out = {Path(each).stem: reason for each, reason in left_out.items()}
+        for each, reason in left_out.items():
+            logging.getLogger(__name__).warning("%s is left out. %s", each, reason)
     submission = None
     if entries:
         training = None if own else loaded.training_digest()
@@ -78,16 +88,18 @@ def run(
             results = run_stages(stages, out, runner)
         write_report(results, out / "report.html", videos=videos, workers=workers)
         written = submission.write(results) if submission else []
-    _print_run(results, out / "report.html", written, json)
+    _print_run(results, out / "report.html", written, left_out, json)
 
 
-def _print_run(results: "list[Result]", page: Path, entries: list[Path], json: bool) -> None:
+def _print_run(results: "list[Result]", page: Path, entries: list[Path], left_out: dict[str, str], json: bool) -> None:
     from delaybench.analysis.pages.tables import HEADLINE, summary_lines
     from delaybench.bench.report.comparison import group_results
 
     if json:
         summaries = [result.summary() for result in results]
-        print_json({"report": str(page), "entries": list(map(str, entries)), "results": summaries})
+        print_json(
+            {"report": str(page), "entries": list(map(str, entries)), "results": summaries, "left_out": left_out}
+        )
         return
     for group in group_results(results):
         print_table([group.title, *group.labels], summary_lines(group.summaries, HEADLINE))
@@ -95,6 +107,8 @@ def _print_run(results: "list[Result]", page: Path, entries: list[Path], json: b
     rows = [row for result in results for row in result.rows]
     if errors := [row["error"] for row in rows if row["error"]]:
         print(f"{len(errors)} of {len(rows)} episodes ended in an error, and count as failures. The first: {errors[0]}")
+    if left_out:
+        print(f"Left out, as this policy cannot run them: {', '.join(left_out)}.")
     print(f"The report is {page}")
     if entries:
         print(f"The entry is {entries[0]}" if len(entries) == 1 else f"The entries are in {entries[0].parent}")

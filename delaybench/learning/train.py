@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
+from delaybench import provenance
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
@@ -22,7 +23,8 @@ from delaybench.learning.flow import Flow
 from delaybench.learning.network import Network
 from delaybench.learning.threads import one_thread
 from delaybench.methods.recipe import Training
-from delaybench.progress import Progress
+from delaybench.methods.registry import find_rule
+from delaybench.progress import Progress, say_reused
 
 SAVE_EVERY_S = 20.0
 _WARM_UP_SHARE = 0.03
@@ -53,6 +55,11 @@ class TrainingJob:
             "base": file_digest(self.base) if self.base else None,
         }
 
+    def code(self) -> provenance.Code:
+        """Of the training and its loss. What a method does at run time leaves the weights as they are."""
+        loss = find_rule(self.training.flow).flow if self.training.flow else None
+        return provenance.code_behind(train, without=("delaybench.methods",)) | provenance.code_behind(loss)
+
     def architecture(self) -> Architecture:
         data, budget = self.demonstrations, self.budget
         return Architecture(
@@ -82,6 +89,9 @@ def train(job: TrainingJob, out: Path, device: str | None = None) -> None:
                 raise DelaybenchError(
                     f"{path} is from a training that differs in {', '.join(changed)}. Give another --out, or delete it."
                 )
+        provenance.stamp(out, job.code(), begun=out.exists() or resume.exists())
+        if out.exists() or resume.exists():
+            say_reused(str(out if out.exists() else resume))
         if not out.exists():
             flow = _fit(job, record, resume, _device(device), f"train {out.stem}")
             checkpoint.save_checkpoint(out, flow, record | {"roughness": job.demonstrations.roughness()})

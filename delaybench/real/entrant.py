@@ -19,6 +19,7 @@ from delaybench.control.policy import with_horizon
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.recipe import load_method
+from delaybench.provenance import code_behind
 from delaybench.real.inference import LocalCorrector, PolicyProcess
 from delaybench.real.needs import cameras_for, require_understood
 from delaybench.real.rigfile import RigFile
@@ -109,7 +110,8 @@ class Entrant:
         extra = {"rig": details, "setup": setup, "trained": self.policy.about["trained"]}
         if remote:
             extra["server"] = {"identity": self.policy.about["identity"], **remote}
-        return Manifest(conditions=conditions, policy=evaluation.policy, details=extra)
+        code = code_behind(self.method.rule)
+        return Manifest(conditions=conditions, policy=evaluation.policy, details=extra, code=code)
 
     def stored(self, episode: int) -> Trace | None:
         path = storage.trace_path(self.folder, episode)

@@ -12,9 +12,8 @@ from delaybench.real.inference import PolicyProcess
 from delaybench.real.rigfile import RigFile
 from delaybench.real.robot import observe
 from delaybench.real.station import Station
-from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, JOINTS, RATE_HZ
+from delaybench.rig import DT_S, JOINTS, RATE_HZ, other_units
 
-FAR_OUTSIDE = np.tile([0.5] * 6 + [0.04], 2)  # rad or m beyond a joint's range: no overshoot, but other units
 _NO_STATE = "object poses (`environment_state`), which only the simulator has"
 
 
@@ -69,10 +68,5 @@ def probe(policy: PolicyProcess, station: Station, cameras: tuple[str, ...], pro
             f"The policy '{policy.source}' cannot run on this rig: given `agent_pos` and the cameras "
             f"[{', '.join(cameras)}], {answer}.{need} Nothing has moved."
         )
-    if (outside := np.maximum(JOINT_LOW - answer, answer - JOINT_HIGH) > FAR_OUTSIDE).any():
-        entry, joint = np.argwhere(outside)[0]
-        raise DelaybenchError(
-            f"The policy '{policy.source}' commands {answer[entry, joint]:.3g} for {JOINTS[joint]}, whose range is "
-            f"{JOINT_LOW[joint]:.3g} to {JOINT_HIGH[joint]:.3g}. It must give absolute positions in rad and m, not "
-            "degrees or normalised values. Nothing has moved."
-        )
+    if problem := other_units(answer):
+        raise DelaybenchError(f"The policy '{policy.source}' {problem} Nothing has moved.")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+from xml.etree import ElementTree
 
 import mujoco
 from pydantic import Field
@@ -12,6 +13,7 @@ from delaybench.config import Settings
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
 from delaybench.imports import import_object
+from delaybench.provenance import Code, code_behind
 from delaybench.rig import RATE_HZ
 from delaybench.sim.model import RIG_XML, build_model
 from delaybench.tasks.task import Task
@@ -57,6 +59,28 @@ class TaskDefinition:
         """Changes with the task's revision, its parameters, its scene or the rig."""
         models = [file_digest(path) for path in (self.scene, *sorted(RIG_XML.parent.glob("*.xml")))]
         return config.digest([self.file.model_dump(exclude={"description", "prompt"}), models])
+
+    def code(self) -> Code:
+        """What `digest` leaves out, as published entries must outlive a refactoring: logic, prompt and assets."""
+        assets = sorted(map(file_digest, _included(self.scene)))
+        return code_behind(self.logic) | {"the task's prompt or scene": config.digest([self.file.prompt, assets])}
+
+
+def _included(scene: Path) -> set[Path]:
+    """The scene, and the models, meshes and textures that it names, at any depth."""
+    found, models, folders = {scene.resolve()}, [scene], {scene.parent}
+    for model in models:
+        try:
+            elements = list(ElementTree.parse(model).iter())
+        except ElementTree.ParseError:  # MuJoCo says what is wrong with it
+            continue
+        folders |= {model.parent / value for e in elements for key, value in e.items() if key.endswith("dir")}
+        names = [value for e in elements for key, value in e.items() if key.startswith("file")]
+        places = {(folder / name).resolve() for folder in (model.parent, *folders) for name in names}
+        new = {place for place in places - found if place.is_file()}
+        found |= new
+        models += [place for place in sorted(new) if place.suffix == ".xml"]
+    return found
 
 
 def load_task(name_or_path: str | Path) -> TaskDefinition:

@@ -64,10 +64,29 @@ def test_two_policies_of_one_method_are_two_entries_on_an_uneven_grid(command, t
     assert [(x["entry"], x["success_rate"]) for x in lines] == [("naive (a:make)", 0.25), ("naive (b:make)", 0.25)]
 
 
-def test_a_costly_sampler_must_be_charged(command, tmp_path):
-    (tmp_path / "s.toml").write_text(SUITE)
-    write_result(tmp_path / "r", "free", first(30), 50, recipe={"rule": "bid", "sampling": {"samples": 16}})
-    assert "latency_factor: 'bid' costs 2.94" in command("leaderboard", "r", "--check", "--suite", "s.toml")[1]
+@pytest.mark.parametrize(
+    ("rule", "sampling", "charged", "owed"),
+    [
+        ("bid", {"samples": 16}, 1, "2.94"),
+        ("bid", {"samples": 64}, 2.94, "8.76"),
+        ("bid", {"samples": 8}, 1.97, None),
+        ("rtc", {"max_gain": 5.1, "jacobian": True}, 1, "1.28"),
+        ("rtc", {"schedule": "linear"}, 1, "1.28"),
+        ("rtc", {"max_gain": 3.0, "jacobian": False}, 1, None),
+    ],
+)
+def test_a_costly_sampler_must_be_charged(command, tmp_path, rule, sampling, charged, owed):
+    recipe = {"rule": rule, "sampling": sampling, "latency_factor": charged}
+    write_result(tmp_path / "r", "free", first(30), 50, recipe=recipe)
+    status, output, _ = command("leaderboard", "r", "--check")
+    assert (status, f"'{rule}' costs {owed}" in output) == ((1, True) if owed else (0, False))
+
+
+def test_a_policy_that_mostly_failed_is_not_ranked(command, tmp_path):
+    rows = write_result(tmp_path / "r", "broken", first(0), 1)
+    write_rows(tmp_path / "r", [row | {"outcome": "policy_error"} for row in rows[:21]] + rows[21:])
+    status, _, messages = command("leaderboard", "r")
+    assert (status, "failed in 21 of its episodes" in messages) == (2, True)
 
 
 def test_profiles_with_one_delay_each_make_curves(command, tmp_path):

@@ -33,7 +33,7 @@ def test_a_factory_becomes_an_entry_and_is_run_again_only_when_given(command, tm
     assert command(*mine)[0] == 0
     assert "--unchanged" in command(*mine)[2]
     assert command(*mine, "--unchanged")[0] == 0
-    assert "differs in policy" in command(*mine, "--unchanged", "--policy", "own_policy:Waver")[2]
+    assert "differs in policy" in command(*(str(word).replace(":make", ":Waver") for word in mine), "--unchanged")[2]
     board = json.loads(command(*BOARD, "--json")[1])
     assert board["tracks"][0]["entries"]["waver"]["trained_for"] == "no delay"
     assert command(*BOARD, "--check")[0] == 0
@@ -52,7 +52,7 @@ def test_a_checkpoints_entry_is_kept_whole_and_a_forged_one_is_caught(command, t
     assert [view["standings"][0] | {"entry": ""} for view in packed["tracks"][0]["views"]] == [
         view["standings"][0] | {"entry": ""} for view in loose["tracks"][0]["views"]
     ]
-    assert "holds other results" in command(*RUN, "--policy", "Handover-base", "--name", "mine")[2]
+    assert "holds other results" in command(*RUN, "--policy", "Handover-base", "--method", "naive", "--name", "mine")[2]
     assert command(*BOARD, "--verify", "mine", "--sample", 2)[0] == 0  # the shipped weights have its digest
 
     column = table.schema.get_field_index("measured_rms_jerk")
@@ -105,9 +105,16 @@ def test_an_outage_stops_the_run_and_resuming_mends_it(command, tmp_path):
     (tmp_path / "outage").touch()
     mine = [*RUN, "--policy", "flaky:Flaky", "--name", "mine", "--trained-for", "no delay"]
     status, _, messages = command(*mine)
-    assert (status, "every episode ended in an error" in messages, (tmp_path / "entries").exists()) == (2, True, False)
-    assert "(errors: 2)" in command("leaderboard", "runs")[1]
+    assert (status, "ConnectionError: gone" in messages, (tmp_path / "entries").exists()) == (2, True, False)
+    assert command("leaderboard", "runs")[0] == 2
     (tmp_path / "outage").unlink()
-    assert command(*mine, "--unchanged")[0] == 0
+    assert command(*mine)[0] == 0
     status, output, _ = command(*BOARD)
     assert (status, "mine †" in output, "errors" in output) == (0, True, False)
+
+
+def test_verifying_only_some_tasks_does_not_pass(command):
+    entry = content.ROOT / "benchmarks/results/standard/shifted.entry.parquet"
+    status, output, messages = command("leaderboard", entry, "--verify", "shifted", "--sample", 5, "--seed", 0)
+    assert (status != 0, "Passed" in output) == (True, False)
+    assert status == 1 or "TrayFill" in messages  # 1 where another processor's rounding changes these few episodes

@@ -1,6 +1,7 @@
 """What must hold before entries are ranked. Each fault is a sentence that names its file and the mend."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,7 +25,8 @@ from delaybench.bench.leaderboard.entry import (
 )
 from delaybench.bench.leaderboard.tracks import Track
 from delaybench.bench.suite import Suite
-from delaybench.control.outcomes import SUCCESS, TIMEOUT
+from delaybench.bench.watch import MAX_ERROR_SHARE
+from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT
 from delaybench.delays.profile import load_profile
 from delaybench.methods.recipe import Recipe
 from delaybench.rig import DT_S
@@ -47,13 +49,17 @@ def audit(track: Track) -> list[str]:
     cells = [cell for entry in track.entries for cell in entry.cells]
     faults = [fault for cell in cells for fault in _rows(cell)]
     faults += _conditions(cells, track.suite)
-    built_in = [config.load(Recipe, content.METHODS.find(name)) for name in content.METHODS.names()]
+    built_in = built_in_recipes()
     for entry in track.entries:
-        faults += _one_policy(entry)
-        faults += [*_grid(entry, track.suite), *_charged(entry, built_in)] if track.suite else []
+        faults += [*_one_policy(entry), *_charged(entry, built_in)]
+        faults += _grid(entry, track.suite) if track.suite else []
     names = Counter(entry.header.name.lower() for entry in track.entries)
     twins = [entry for entry in track.entries if names[entry.header.name.lower()] > 1]
     return faults + [f"{e.cells[0].source}: another entry is named '{e.header.name}' too. Rename one." for e in twins]
+
+
+def built_in_recipes() -> list[Recipe]:
+    return [config.load(Recipe, content.METHODS.find(name)) for name in content.METHODS.names()]
 
 
 def against_traces(track: Track) -> list[str]:
@@ -86,6 +92,8 @@ def _rows(cell: Cell) -> Iterator[str]:
             yield f"{cell}: {verdict} episodes: {_few(episodes)}. {rule}"
     if not len(numbers):
         yield f"{cell}: it has no episodes. {_AGAIN}"
+    if (errors := (rows["outcome"] == POLICY_ERROR).sum()) > MAX_ERROR_SHARE * len(rows["outcome"]):
+        yield f"{cell}: the policy failed in {errors} of its episodes, so it cannot be ranked. Leave it out."
     limit = np.inf if c.max_ticks is None else c.max_ticks
     wrong = {
         "success is not marked, or is not what the outcome says": rows["success"] != (rows["outcome"] == SUCCESS),
@@ -155,15 +163,32 @@ def _policy(cell: Cell) -> str:
 
 
 def _charged(entry: Entry, built_in: Sequence[Recipe]) -> Iterator[str]:
-    """A sampler that costs more in our recipes does in everyone's."""
-    own = entry.cells[0].recipe
-    for recipe in built_in:
-        alike = recipe.rule == own.rule and recipe.sampling.items() <= own.sampling.items()
-        if alike and own.latency_factor < recipe.latency_factor:
-            yield (
-                f"{entry.cells[0].source}: latency_factor: '{own.rule}' costs {recipe.latency_factor:g} times plain "
-                "sampling. Put that in the recipe, and evaluate again."
-            )
+    """A sampler that costs more in our recipes does in everyone's. The wall clock needs no charge."""
+    cell = entry.cells[0]
+    least = least_charge(cell.recipe, built_in)
+    if cell.manifest.conditions.latency == "profile" and cell.recipe.latency_factor < least:
+        yield (
+            f"{cell.source}: latency_factor: '{cell.recipe.rule}' costs {least:g} times plain sampling with these "
+            "options. Put that in the recipe, and evaluate again."
+        )
+
+
+def least_charge(own: Recipe, built_in: Sequence[Recipe]) -> float:
+    """That of our recipe for the sampler with the same switches, scaled by its counts, such as that of samples.
+
+    Gains and schedules change no work. An option that is left out has its default, which our dearest recipe has.
+    """
+    ours = sorted((r for r in built_in if r.rule == own.rule.lower()), key=lambda r: -r.latency_factor)
+    if not ours:
+        return 1.0
+    alike = next((r for r in ours if _switches(r) == _switches(own)), ours[0])
+    counts = {key: value for key, value in alike.sampling.items() if type(value) is int and value > 0}
+    work = math.prod(n / counts[key] for key, n in own.sampling.items() if key in counts and type(n) in (int, float))
+    return round(1 + (alike.latency_factor - 1) * work, 2)
+
+
+def _switches(recipe: Recipe) -> dict[str, bool]:
+    return {key: value for key, value in recipe.sampling.items() if isinstance(value, bool)}
 
 
 def _grid(entry: Entry, suite: Suite) -> Iterator[str]:

@@ -201,4 +201,4 @@ def _content(entry: Entry) -> list[Any]:
 def _shareable(manifest: Manifest) -> Manifest:
     policy = "a server" if is_server(manifest.policy) else Path(manifest.policy).name
     details = {key: value for key, value in manifest.details.items() if key in ("trained", "corrects")}
-    return manifest.model_copy(update={"policy": policy, "details": details})
+    return manifest.model_copy(update={"policy": policy, "details": details, "code": {}})

@@ -1,6 +1,5 @@
 """Finds entries in folders, and sorts them into tracks: the sets that may be ranked together."""
 
-import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from delaybench import config, content
 from delaybench.bench.leaderboard.entry import SUFFIX, Cell, Entry, Header, read_entry, trained_for
-from delaybench.bench.storage import EPISODES, MANIFEST, read_result
+from delaybench.bench.storage import EPISODES, Result, files_below, finished_below, read_manifest, read_rows
 from delaybench.bench.suite import Suite, load_suite
 from delaybench.errors import DelaybenchError
 
@@ -26,7 +25,8 @@ def find_tracks(paths: Sequence[Path], suite: str | None = None) -> list[Track]:
     """Entry files go by the suite that they name. Result folders go to `suite`, or else by what they observed."""
     given = {Path(suite).stem: load_suite(suite)} if suite else {}
     entry_files, folders = _search(paths)
-    cells = [Cell.of(read_result(folder)) for folder in folders]
+    # The rows as they are stored, since it is for the audit to say what is wrong with them.
+    cells = [Cell.of(Result(folder, read_manifest(folder), read_rows(folder))) for folder in folders]
     grouped: dict[str, list[Entry]] = {}
     for entry in map(read_entry, entry_files):
         name = entry.header.suite or ""
@@ -53,10 +53,7 @@ def _search(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     for path in paths:
         if not path.exists():
             raise DelaybenchError(f"There is no {path}. Give the --out of `delaybench eval` or `run`.")
-        for manifest in path.rglob(MANIFEST):
-            if not manifest.with_name(EPISODES).exists():
-                logging.getLogger(__name__).warning("%s is not finished, and is left out.", manifest.parent)
-        below = [path] if path.is_file() else sorted([*path.rglob(f"[!.]*{SUFFIX}"), *path.rglob(EPISODES)])
+        below = [path] if path.is_file() else sorted([*files_below(path, f"[!.]*{SUFFIX}"), *finished_below(path)])
         if not below:
             raise DelaybenchError(
                 f"{path} holds no finished evaluation and no entry. Give the --out of `delaybench eval` or `run`."

@@ -34,7 +34,8 @@ Columns = dict[str, np.ndarray]
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
     entry: str
-    passed: bool
+    passed: bool  # it agrees, and no checkpoint was missing
+    agrees: bool
     episodes: int
     identical: int  # in outcome and in every measure
     same_outcome: int
@@ -51,12 +52,11 @@ def verify(entry: Entry, suite: Suite | None, own: OwnPolicy | None, sample: int
     seed = random.randrange(10**6) if seed is None else seed
     sources = _sources(entry, own)
     cells = [(cell, source) for cell, source in zip(entry.cells, sources, strict=True) if source]
-    count = len(entry.cells[0].table)
-    picks = sorted(random.Random(seed).sample(range(count * len(cells)), min(sample, count * len(cells))))
+    picks = _draw([cell for cell, _ in cells], sample, random.Random(seed))
     policies = {source: load_policy(source, own.remote if own else None) for source in set(filter(None, sources))}
-    progress, pairs = Progress(f"verify {entry.header.name}", len(picks), "episodes"), []
-    for number, (cell, source) in enumerate(cells):
-        if episodes := [pick % count for pick in picks if pick // count == number]:
+    progress, pairs = Progress(f"verify {entry.header.name}", sum(map(len, picks)), "episodes"), []
+    for (cell, source), episodes in zip(cells, picks, strict=True):
+        if episodes:
             again = _run_again(cell, episodes, suite, source, policies[source])
             pairs += [(cell, episode, again, row) for row, episode in enumerate(episodes)]
             progress.update(len(pairs))
@@ -66,7 +66,8 @@ def verify(entry: Entry, suite: Suite | None, own: OwnPolicy | None, sample: int
     identical = _identical(stored, now)
     return Verdict(
         entry=entry.header.name,
-        passed=agree(stored, now),
+        passed=agree(stored, now) and all(sources),
+        agrees=agree(stored, now),
         episodes=len(pairs),
         identical=int(identical.sum()),
         same_outcome=int((stored["outcome"] == now["outcome"]).sum()),
@@ -74,6 +75,15 @@ def verify(entry: Entry, suite: Suite | None, own: OwnPolicy | None, sample: int
         tasks_without_weights=sorted({c.place[0] for c, s in zip(entry.cells, sources, strict=True) if not s}),
         seed=seed,
     )
+
+
+def _draw(cells: Sequence[Cell], sample: int, rng: random.Random) -> list[list[int]]:
+    """For each cell the episodes to run: `sample` in all, but at least one of every task."""
+    count = len(cells[0].table)
+    order = rng.sample(range(count * len(cells)), count * len(cells))
+    picks = set({cells[pick // count].manifest.conditions.task: pick for pick in reversed(order)}.values())
+    picks.update([pick for pick in order if pick not in picks][: max(sample - len(picks), 0)])
+    return [sorted(pick % count for pick in picks if pick // count == number) for number in range(len(cells))]
 
 
 def agree(stored: Columns, now: Columns) -> bool:
