@@ -1,6 +1,7 @@
-"""The jerk regression check: pinned episodes against a stored baseline."""
+"""The regression check: pinned episodes against a stored baseline."""
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,26 +9,43 @@ from typing import Any, Literal
 from pydantic import Field
 
 from delaybench import config, content, files
-from delaybench.analysis.discontinuity import SEAM_METRICS
 from delaybench.analysis.metrics import METRICS_VERSION, Row, score_trace, summarise
+from delaybench.analysis.pages.tables import number
+from delaybench.analysis.trace import Trace
+from delaybench.bench.check_scores import (
+    ARM_SPEED,
+    GRIPPER_JERK,
+    INFERENCE,
+    JERK_METRICS,
+    ByJoint,
+    means,
+    motion_scores,
+    time_policy,
+)
 from delaybench.bench.evaluation import MAX_EPISODES, Evaluation
 from delaybench.bench.evaluator import Evaluator
+from delaybench.bench.policies import checkpoint_path
+from delaybench.bench.watch import require_answers
 from delaybench.config import Settings
 from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
+from delaybench.methods.recipe import method_trained_for
 from delaybench.remote.options import RemoteOptions
 from delaybench.rig import DT_S
 
 BUILT_IN = content.ROOT / "benchmarks" / "regression.json"
-JERK_METRICS = (*SEAM_METRICS, "command_rms_jerk", "measured_rms_jerk")
+COLUMNS = ("case", "metric", "baseline", "now", "limit", "")
 _ROUNDING = 1e-6  # lets a baseline of exactly zero pass
+_STILL_RAD_S = 1e-3  # an arm that is slower stands still, and cannot be said to slow down
 
 
 class Tolerances(Settings):
     """Wide enough for the rounding that differs between machines, and grows through contacts."""
 
     success_drop: float = Field(default=0.1, ge=0)  # of the success rate
-    jerk_rise: float = Field(default=0.2, ge=0)  # as a share of the stored value
+    jerk_rise: float = Field(default=0.2, ge=0)  # as a share of the stored value, as are the others
+    speed_drop: float = Field(default=0.3, ge=0)  # of the arms' mean speed
+    inference_rise: float = Field(default=0.5, ge=0)  # of the time for one request, which may rise by a tick more
 
 
 class Case(Settings):
@@ -42,10 +60,16 @@ class Case(Settings):
     obs: str | None = None
     task_digest: str = ""
     scores: dict[str, float | None] = Field(default_factory=dict)
+    joints: ByJoint = Field(default_factory=dict)  # to say where a score has changed
+    yardstick_ms: float | None = Field(default=None, gt=0)  # how slow the machine was; see `time_policy`
+
+    @property
+    def label(self) -> str:
+        return ", ".join(Path(name).name for name in (self.task, self.policy, self.method, self.delays))
 
 
 class Baseline(Settings):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     metrics_version: int = METRICS_VERSION
     tolerances: Tolerances = Tolerances()
     cases: tuple[Case, ...] = Field(min_length=1)
@@ -59,6 +83,35 @@ class Finding:
     measured: float | None
     limit: float | None
     passed: bool
+    joint: str | None = None  # of a failure: the one that changed most, with its own two values
+    joint_baseline: float | None = None
+    joint_measured: float | None = None
+
+    def cells(self) -> list[str]:
+        verdict = "WORSE" if not self.passed else "not stored" if self.baseline is None else "ok"
+        return [self.case, self.metric, *map(number, (self.baseline, self.measured, self.limit)), verdict]
+
+    def in_words(self) -> str:
+        if self.measured is None:
+            return f"{self.metric} can no longer be measured."
+        words = f"{self.metric} went {_change(self.baseline, self.measured)}; the limit is {number(self.limit)}."
+        if self.joint and self.joint_baseline is None:
+            return f"{words} It is largest at {self.joint}."
+        if self.joint and self.joint_measured is not None:
+            return f"{words} It changed most at {self.joint}, {_change(self.joint_baseline, self.joint_measured)}."
+        return words
+
+
+def _change(before: float | None, now: float) -> str:
+    share = f" ({now / before - 1:+,.0%})" if before and before > _ROUNDING else ""
+    return f"from {number(before)} to {number(now)}{share}"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    case: Case  # with the scores that it gets now
+    errors: dict[str, int]  # message → episodes
+    worst: dict[tuple[str, str], tuple[float, Trace]]  # (metric, joint) → how bad its worst episode is, and that one
 
 
 def read_baseline(path: Path) -> Baseline:
@@ -77,34 +130,63 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
     files.write_json(path, baseline.model_dump(mode="json"))
 
 
-def choose(baseline: Baseline, given: dict[str, Any], *, update: bool) -> dict[int, Case]:
+def choose(cases: tuple[Case, ...], given: dict[str, Any], *, update: bool) -> dict[int, Case]:
     """The cases that a user's options mean, by their place in the baseline, with those options applied.
 
     Task, method and delays pick cases. With `update`, a choice that matches none is a new case.
     """
 
-    def differs(case: Case, keys: set[str]) -> bool:
-        return any(str(getattr(case, key)).lower() != str(given[key]).lower() for key in keys & given.keys())
+    def matching(wanted: dict[str, Any], *keys: str) -> dict[int, Case]:
+        asked = {key: str(wanted[key]).lower() for key in keys if key in wanted}
+        return {i: c for i, c in enumerate(cases) if all(str(getattr(c, k)).lower() == v for k, v in asked.items())}
 
-    cases = {i: case for i, case in enumerate(baseline.cases) if not differs(case, {"task", "method", "delays"})}
-    if update and not cases:
-        return {len(baseline.cases): config.parse(Case, given, "options for a new case")}
-    if not update and (not cases or any(differs(case, given.keys() - {"policy"}) for case in cases.values())):
+    picked = matching(given, "task", "method", "delays")
+    if not update and (not picked or picked != matching(given, *given.keys() - {"policy"})):
         raise DelaybenchError("The baseline pins no such case. Leave out the options, or pin it with --update.")
-    return {i: config.parse(Case, case.model_dump() | given, "options") for i, case in cases.items()}
+    if update and "policy" in given:
+        if same := matching(given, "task", "method", "delays", "policy"):
+            picked = same
+        elif "task" in given:
+            given = {"method": method_trained_for(checkpoint_path(given["policy"]))} | given
+            picked = matching(given, "task", "method", "delays")
+        if len(policies := sorted({case.policy for case in picked.values()})) > 1:
+            raise DelaybenchError(
+                f"These cases pin several policies ({', '.join(policies)}), and --policy would replace them all. "
+                "Choose among them with --task, --method and --delays."
+            )
+        for case in [] if same else picked.values():
+            logging.getLogger(__name__).info("%s: %s takes the place of its policy.", case.label, given["policy"])
+    if not picked:
+        return {len(cases): config.parse(Case, given, "options for a new case")}
+    return {i: config.parse(Case, case.model_dump() | given, "options") for i, case in picked.items()}
 
 
 def measure(
     case: Case, *, threads: int = 1, remote: RemoteOptions | None = None, policy: Policy | None = None
-) -> tuple[Case, Row]:
-    """The case with the scores that it gets now, and their full summary."""
-    evaluation = Evaluation(**case.model_dump(exclude={"task_digest", "scores"}), remote=remote)
-    evaluator = Evaluator(evaluation, policy, threads)
-    batches = (evaluation.episode_ids(part.start, part.stop) for part in evaluator.batches())
-    summary = summarise([score_trace(trace, DT_S) for batch in batches for trace in evaluator.run(batch)])
+) -> Measurement:
+    pinned = case.model_dump(exclude={"task_digest", "scores", "joints", "yardstick_ms"})
+    evaluator = Evaluator(Evaluation(**pinned, remote=remote), policy, threads)
+    rows: list[Row] = []
+    motions, worst = [], dict[tuple[str, str], tuple[float, Trace]]()
+    for part in evaluator.batches():
+        for trace in evaluator.run(evaluator.evaluation.episode_ids(part.start, part.stop)):
+            rows.append(score_trace(trace, DT_S))
+            motions.append(motion_scores(trace, DT_S))
+            for metric, values in motions[-1][1].items():
+                for joint, value in values.items():
+                    own = (-value if metric == ARM_SPEED else value, trace)
+                    worst[metric, joint] = max(worst.get((metric, joint), own), own, key=lambda pair: pair[0])
+        require_answers(case.policy, rows)
+    summary, whole = summarise(rows), means(overall for overall, _ in motions)
     scores = {name: summary[name] for name in ("success_rate", *JERK_METRICS)}
+    scores |= {name: whole.get(name) for name in (GRIPPER_JERK, ARM_SPEED)}
     scores["error_rate"] = sum(summary["errors"].values()) / case.episodes
-    return case.model_copy(update={"scores": scores, "task_digest": evaluator.task.digest()}), summary
+    assert evaluator.watched.answered is not None
+    scores[INFERENCE], yardstick_ms = time_policy(evaluator.watched, evaluator.watched.answered)
+    metrics = dict.fromkeys(metric for metric, _ in worst)
+    joints = {metric: means(by_joint.get(metric, {}) for _, by_joint in motions) for metric in metrics}
+    now = {"scores": scores, "joints": joints, "yardstick_ms": yardstick_ms, "task_digest": evaluator.task.digest()}
+    return Measurement(case.model_copy(update=now), summary["errors"], worst)
 
 
 def compare(stored: Case, measured: Case, tolerances: Tolerances) -> list[Finding]:
@@ -114,13 +196,23 @@ def compare(stored: Case, measured: Case, tolerances: Tolerances) -> list[Findin
     findings = []
     for metric, now in measured.scores.items():
         before = stored.scores.get(metric)
-        if before is None:
-            limit, passed = None, True
-        elif metric == "success_rate":
-            limit = max(before - tolerances.success_drop, 0)
-            passed = now is not None and now >= limit - _ROUNDING
-        else:
-            limit = before * (1 + tolerances.jerk_rise)
-            passed = now is not None and now <= limit + _ROUNDING
-        findings.append(Finding(f"{stored.task} {stored.method}", metric, before, now, limit, passed))
+        limit = None if before is None else _limit(metric, before, stored, measured, tolerances)
+        sign = -1 if metric in ("success_rate", ARM_SPEED) else 1  # of a change for the worse
+        passed = limit is None or (now is not None and sign * (now - limit) <= _ROUNDING)
+        old, new = stored.joints.get(metric, {}), {} if passed else measured.joints.get(metric, {})
+        joint = max(((sign * (value - old.get(name, 0)), name) for name, value in new.items()), default=(0, ""))[1]
+        where = (joint or None, old.get(joint), new.get(joint))
+        findings.append(Finding(stored.label, metric, before, now, limit, passed, *where))
     return findings
+
+
+def _limit(metric: str, before: float, stored: Case, measured: Case, tolerances: Tolerances) -> float:
+    if metric == "success_rate":
+        return max(before - tolerances.success_drop, 0)
+    if metric == ARM_SPEED:
+        return max(before * (1 - tolerances.speed_drop) - _STILL_RAD_S, 0)
+    if metric == INFERENCE:
+        # A faster machine tightens nothing, since a server or a GPU gains nothing from it.
+        slower = max((measured.yardstick_ms or 0) / (stored.yardstick_ms or float("inf")), 1)
+        return slower * (before * (1 + tolerances.inference_rise) + 1000 * DT_S)
+    return before * (1 + tolerances.jerk_rise)

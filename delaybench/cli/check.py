@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from delaybench import config, content
+from delaybench import content
 from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
@@ -26,21 +26,21 @@ def check(
     policy: Annotated[str | None, typer.Option(help="A policy in place of the baseline's.")] = None,
     update: Annotated[bool, typer.Option("--update", help="Store the present scores as the baseline.")] = False,
     task: Annotated[str | None, typer.Option(help="Only this task's cases; with --update, pin it.")] = None,
-    method: Annotated[str | None, typer.Option(help="Likewise for a method (naive).")] = None,
+    method: Annotated[str | None, typer.Option(help="Likewise for a method (the checkpoint's own, or naive).")] = None,
     delays: Annotated[str | None, typer.Option(help="Likewise for a profile (trossen).")] = None,
     episodes: Annotated[int | None, typer.Option(help="With --update: how many to pin (50).")] = None,
     seed: Annotated[int | None, typer.Option(min=0, max=MAX_SEED, help="With --update: their seed (0).")] = None,
     execution_horizon: options.ExecutionHorizonOption = None,
     horizon: options.HorizonOption = None,
     obs: options.ObsOption = None,
+    out: Annotated[Path | None, typer.Option(help="The page that a failure leaves (a new one in runs/).")] = None,
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
     *,
     remote: RemoteOptions,
 ) -> None:
-    """Compare jerk and success on pinned episodes with a stored baseline. Exits 1 on a regression."""
+    """Compare success, motion and inference time on pinned episodes with a baseline. Exits 1 on a regression."""
     from delaybench.analysis.metrics import METRICS_VERSION
-    from delaybench.analysis.pages.tables import number
     from delaybench.bench import check as stage
 
     given = {
@@ -57,46 +57,45 @@ def check(
     if not (baseline or given or update or path.exists()):
         # Passing on our weights must not stand in for a user's baseline that has gone missing.
         path = stage.BUILT_IN if Path.cwd().resolve() == content.ROOT.resolve() else path
-    if update and not path.exists():
-        stored = stage.Baseline(cases=(config.parse(stage.Case, given, f"options for the new baseline {path}"),))
-    else:
-        stored = stage.read_baseline(path)
-    if not update and stored.metrics_version != METRICS_VERSION:
+    stored = None if update and not path.exists() else stage.read_baseline(path)
+    if stored and not update and stored.metrics_version != METRICS_VERSION:
         raise DelaybenchError(f"{path}: metrics_version: the definitions have changed. Run with --update.")
-    chosen = stage.choose(stored, given, update=update)
+    chosen = stage.choose(stored.cases if stored else (), given, update=update)
 
-    measured = {}
     with stdout_to_stderr():
-        for index, case in chosen.items():
-            now, summary = stage.measure(case, threads=workers, remote=remote)
-            measured[index] = now
-            for message, count in list(summary["errors"].items())[:5]:
-                logging.getLogger(__name__).warning("%d episodes count as failures: %s", count, message)
-    if update:
-        if any(case.scores["error_rate"] == 1 for case in measured.values()):
-            raise DelaybenchError(f"Every episode ended in an error, so {path} was not written. Mend the policy.")
-        cases = dict(enumerate(stored.cases)) | measured
-        stored = stage.Baseline(tolerances=stored.tolerances, cases=tuple(cases.values()))
+        measured = {index: stage.measure(case, threads=workers, remote=remote) for index, case in chosen.items()}
+    for now in measured.values():
+        for message, count in list(now.errors.items())[:5]:
+            logging.getLogger(__name__).warning("%s: %d episodes count as failures: %s", now.case.label, count, message)
+    if update or stored is None:
+        cases = dict(enumerate(stored.cases if stored else ())) | {index: now.case for index, now in measured.items()}
+        tolerances = stored.tolerances if stored else stage.Tolerances()
+        stored = stage.Baseline(tolerances=tolerances, cases=tuple(cases.values()))
         stage.write_baseline(path, stored)
 
-    pairs = ((stored.cases[index], now) for index, now in measured.items())
-    findings = [finding for before, now in pairs for finding in stage.compare(before, now, stored.tolerances)]
-    passed = all(finding.passed for finding in findings)
-    if json:
-        print_json({"passed": passed, "baseline": str(path), "findings": [asdict(finding) for finding in findings]})
-    else:
-        print_table(
-            ["case", "metric", "baseline", "now", "limit", ""],
-            (
-                [
-                    f.case,
-                    f.metric,
-                    *map(number, (f.baseline, f.measured, f.limit)),
-                    "ok" if f.passed else "WORSE",
-                ]
-                for f in findings
-            ),
+    pairs = [(stored.cases[index], now) for index, now in measured.items()]
+    compared = [(before, now, stage.compare(before, now.case, stored.tolerances)) for before, now in pairs]
+    findings = [finding for *_, of_case in compared for finding in of_case]
+    failed, page = [finding for finding in findings if not finding.passed], None
+    if failed:
+        from delaybench.bench.check_page import write_check_page
+
+        page = out or options.fresh_folder("check").with_suffix(".html")
+        write_check_page(page, path, compared)
+    if any(before.yardstick_ms is None for before, _ in pairs):
+        logging.getLogger(__name__).warning(
+            "%s is from an earlier release, and lacks the scores marked 'not stored'. --update adds them.",
+            path,
         )
-        print(f"\n{'Stored in' if update else 'No regression against' if passed else 'REGRESSION against'} {path}")
-    if not passed:
+    if json:
+        verdict = {"passed": not failed, "baseline": str(path), "page": page and str(page)}
+        print_json(verdict | {"findings": [asdict(finding) for finding in findings]})
+    else:
+        print_table(stage.COLUMNS, (finding.cells() for finding in findings))
+        print(f"\n{'Stored in' if update else 'REGRESSION against' if failed else 'No regression against'} {path}")
+        for finding in failed:
+            print(f"{finding.case}: {finding.in_words()}")
+        if page:
+            print(f"The page is {page}")
+    if failed:
         raise typer.Exit(1)

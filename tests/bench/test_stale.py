@@ -111,10 +111,8 @@ def test_a_suite_makes_again_only_what_an_edit_touches(command, edit, tmp_path):
         shutil.rmtree(tmp_path / "run/.superseded", ignore_errors=True)
         status, _, messages = command("run", "s.toml", "--out", "run", "--workers", 1, "--no-videos")
         assert status == 0, messages
-        aside = (tmp_path / "run/.superseded").rglob("*")
-        return {
-            p.stem if p.stem != "episodes" else p.parent.name for p in aside if p.match("[!.]*[sl]") and p.is_file()
-        }
+        aside = tmp_path / "run/.superseded"
+        return {p.stem for p in aside.rglob("*.safetensors")} | {p.parent.name for p in aside.rglob("episodes.jsonl")}
 
     assert made_again() == set()
     assert "Reusing 6 of the 6 jobs" in command("run", "s.toml", "--out", "run", "--workers", 1, "--no-videos")[2]

@@ -1,0 +1,58 @@
+"""The page that a failed regression check leaves."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from delaybench.analysis.discontinuity import boundary_ticks
+from delaybench.analysis.pages import html
+from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR
+from delaybench.analysis.pages.tables import number
+from delaybench.analysis.trace import Trace
+from delaybench.bench.check import COLUMNS, Case, Finding, Measurement
+from delaybench.rig import DT_S
+
+
+def write_check_page(path: Path, baseline: Path, cases: Sequence[tuple[Case, Measurement, list[Finding]]]) -> None:
+    """A section for each of the `cases` that failed: its stored form, what was measured, and their comparison."""
+    sections = [_section(*case) for case in cases if not all(finding.passed for finding in case[2])]
+    html.write_page(path, "check.html", baseline=baseline, sections=sections, columns=COLUMNS[1:])
+
+
+def _section(stored: Case, now: Measurement, findings: list[Finding]) -> dict[str, Any]:
+    failed = [finding for finding in findings if not finding.passed]
+    located = {f.metric: f.joint for f in failed if f.joint}
+    before, after = stored.joints, now.case.joints
+    joints = dict.fromkeys(joint for metric in located for joint in after[metric])
+
+    def change(metric: str, joint: str) -> str:
+        values = [table.get(metric, {}).get(joint) for table in (before, after)]
+        return "–" if values[1] is None else " → ".join(map(number, values))
+
+    shown = {joint: now.worst[metric, joint][1] for metric, joint in reversed(located.items())}
+    return {
+        "title": stored.label,
+        "failures": [finding.in_words() for finding in failed],
+        "lines": [finding.cells()[1:] for finding in findings],
+        "metrics": list(located),
+        "joints": [[joint, *(change(metric, joint) for metric in located)] for joint in joints],
+        "figure": html.figure_url(_figure(shown)) if shown else None,
+    }
+
+
+def _figure(shown: dict[str, Trace]) -> Figure:
+    figure = Figure(figsize=(11, 0.4 + 2.2 * len(shown)), layout="constrained")
+    for axes, (joint, trace) in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown.items(), strict=True):
+        time_s = np.arange(len(trace["chunk"])) * DT_S
+        axes.plot(time_s, trace[f"action.{joint}"], color=COMMAND_COLOUR, linewidth=1.2, label="command")
+        axes.plot(time_s, trace[f"state.{joint}"], color="0.55", linewidth=1, label="measured")
+        for tick in boundary_ticks(trace["chunk"]):
+            axes.axvline(tick * DT_S, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1)
+        axes.set(xlabel="time, s", ylabel="m" if "gripper" in joint else "rad")
+        axes.set_title(f"{joint}, episode {trace['episode'][0]}", fontsize=10, loc="left")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
+    return figure
