@@ -57,7 +57,7 @@ def test_a_checkpoints_entry_is_kept_whole_and_a_forged_one_is_caught(command, t
 
     column = table.schema.get_field_index("measured_rms_jerk")
     pq.write_table(table.set_column(column, table.field(column), pa.array(table[column].to_numpy() * 0.98)), path)
-    assert command(*BOARD, "--verify", "mine", "--sample", 2)[0] == 1
+    assert command(*BOARD, "--verify", "mine")[0] == 1
 
     folder = tmp_path / "run/results/Handover/slow-s45/shifted"
     rows = [json.loads(line) for line in (folder / "episodes.jsonl").read_text().splitlines()]
