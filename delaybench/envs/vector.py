@@ -58,7 +58,8 @@ class RigVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         return tuple(self.simulation.render(row) for row in range(self.num_envs)) if self.render_mode else None
 
     def close_extras(self, **kwargs: Any) -> None:
-        self.simulation.close()
+        if hasattr(self, "simulation"):  # Gymnasium 1.1 also closes one whose keywords were refused
+            self.simulation.close()
 
     def _info(self) -> dict[str, Any]:
         info = self.simulation.info(self._rows)
