@@ -19,13 +19,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from delaybench.analysis.metrics import LATE_MS
 from delaybench.bench.evaluation import Evaluation
 from delaybench.control.plan import HELD
 from delaybench.real.evaluate import single_series
 from delaybench.real.rehearsal import SimulatedRig, simulated_rig
-from delaybench.real.rehearsal.drills import DRILLS, STOP_TARGET_MS, SWAY, Nobody, passed, run_drill
+from delaybench.real.rehearsal.drills import DRILLS, STOP_TARGET_MS, SWAY, Nobody, problems, run_drill
 from delaybench.real.rehearsal.run import NEAR_SLEEP
-from delaybench.real.robot import LATE_MS
 from delaybench.rig import DT_S, RATE_HZ
 
 PUNCTUAL_TARGET = 0.99
@@ -71,7 +71,7 @@ def time_stops(rig: SimulatedRig, out: Path, repeats: int) -> dict:
     stops = {}
     for fault in DRILLS if repeats else ():
         outcomes = [run_drill(fault, rig, out / f"{fault}-{n}", phase=0.1 + n / repeats) for n in range(repeats)]
-        stops[fault] = max(o.stop_ms for o in outcomes) if all(map(passed, outcomes)) else None
+        stops[fault] = max(o.stop_ms for o in outcomes) if not any(map(problems, outcomes)) else None
     return stops
 
 

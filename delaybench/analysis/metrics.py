@@ -8,6 +8,7 @@ import numpy as np
 
 from delaybench.analysis.discontinuity import SEAM_METRICS, seam_masks, seam_measures
 from delaybench.analysis.logs.roles import is_arm_joint
+from delaybench.analysis.real_time import on_even_clock
 from delaybench.analysis.smoothness import joint_speed, rms_jerk, sparc
 from delaybench.analysis.statistics import wilson_interval
 from delaybench.analysis.trace import Trace, joint_columns
@@ -60,10 +61,16 @@ def score_motion(trace: Mapping[str, np.ndarray], dt_s: float) -> Row:
         row[f"{name}_floor"] = _mean(measures[name][inside])
         row[f"{name}_worst"] = max(measures[name][at_boundary].tolist(), default=None)
     row["jump_along_travel"] = _mean(measures["jump_along_travel"][at_boundary])
-    for source, positions in (("command", commands), ("measured", arm_positions(trace, "state"))):
+    return row | _score_over_time(trace, dt_s)
+
+
+def _score_over_time(trace: Mapping[str, np.ndarray], dt_s: float) -> Row:
+    """The metrics that take the rows to be `dt_s` apart throughout the episode."""
+    row: Row = {}
+    for source, positions in (("command", arm_positions(trace, "action")), ("measured", arm_positions(trace, "state"))):
         row[f"{source}_rms_jerk"] = rms_jerk(positions, dt_s) if positions.size else None
         row[f"{source}_sparc"] = sparc(joint_speed(positions, dt_s), dt_s)
-    row["held_time_s"] = float((chunk == HELD).sum() * dt_s)
+    row["held_time_s"] = float((trace["chunk"] == HELD).sum() * dt_s)
     return row
 
 
@@ -75,17 +82,19 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
     # Reply n is chunk n + 1. One whose turn had not come when the episode ended is not counted as unused.
     had_turn = answered + np.maximum(waited, prefix) < len(chunk)
     unused = had_turn & ~np.isin(np.arange(len(answered)) + 1, chunk)
+    real = "late_ms" in trace
+    even = on_even_clock(trace, dt_s) if real else trace
     return {
         "episode": int(trace["episode"][0]),
         "success": None if outcome == UNMARKED else outcome == SUCCESS,
         "outcome": outcome,
         "error": str(trace["error"][0]) or None,
-        "time_to_success_s": len(chunk) * dt_s if outcome == SUCCESS else None,
+        "time_to_success_s": len(even["chunk"]) * dt_s if outcome == SUCCESS else None,
         **score_motion(trace, dt_s),
         "requests": int(np.isfinite(trace["request_s"]).sum()),
         "late_replies": int(((prefix > 0) & (waited > prefix)).sum()),
         "unused_replies": int(unused.sum()),
-        **(_rig_counts(trace) if "late_ms" in trace else {}),
+        **(_score_over_time(even, dt_s) | _rig_counts(trace) if real else {}),
     }
 
 

@@ -1,4 +1,4 @@
-"""`delaybench robot`: the rig file, its check, blinded trials, and a rehearsal without a robot."""
+"""`delaybench robot`: the rig file, its check, parking, blinded trials, and a rehearsal without a robot."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,11 +12,12 @@ from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions
 from delaybench.seeding import MAX_SEED
 
-app = typer.Typer(help="Check real arms, run trials on them, or rehearse without them.", no_args_is_help=True)
+app = typer.Typer(help="Check or park real arms, run trials on them, or rehearse without them.", no_args_is_help=True)
 
 Rig = Annotated[Path, typer.Argument(metavar="RIG.toml", help="The rig file.", show_default=False)]
 TimeLimit = Annotated[float | None, typer.Option("--time-limit", help="Seconds for an episode.")]
 Episodes = Annotated[int, typer.Option(help="Episodes for each method.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Move without asking first.")]
 _METHOD_HELP = "A method; repeat it for each."
 _POLICY_HELP = "One policy for all methods, or one for each in their order."
 
@@ -52,10 +53,20 @@ def check(
 
 
 @app.command()
+def park(rig: Rig, yes: Yes = False) -> None:
+    """Move braked arms slowly to the sleep pose, as after a stop."""
+    from delaybench.real.park import park_rig
+    from delaybench.real.signals import signals_passed_on
+
+    with signals_passed_on():
+        park_rig(rig, yes=yes)
+
+
+@app.command()
 @with_remote_options
 def trials(
     rig: Rig,
-    task: Annotated[str, typer.Option(help="Any label.")],
+    task: Annotated[str, typer.Option(help="Any label. It is not sent to the policy.")],
     method: Annotated[list[str], typer.Option(help=_METHOD_HELP)],
     policy: Annotated[list[str], typer.Option(help=_POLICY_HELP)],
     out: Annotated[Path, typer.Option(help="Gets a result folder for each method.")],
@@ -69,7 +80,7 @@ def trials(
     seed: Annotated[
         int, typer.Option(min=0, max=MAX_SEED, help="Of the policy's noise; the order is not drawn from it.")
     ] = 0,
-    yes: Annotated[bool, typer.Option("--yes", help="Move without asking first.")] = False,
+    yes: Yes = False,
     as_json: JsonFlag = False,
     *,
     remote: RemoteOptions,
@@ -138,14 +149,7 @@ def rehearse(
     if as_json:
         print_json(report)
     else:
-        _print_check(report["check"])
-        print()
-        _print_trials(report["trials"])
-        print()
-        for drill in report["drills"]:
-            stop = "no stop" if drill["stop_ms"] is None else f"{drill['stop_ms']:4.0f} ms"
-            after = "parked" if drill["moved_again"] else "braked"
-            print(f"{_verdict(drill)}{drill['fault']:19}{stop}  {after}  {drill['message']}")
+        _print_rehearsal(report)
     raise typer.Exit(0 if report["ok"] else 1)
 
 
@@ -166,6 +170,31 @@ def _verdict(part: dict[str, Any]) -> str:
 def _print_check(report: dict[str, Any]) -> None:
     for name, part in [*report["arms"].items(), *report["cameras"].items()]:
         print(f"{_verdict(part)}{name:18} {part['summary']}")
+
+
+def _print_rehearsal(report: dict[str, Any]) -> None:
+    from delaybench.real.rehearsal.drills import DRILLS
+
+    _print_check(report["check"])
+    print()
+    _print_trials(report["trials"])
+    print()
+    for trial in report["trials"]:
+        for problem in trial["problems"]:
+            print(f"{_verdict(trial)}{Path(trial['out']).name:18} {problem}")
+    for drill in report["drills"]:
+        stop = "no stop" if drill["stop_ms"] is None else f"{drill['stop_ms']:4.0f} ms"
+        brakes = f"{' and '.join(drill['unconfirmed'])} unconfirmed" if drill["unconfirmed"] else "both braked"
+        details = "; ".join([*drill["problems"], drill["message"]])
+        print(
+            f"{_verdict(drill)}{drill['fault']:19}{stop}  {'-' if drill['stop_ms'] is None else brakes:16}  {details}"
+        )
+    if parking := report["parking"]:
+        print(f"{_verdict(parking)}{'parking':18} {parking['summary']}")
+    if report["ok"]:
+        print(f"\nThe rehearsal passed: the check, the trials and {len(report['drills'])} of {len(DRILLS)} drills.")
+    else:
+        print(f"\nThe rehearsal FAILED: {', '.join(report['failed'])}. Find the cause before you move real arms.")
 
 
 def _print_trials(summaries: Sequence[dict[str, Any]]) -> None:

@@ -1,6 +1,7 @@
 """One follower behind the `trossen-arm` driver."""
 
 import logging
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,16 +13,23 @@ from delaybench.errors import DelaybenchError
 from delaybench.real.faults import ARM_FROZEN, ARM_LOST, Stopped, require
 from delaybench.real.rigfile import ARM_JOINTS, ArmSettings, Timeouts
 from delaybench.real.ticker import Watchdog
+from delaybench.rig import JOINT_HIGH, JOINT_LOW, JOINTS
 
 # The driver's LogicError derives from AssertionError.
 _DRIVER_ERRORS = (RuntimeError, AssertionError)
 _HANDOVER_S = 0.003  # for the driver's thread to send a goal before the mode changes
+_NEAR = np.array([0.01] * 6 + [0.001])  # rad or m outside the limits that count as sensor noise
+_OLDEST = (1, 9, 3)
 
 
 class Arm:
     def __init__(self, side: str, settings: ArmSettings, timeouts: Timeouts) -> None:
         self.name = f"the {side} arm ({settings.address})"
         self._address, self._timeouts = settings.address, timeouts
+        self._joints = [name for name in JOINTS if name.startswith(side)]
+        # Once connected, the controller's own limits narrow these too, so that no clamp is unseen.
+        self.low = np.maximum(settings.low, JOINT_LOW[:ARM_JOINTS])
+        self.high = np.minimum(settings.high, JOINT_HIGH[:ARM_JOINTS])
         self._api = require("trossen_arm")
         self._driver = self._api.TrossenArmDriver()
         self._watchdog = Watchdog(timeouts.arm_silence_s)
@@ -56,6 +64,31 @@ class Arm:
                 "that no other program holds it. If it reports an error, look at the arm, then run "
                 "`delaybench robot check RIG.toml --clear-errors`."
             ) from None
+        self._require_recent()
+        self._narrow_limits()
+
+    def _require_recent(self) -> None:
+        if _too_old(self.details["driver"]):
+            raise DelaybenchError(
+                f"trossen-arm {self.details['driver']} is too old: it interpolates differently, and its brake can "
+                "hang. Install 1.9.3 or later, with the same major.minor as the firmware."
+            )
+        # A simulated controller reports no patch number.
+        if _too_old(self.details["firmware"]) and not self._address.is_loopback:
+            raise DelaybenchError(
+                f"Cannot use {self.name}: its firmware {self.details['firmware']} can hang if this program is "
+                "killed. Update the firmware to 1.9.3 or later."
+            )
+
+    def _narrow_limits(self) -> None:
+        self.low, self.high = np.maximum(self.low, self.details["low"]), np.minimum(self.high, self.details["high"])
+        if (empty := self.low > self.high).any():
+            joint = int(empty.argmax())
+            raise DelaybenchError(
+                f"Cannot use {self.name}: its controller keeps {self._joints[joint]} within "
+                f"{self.details['low'][joint]:.4g} to {self.details['high'][joint]:.4g}, and the rig file allows "
+                "none of that. Change low and high in the rig file."
+            )
 
     def _position_gains(self) -> list[float] | None:
         if self._address.is_loopback:  # the question kills the simulated controller
@@ -86,6 +119,9 @@ class Arm:
         return self._goal
 
     def command(self, goal: np.ndarray, goal_time_s: float) -> None:
+        """The only way to the driver, which would pass on anything."""
+        if not ((self.low <= goal) & (goal <= self.high)).all():
+            raise ValueError(f"A command for {self.name} is outside its limits, and was not sent: {goal}")
         with self._driving():
             self._driver.set_all_positions(goal.tolist(), goal_time_s, False)
         self._goal = goal
@@ -96,8 +132,11 @@ class Arm:
             return
         try:
             # This also ends the driver's feedforward, which outlives a segment. The gripper keeps its goal.
-            self.command(np.append(self._positions[:-1], self._goal[-1]), 0.0)
-            time.sleep(_HANDOVER_S)
+            here = np.append(self._positions[:-1], self._goal[-1])
+            allowed = np.clip(here, self.low, self.high)
+            if (np.abs(allowed - here) <= _NEAR).all():  # from farther outside, it would be a jump
+                self.command(allowed, 0.0)
+                time.sleep(_HANDOVER_S)
         finally:
             self._goal = None
             with self._driving():
@@ -113,6 +152,10 @@ class Arm:
             yield
         except _DRIVER_ERRORS as error:
             raise Stopped(ARM_LOST, f"{self.name} is lost or in error: {_gist(error).rstrip('.')}") from None
+
+
+def _too_old(version: str) -> bool:
+    return tuple(map(int, re.findall(r"\d+", version)[:3])) < _OLDEST
 
 
 def _gist(error: Exception) -> str:

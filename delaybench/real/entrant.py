@@ -2,7 +2,6 @@
 
 import itertools
 import tomllib
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -37,10 +36,10 @@ class Entrant:
         checkpoint = checkpoint_path(evaluation.policy)
         self._policy_digest = files.file_digest(checkpoint) if checkpoint else None
         self._task, task = _task_named(evaluation.task)
-        self.prompt = evaluation.prompt or task.get("prompt", self._task)
+        # A label is no prompt. Nor is a built-in task's sent to a server, where it would replace the trained default.
+        self.prompt = evaluation.prompt or ("" if is_server(evaluation.policy) else task.get("prompt", ""))
         self.time_limit_s = evaluation.time_limit_s or task.get("time_limit_s", DEFAULT_TIME_LIMIT_S)
         self.max_ticks = round(self.time_limit_s / DT_S)
-        self.clamps: Counter[str] = Counter()
 
     def adopt(self, policy: PolicyProcess, rig: RigFile) -> None:
         """Take the loaded policy, or refuse it."""
@@ -101,7 +100,7 @@ class Entrant:
             timing=self.timing.as_table(),
             dt_s=DT_S,
             max_ticks=self.max_ticks,
-            prompt=self.prompt,
+            prompt=self.prompt or None,
             obs="pixels" if self.cameras else "joints",
             episodes=evaluation.episodes,
             seed=evaluation.seed,

@@ -16,6 +16,7 @@ from delaybench.errors import DelaybenchError
 from delaybench.methods.naive import Naive
 from delaybench.methods.rule import Timing
 from delaybench.real.camera import Camera
+from delaybench.real.faults import Stopped
 from delaybench.real.inference import resized
 from delaybench.real.limits import Limits
 from delaybench.real.needs import cameras_for
@@ -63,22 +64,34 @@ def record_excitation(rig_path: Path, *, yes: bool, duration_s: float = 20.0) ->
     """
     ticks, rig = _ticks(duration_s), load_rig(rig_path)
     operator = Operator(yes=yes)
-    with Station(rig).connected() as station:
-        operator.confirm(
-            "Both arms move slowly to the staging pose, and swing each joint about it by up to "
-            f"{AMPLITUDES_RAD.sum():g} rad for {duration_s:g} s.",
-            station.hold,
-        )
-        station.stage()
-        assert station.goal is not None
-        episodes = [EpisodeId(0, 0)]
-        # A table look-up cannot delay a tick, so it needs no process of its own.
-        policy = _Playback(excitation(station.goal, station.limits, ticks))
-        replies = SimulatedReplies(policy, episodes, Profile(), DT_S)
-        loop = ControlLoop(RealRobot(station), replies, Naive, Timing(), episodes, ticks)
-        trace = run_episode(station, loop, lambda trace: None)
-    # No policy was timed.
-    return trace | {key: np.full(ticks, np.nan) for key in ("latency_ms", "first_latency_ms")}
+    recorded: list[Trace] = []
+    try:
+        with Station(rig).connected() as station:
+            operator.confirm(
+                "Both arms move slowly to the staging pose, and swing each joint about it by up to "
+                f"{AMPLITUDES_RAD.sum():g} rad for {duration_s:g} s.{station.outside_note}",
+                station.hold,
+            )
+            station.stage()
+            run_episode(station, _playback_loop(station, ticks), lambda trace: recorded.append(_untimed(trace)))
+    except Stopped as stop:
+        stop.trace = recorded[0] if recorded else None  # whole, if only the parking was stopped
+        raise
+    return recorded[0]
+
+
+def _playback_loop(station: Station, ticks: int) -> ControlLoop:
+    assert station.goal is not None
+    episodes = [EpisodeId(0, 0)]
+    # A table look-up cannot delay a tick, so it needs no process of its own.
+    policy = _Playback(excitation(station.goal, station.limits, ticks))
+    replies = SimulatedReplies(policy, episodes, Profile(), DT_S)
+    return ControlLoop(RealRobot(station), replies, Naive, Timing(), episodes, ticks)
+
+
+def _untimed(trace: Trace) -> Trace:
+    """No policy was timed."""
+    return trace | {key: np.full(len(trace["chunk"]), np.nan) for key in ("latency_ms", "first_latency_ms")}
 
 
 def record_cameras(rig_path: Path, *, duration_s: float = 5.0) -> Trace:

@@ -22,11 +22,14 @@ class Limits:
     high: np.ndarray  # (joints,)
     max_step: np.ndarray  # (joints,) for one tick
 
+    def nearest(self, pose: np.ndarray) -> np.ndarray:
+        return np.clip(pose, self.low, self.high)
+
     def apply(self, command: np.ndarray, previous: np.ndarray) -> Limited:
-        """A command within the limits passes unchanged, to the last bit."""
+        """A command within the limits passes unchanged, to the last bit. `previous` must be within them."""
         if not (finite := np.isfinite(command)).all():
             joint = JOINTS[int(finite.argmin())]
             raise Stopped(POLICY_ERROR, f"the command for {joint} is NaN or infinite, and was not sent")
-        placed = np.clip(command, self.low, self.high)
+        placed = self.nearest(command)
         slowed = np.clip(placed, previous - self.max_step, previous + self.max_step)
         return Limited(slowed, placed != command, slowed != placed)

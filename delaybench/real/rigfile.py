@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from delaybench import config, content
 from delaybench.config import Settings
@@ -17,6 +17,7 @@ TEMPLATE = content.ROOT / "hardware" / "rigs" / "template.toml"
 ARM_JOINTS = len(JOINTS) // len(SIDES)
 MAX_CAMERAS = 4
 _ROUNDING = 0.005  # rad by which a typed limit, such as 3.142, may pass the arm's own
+_VERSION_1_SPEEDS = {"max_speed_rad_s": 3.0, "max_gripper_speed_m_s": 0.2}
 
 Pose = Annotated[tuple[float, ...], Field(min_length=ARM_JOINTS, max_length=ARM_JOINTS)]
 
@@ -72,10 +73,10 @@ class CameraSettings(Settings):
 class Motion(Settings):
     goal_time_s: float = 0.1
     # The controller faults at 2π rad/s and 0.25 m/s, with no tolerance.
-    max_speed_rad_s: float = Field(default=3.0, gt=0, le=6)
-    max_gripper_speed_m_s: float = Field(default=0.2, gt=0, le=0.24)
+    max_speed_rad_s: float = Field(default=0.5, gt=0, le=6)
+    max_gripper_speed_m_s: float = Field(default=0.05, gt=0, le=0.24)
     move_speed_rad_s: float = Field(default=0.5, ge=0.05, le=1.5)  # peak, of staging and parking
-    park: bool = True
+    park: bool = True  # at the end of a run that nothing stopped
 
     @field_validator("goal_time_s")
     @classmethod
@@ -96,13 +97,20 @@ class Timeouts(Settings):
 
 
 class RigFile(Settings):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     description: str = ""
     left: ArmSettings
     right: ArmSettings
     cameras: dict[str, CameraSettings] = Field(default_factory=dict, max_length=MAX_CAMERAS)
-    motion: Motion = Motion()
+    motion: Motion = Field(default=Motion(), validate_default=True)
     timeouts: Timeouts = Timeouts()
+
+    @field_validator("motion")
+    @classmethod
+    def _speeds_of_its_version(cls, motion: Motion, info: ValidationInfo) -> Motion:
+        if info.data.get("version") != 1:
+            return motion
+        return motion.model_copy(update=_VERSION_1_SPEEDS | motion.model_dump(exclude_unset=True))
 
     @field_validator("cameras")
     @classmethod

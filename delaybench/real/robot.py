@@ -2,12 +2,12 @@
 
 import gc
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from delaybench.analysis.trace import Trace
+from delaybench.analysis.trace import Trace, joint_columns
 from delaybench.control.loop import ControlLoop
 from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.control.policy import Observation
@@ -19,7 +19,10 @@ from delaybench.rig import IS_ARM, JOINTS
 ENDED = "ended"  # by the operator, who has yet to mark it
 MAX_LEAP_RAD = 0.8  # between a command and the last one: relative actions or a wrong sign, not a seam
 MAX_TRAIL_RAD, MAX_TRAIL_TICKS = 0.35, 15  # a joint this far from every goal of that many ticks is blocked
+_UNCLAMPED = tuple(f"unclamped.{joint}" for joint in JOINTS)  # the command as the method gave it
 _BLANK = {"deadline_s": 0.0, "late_ms": 0.0, "command_s": np.nan, "position_clamps": 0, "speed_clamps": 0}
+_BLANK |= dict.fromkeys(_UNCLAMPED, np.nan)
+_NOTICEABLE = np.where(IS_ARM, 0.01, 0.001)  # rad or m; a closed gripper's noise is clamped by less
 
 
 def observe(station: Station, cameras: Sequence[str]) -> Observation:
@@ -52,7 +55,6 @@ class RealRobot:
         self._wanted = station.goal  # the last command, before any limit
         self._start_s: float | None = None
         self.read_s = 0.0  # when this tick's state was read, on the monotonic clock
-        self.clamps: Counter[str] = Counter()  # by joint and kind
 
     def prompt(self, row: int) -> str:
         return self._prompt
@@ -73,7 +75,7 @@ class RealRobot:
             ended={0: ENDED} if self._wants_end() else {},
             extra={
                 "deadline_s": np.array([due_s - self._start_s]),
-                "late_ms": np.array([1000 * station.late_s]),
+                "late_ms": np.array([1000 * (station.ticked_s - due_s)]),
             },
         )
 
@@ -84,17 +86,18 @@ class RealRobot:
         assert self.station.goal is not None
         assert self._start_s is not None
         limited = self._limits.apply(commands[0], self.station.goal)
-        self._require_sane(commands[0], limited.command)
+        self._require_sane(commands[0], self.station.goal, limited.command)
+        self.station.require_punctual(self.read_s)
         self.station.command(limited.command)
         extra = {"command_s": np.array([time.monotonic() - self._start_s])}
         for kind, clamped in (("position", limited.position_clamped), ("speed", limited.speed_clamped)):
             extra[f"{kind}_clamps"] = np.array([clamped.sum()])
-            self.clamps.update(f"{JOINTS[joint]} {kind}" for joint in np.flatnonzero(clamped))
+        extra |= dict(zip(_UNCLAMPED, commands.T.copy(), strict=True))
         return Sent(commands=limited.command[None], extra=extra)
 
-    def _require_sane(self, wanted: np.ndarray, goal: np.ndarray) -> None:
+    def _require_sane(self, wanted: np.ndarray, previous: np.ndarray, goal: np.ndarray) -> None:
         # Measured from both, as a held command is the limited one, and a limited one may trail what was wanted.
-        leap = np.minimum(np.abs(wanted - self._wanted), np.abs(wanted - goal)) * IS_ARM
+        leap = np.minimum(np.abs(wanted - self._wanted), np.abs(wanted - previous)) * IS_ARM
         if leap.max() > MAX_LEAP_RAD:
             raise Stopped(
                 POLICY_ERROR,
@@ -126,6 +129,13 @@ def run_episode(station: Station, loop: ControlLoop, keep: Callable[[Trace], Non
         gc.unfreeze()
     keep(trace := _complete(trace))
     return trace
+
+
+def clamped_shares(traces: Iterable[Trace]) -> dict[str, float]:
+    """The share of ticks at which the limits noticeably changed a joint's command, for each that has any."""
+    changes = [joint_columns(t, "unclamped")[1] - joint_columns(t, "action")[1] for t in traces if _UNCLAMPED[0] in t]
+    shares = (np.abs(np.concatenate(changes)) > _NOTICEABLE).mean(axis=0) if changes else np.zeros(len(JOINTS))
+    return {JOINTS[joint]: float(shares[joint]) for joint in np.argsort(-shares) if shares[joint]}
 
 
 def marked(trace: Trace, outcome: str, error: str = "") -> Trace:

@@ -13,12 +13,12 @@ from delaybench.bench.storage import Result
 from delaybench.control.loop import ControlLoop
 from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
 from delaybench.real.entrant import STOPPED, Entrant
-from delaybench.real.faults import INTERRUPTED, Stopped
+from delaybench.real.faults import ARM_BLOCKED, ARM_LOST, INTERRUPTED, Stopped
 from delaybench.real.inference import PolicyProcess, ProcessReplies
 from delaybench.real.needs import probe
 from delaybench.real.operator import Operator
 from delaybench.real.rigfile import RigFile
-from delaybench.real.robot import RealRobot, marked, run_episode
+from delaybench.real.robot import RealRobot, clamped_shares, marked, run_episode
 from delaybench.real.station import Station
 from delaybench.seeding import EpisodeId
 
@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 FAILURE = "failure"
 # Any other outcome is an attempt that was cut short through no known fault of the policy.
 _FINAL = (SUCCESS, FAILURE, TIMEOUT, UNMARKED, POLICY_ERROR)
+# A policy that drives an arm into something causes these, so only an operator may have them repeated.
+_SUSPECT = (ARM_BLOCKED, ARM_LOST)
 _MARKS = {"s": SUCCESS, "success": SUCCESS, "f": FAILURE, "failure": FAILURE}
 
 
@@ -82,13 +84,17 @@ class Series:
             if answer != "repeat":
                 trial.entrant.store(marked(trace, answer, trace["error"][0]))
                 return False
+        elif trace["outcome"][0] in _SUSPECT:
+            logger.warning("Trial %d counts as a failure: %s", number, trace["error"][0])
+            return False
         return True
 
     def _run_trials(self, waiting: list[tuple[int, Trial]]) -> None:
-        first = self.entrants[0]
+        prompts = sorted({f"the prompt '{e.prompt}'" if e.prompt else "no prompt" for e in self.entrants})
         self._operator.confirm(
-            f"{len(waiting)} of {len(self._trials)} trials are to run, for up to {first.time_limit_s:g} s "
-            f"each, with the prompt '{first.prompt}'. Both arms first move slowly to the staging pose.",
+            f"{len(waiting)} of {len(self._trials)} trials are to run, for up to {self.entrants[0].time_limit_s:g} s "
+            f"each, at up to {self._rig.motion.max_speed_rad_s:g} rad/s, with {' or '.join(prompts)}. "
+            f"Both arms first move slowly to the staging pose.{self.station.outside_note}",
             self.station.hold,
         )
         folder = os.path.commonpath([entrant.folder for entrant in self.entrants])
@@ -122,21 +128,20 @@ class Series:
             robot, replies, entrant.method.rule, entrant.timing, [trial.episode], ticks, entrant.corrector
         )
         trace = run_episode(station, loop, keep)
-        entrant.clamps += robot.clamps
         if operator.present:
             question = "Success or failure? Keep clear: the arms then move to the staging pose. [s/f]"
-            with station.no_parking():  # the operator may be reaching in
-                mark = operator.choose(question, _MARKS, station.hold)
+            mark = operator.choose(question, _MARKS, station.hold)
             timed_out = mark == FAILURE and trace["outcome"][0] == TIMEOUT
             entrant.store(marked(trace, TIMEOUT if timed_out else mark))
 
     def _await_scene(self, title: str) -> None:
         if not self._operator.present:
             return
-        question = f"{title}. Reset the scene and step back. Enter starts; q parks and quits."
-        with self.station.no_parking():  # hands are in the scene
-            answer = self._operator.choose(question, {"": "start", "q": "quit"}, self.station.hold)
-        if answer == "quit":
+        parks = self._rig.motion.park
+        question = f"{title}. Reset the scene and step back. Enter starts; q {'parks and ' * parks}quits."
+        if self._operator.choose(question, {"": "start", "q": "quit"}, self.station.hold) == "quit":
+            if parks:
+                self.station.park()
             raise Stopped(INTERRUPTED, "the operator quit", signal=signal.SIGINT)
 
     def _finish(self, entrant: Entrant) -> Result:
@@ -145,7 +150,8 @@ class Series:
             key: sum(row[key] for row in result.rows)
             for key in ("position_clamps", "speed_clamps", "late_ticks", "ticks")
         }
-        most = ", ".join(f"{name} {count}" for name, count in entrant.clamps.most_common(3))
+        shares = list(clamped_shares(result.traces()).items())
+        most = ", ".join(f"{joint} at {share:.0%} of ticks" for joint, share in shares[:3])
         logger.info(
             "%s: %d position and %d speed clamps%s; %d of %d ticks over %g ms late; %d attempts repeated.",
             entrant.method.name,

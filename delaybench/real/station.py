@@ -2,33 +2,33 @@
 
 import logging
 import math
-import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.real.arm import Arm
 from delaybench.real.camera import Camera, Frame
-from delaybench.real.faults import ARM_BLOCKED, ARM_FROZEN, CAMERA_STALLED, INTERRUPTED, LOOP_STALLED, Stopped
+from delaybench.real.faults import ARM_BLOCKED, ARM_FROZEN, ARM_LOST, LOOP_STALLED, Stopped
 from delaybench.real.limits import Limits
 from delaybench.real.rigfile import RigFile
 from delaybench.real.signals import Signals
 from delaybench.real.ticker import Deadlines
-from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, JOINTS
+from delaybench.rig import DT_S, IS_ARM, JOINTS
 
 logger = logging.getLogger(__name__)
 
 SLEEP_POSE = np.zeros(len(JOINTS))
-PARK_WARNING_S = 1.5  # time for a second Ctrl-C
+_AT_POSE_RAD = 0.05
 _GRIPPER_MOVE_M_S = 0.04
 # A slow move waits for an arm that trails it by more than this, and gives up after `_BLOCKED_TICKS`.
 _TRAIL_RAD = 0.2
 _BLOCKED_TICKS = 45
+_QUINTIC_TICKS = 8  # the driver takes a quintic for a goal_time of over 0.2 s
 
 
 class Station:
@@ -44,19 +44,19 @@ class Station:
         self.monitor: Callable[[], None] = lambda: None  # a further check, made with the cameras'
         # Every driver call waits for the controller, so each arm has a thread: neither can delay the other.
         self._threads = {arm: ThreadPoolExecutor(1, side) for side, arm in self.arms.items()}
-        self.late_s = 0.0  # how long after its deadline the last tick began
+        self.ticked_s = 0.0  # when the last tick began, on the monotonic clock
         self._braking: dict[Arm, Future[None]] = {}
-        self._released = False  # whether the arms have left the pose they were found in
-        self._safe_to_park = True
+        self._moved = False  # since the arms were found, or parked
+        self.unconfirmed: list[str] = []  # the sides whose controller did not confirm the last brake
         self._settling_ticks = math.ceil(rig.motion.goal_time_s / DT_S) + 2  # until the driver's last slope has ended
 
     @contextmanager
     def connected(self) -> Iterator["Station"]:
-        """Connect, moving nothing. On the way out: brake, park if that is safe, and disconnect."""
+        """Connect, moving nothing. A block that runs to its end parks the arms; after any other they stay braked."""
         with self.signals.caught(), ExitStack() as stack:
             for camera in self.cameras.values():
                 stack.callback(camera.close)
-                camera.connect()
+                camera.connect(self.signals.check)
                 self.signals.check()
             stack.callback(self._disconnect_arms)
             for arm in self.arms.values():
@@ -65,22 +65,32 @@ class Station:
             self.tick()
             try:
                 yield self
+                if self._moved and self.rig.motion.park:
+                    self.park()
             except BaseException as error:
                 self.brake()
-                self._leave(error)
+                if self._moved and isinstance(error, Stopped):
+                    logger.warning("Stopping both arms: %s", error)
                 raise
-            self._leave(None)
+            finally:
+                self._leave_braked()
 
-    @property
+    @cached_property
     def limits(self) -> Limits:
-        """The tightest of the rig file's, the model's and the controllers', so that no clamp is unseen."""
-        low, high = (np.concatenate([a.details[key] for a in self.arms.values()]) for key in ("low", "high"))
+        """Known once the arms are connected."""
         motion = self.rig.motion
         return Limits(
-            low=np.max([self.rig.both("low"), JOINT_LOW, low], axis=0),
-            high=np.min([self.rig.both("high"), JOINT_HIGH, high], axis=0),
+            low=np.concatenate([arm.low for arm in self.arms.values()]),
+            high=np.concatenate([arm.high for arm in self.arms.values()]),
             max_step=self.rig.per_joint(motion.max_speed_rad_s, motion.max_gripper_speed_m_s) * DT_S,
         )
+
+    @property
+    def outside_note(self) -> str:
+        """For whoever confirms a move: which joints stand outside the limits, if any."""
+        outside = IS_ARM & (np.abs(self.limits.nearest(self.state) - self.state) > _AT_POSE_RAD)
+        names = ", ".join(np.array(JOINTS)[outside])
+        return names and f" These joints are outside the limits, and first go straight to the nearest one: {names}."
 
     @property
     def details(self) -> dict[str, Any]:
@@ -95,7 +105,7 @@ class Station:
     def tick(self, *, arms_only: bool = False) -> float:
         """Wait for the next deadline and return it, with `state` and `frames` fresh. Raises `Stopped`."""
         due_s = self.deadlines.wait()
-        self.late_s = time.monotonic() - due_s
+        self.ticked_s = time.monotonic()
         self.signals.check()
         self.state = np.concatenate(self._both(Arm.read))
         if not arms_only:
@@ -109,9 +119,9 @@ class Station:
             raise Stopped(LOOP_STALLED, f"the control process stood still for {late_s:.1f} s")
 
     def command(self, goal: np.ndarray) -> None:
-        parts = dict(zip(self.arms.values(), np.split(goal, len(self.arms)), strict=True))
-        self._both(lambda arm: arm.command(parts[arm], self.rig.motion.goal_time_s))
-        self.goal = goal
+        """One tick's command, kept within the limits of position and speed."""
+        assert self.goal is not None
+        self._send(self.limits.apply(goal, self.goal).command, self.rig.motion.goal_time_s)
 
     def hold(self) -> None:
         """One tick at rest. The goal is repeated, or the driver would go on sending its last slope."""
@@ -125,15 +135,32 @@ class Station:
 
     def stage(self) -> None:
         """Move slowly to the staging pose."""
-        with self.no_parking():  # parking would repeat the very move that was stopped
-            self._move(self._staging_pose(), "the staging pose", arms_only=False)
+        self._move(self.rig.both("staging_pose"), "the staging pose", arms_only=False)
 
-    @contextmanager
-    def no_parking(self) -> Iterator[None]:
-        """If the run stops inside this block, the arms stay braked where they are."""
-        self._safe_to_park = False
-        yield
-        self._safe_to_park = True
+    def park(self) -> None:
+        """Move slowly through the staging pose to the sleep pose, or as near as the limits allow, and brake.
+
+        The grippers stay as they are: they may hold something.
+        """
+        self.tick(arms_only=True)
+        rest = self.limits.nearest(SLEEP_POSE)
+        if self.goal is None and _alike(self.state, SLEEP_POSE):
+            rest = SLEEP_POSE
+        elif self.goal is not None or not _alike(self.state, rest):
+            logger.info("Parking. Ctrl-C leaves the arms braked.")
+            grippers = self.state if self.goal is None else self.goal
+            for pose, name in ((self.rig.both("staging_pose"), "the staging pose"), (rest, "the sleep pose")):
+                self._move(np.where(IS_ARM, pose, grippers), name, arms_only=True)
+        if silent := self._await_brakes():
+            raise Stopped(ARM_LOST, f"{self.arms[silent[0]].name} did not confirm its brake")
+        self._moved = False
+        if _alike(rest, SLEEP_POSE):
+            logger.info("The arms are parked.")
+        else:
+            logger.warning(
+                "The rig file's limits exclude the sleep pose, so the arms are braked at the nearest pose within "
+                "them. Support them before you switch off the power."
+            )
 
     def brake(self) -> None:
         """Stop both arms now. Does not wait for them to answer."""
@@ -154,67 +181,82 @@ class Station:
         name = next(arm.name for arm, future in calls.items() if future in waiting)
         raise Stopped(ARM_FROZEN, f"the controller of {name} is frozen or cut off: its driver does not answer")
 
-    def _staging_pose(self) -> np.ndarray:
-        limits = self.limits
-        return np.clip(self.rig.both("staging_pose"), limits.low, limits.high)
+    def _send(self, goal: np.ndarray, goal_time_s: float) -> None:
+        parts = dict(zip(self.arms.values(), np.split(goal, len(self.arms)), strict=True))
+        self._both(lambda arm: arm.command(parts[arm], goal_time_s))
+        self.goal = goal
+
+    @cached_property
+    def _move_step(self) -> np.ndarray:
+        """(joints,) how far a slow move may go in one tick."""
+        speed = self.rig.per_joint(self.rig.motion.move_speed_rad_s, _GRIPPER_MOVE_M_S)
+        return np.minimum(speed * DT_S, self.limits.max_step)
+
+    def _trailing(self, goal: np.ndarray) -> str:
+        """A joint that is too far from where a slow move should have brought it, if any."""
+        allowed = _TRAIL_RAD + self._move_step * self.rig.motion.goal_time_s / DT_S
+        trailing = IS_ARM & (np.abs(self.state - goal) > allowed)
+        return JOINTS[int(trailing.argmax())] if trailing.any() else ""
 
     def _move(self, target: np.ndarray, name: str, *, arms_only: bool) -> None:
         self.deadlines.restart()
         self.tick(arms_only=arms_only)
-        start = self._release() if self.goal is None else self.goal
-        speed = self.rig.per_joint(self.rig.motion.move_speed_rad_s, _GRIPPER_MOVE_M_S)
-        speed = np.minimum(speed, self.limits.max_step / DT_S)
+        start = self._release(arms_only) if self.goal is None else self.goal
+        way = self.limits.nearest(target) - start
         # Half a cosine, whose peak speed is π/2 of its mean; then repeats, to end the driver's slope.
-        ticks = math.ceil(np.pi / 2 * (np.abs(target - start) / speed).max() / DT_S)
+        ticks = math.ceil(np.pi / 2 * (np.abs(way) / self._move_step).max())
         shares = (1 - np.cos(np.linspace(0, np.pi, ticks + 1))) / 2
-        rest = np.ones(self._settling_ticks)
-        allowed = self.rig.per_joint(_TRAIL_RAD + speed[0] * self.rig.motion.goal_time_s, np.inf)
-        for share in np.concatenate([shares, rest]):
-            goal = start + share * (target - start)
+        for share in np.concatenate([shares, np.ones(self._settling_ticks)]):
+            goal = start + share * way
             for _ in range(_BLOCKED_TICKS):
                 self.require_punctual(self.tick(arms_only=arms_only))
                 self.command(goal)
-                if not (trailing := np.abs(self.state - goal) > allowed).any():
+                if not (joint := self._trailing(goal)):
                     break
             else:
-                joint = JOINTS[int(trailing.argmax())]
                 raise Stopped(ARM_BLOCKED, f"{joint} does not follow the move to {name}; is it blocked?")
 
-    def _release(self) -> np.ndarray:
-        self._released, self._braking = True, {}
-        return np.concatenate([arm.release() for arm in self.arms.values()])
+    def _release(self, arms_only: bool) -> np.ndarray:
+        """Leave the brakes, and return the first goal: the nearest pose within the limits.
 
-    def _braked(self) -> bool:
-        """Wait for the brakes, and say which arm did not confirm."""
-        silent = [arm.name for arm, braking in self._braking.items() if braking.exception()]
-        for name in silent:
-            logger.warning("The brake was not confirmed by %s. Keep clear, and support it to power it off.", name)
-        return not silent
+        Arms that stand outside get that goal once, with a long `goal_time`. The driver then leads them in
+        along a quintic, whose peak speed is 15/8 of its mean.
+        """
+        self._moved, self._braking = True, {}
+        found = np.concatenate([arm.release() for arm in self.arms.values()])
+        goal = self.limits.nearest(found)
+        if (goal == found).all():
+            self.goal = goal
+            return goal
+        ticks = max(math.ceil(15 / 8 * (np.abs(goal - found) / self._move_step).max()), _QUINTIC_TICKS)
+        self.signals.check()
+        self._send(goal, ticks * DT_S)
+        sent_s, done = time.monotonic(), 0.0
+        while done < 1:
+            self.require_punctual(self.tick(arms_only=arms_only))
+            done = min((time.monotonic() - sent_s) / (ticks * DT_S), 1)
+            expected = found + (10 - 15 * done + 6 * done**2) * done**3 * (goal - found)
+            if joint := self._trailing(expected):
+                raise Stopped(ARM_BLOCKED, f"{joint} does not follow the move into its limits; is it blocked?")
+        return goal
 
-    def _leave(self, error: BaseException | None) -> None:
-        if not self._released:
-            return
-        if isinstance(error, Stopped):
-            logger.warning("Stopping both arms: %s.", error)
-        if self._braked() and self.rig.motion.park and self._safe_to_park and _allows_parking(error):
-            try:
-                self._park(warn=error is not None)
-            except Stopped as stop:
-                self.brake()
-                logger.warning("Parking stopped: %s.", stop)
-                self._braked()
-            else:
-                logger.info("The arms are parked.")
-                return
+    def _await_brakes(self) -> list[str]:
         self.brake()
-        logger.warning("The arms are not parked. Support them before you switch off the power.")
+        self.unconfirmed = [side for side, arm in self.arms.items() if self._braking[arm].exception()]
+        return self.unconfirmed
 
-    def _park(self, *, warn: bool) -> None:
-        logger.info("Parking%s. Ctrl-C leaves the arms braked.", f" in {PARK_WARNING_S:g} s" if warn else "")
-        for _ in range(round(PARK_WARNING_S / DT_S) if warn else 0):
-            self.tick(arms_only=True)
-        self._move(self._staging_pose(), "the staging pose", arms_only=True)
-        self._move(SLEEP_POSE, "the sleep pose", arms_only=True)
+    def _leave_braked(self) -> None:
+        if not self._moved:
+            return
+        silent = self._await_brakes()
+        for side, arm in self.arms.items():
+            if side in silent:
+                logger.warning("The brake was NOT confirmed by %s. Keep clear of it.", arm.name)
+        logger.warning(
+            "The arms are %snot parked. Support them before you switch off the power, or clear the workspace and run "
+            "`delaybench robot park` with the rig file.",
+            "" if silent else "braked, and ",
+        )
 
     def _disconnect_arms(self) -> None:
         self.brake()
@@ -224,10 +266,5 @@ class Station:
             thread.shutdown()
 
 
-def _allows_parking(error: BaseException | None) -> bool:
-    """Only with sound arms, a sound control process, and a terminal from which to stop it."""
-    if not isinstance(error, Stopped):
-        return error is None
-    if error.cause == INTERRUPTED:
-        return error.signal in (signal.SIGINT, signal.SIGTERM)
-    return error.cause in (CAMERA_STALLED, POLICY_ERROR)
+def _alike(pose: np.ndarray, other: np.ndarray) -> bool:
+    return bool((np.abs(pose - other)[IS_ARM] <= _AT_POSE_RAD).all())

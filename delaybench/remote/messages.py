@@ -32,8 +32,9 @@ def to_observation(request: Request, row: int, *, extended: bool) -> dict[str, A
     message = {
         "state": seen["agent_pos"][row] if extended else seen["agent_pos"][row].astype(np.float32),
         "images": {name: images[row].transpose(2, 0, 1) for name, images in seen.get("pixels", {}).items()},
-        "prompt": str(request.prompt[row]),
     }
+    if prompt := str(request.prompt[row]):  # openpi uses its default prompt only where the key is absent
+        message["prompt"] = prompt
     if extended:
         extra = {name: getattr(request, name) for name in _EXTRA_FIELDS}
         extra["environment_state"] = seen.get("environment_state")

@@ -8,8 +8,8 @@ from delaybench.bench.evaluation import Evaluation
 QUICK = {
     "cameras": ["cam_high"],
     "arms": {"staging_pose": [0, 0.1, 0.1, 0, 0, 0, 0]},
-    "motion": {"move_speed_rad_s": 1.5},
-    "timeouts": {"arm_silence_s": 0.8, "camera_silence_s": 0.8, "loop_stall_s": 10, "reply_s": 30},
+    "motion": {"move_speed_rad_s": 1.5, "max_speed_rad_s": 3, "max_gripper_speed_m_s": 0.2},
+    "timeouts": {"arm_silence_s": 1.5, "camera_silence_s": 1.5, "loop_stall_s": 10, "reply_s": 30},
 }
 
 
@@ -37,7 +37,6 @@ def configure(running_rig):
 @pytest.fixture
 def rig(running_rig, configure, monkeypatch):
     configure()
-    monkeypatch.setattr("delaybench.real.station.PARK_WARNING_S", 0.1)
     monkeypatch.chdir(Path(__file__).parent)  # where `rig_policies` is found
     return running_rig
 

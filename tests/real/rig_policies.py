@@ -27,9 +27,9 @@ class InDegrees(Ramp):
         return np.degrees(super().predict(request))
 
 
-class LeapsLater(Ramp):
+class OtherGripper(Ramp):
     def predict(self, request):
-        return super().predict(request) + 1.2 * np.eye(14)[8] * request.step.any()
+        return super().predict(request) + 0.06 * np.eye(14)[13]
 
 
 class NaNLater(Ramp):

@@ -1,5 +1,6 @@
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -47,6 +48,47 @@ def test_a_real_pipeline_gives_the_recorded_pixels_and_ages(tmp_path):
     for number, frame in zip(numbers, frames.values(), strict=True):
         np.testing.assert_array_equal(frame.pixels, picture(number, 48, 64))
     assert (np.diff([frame.capture_s for frame in frames.values()]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("duds", "expected"),
+    [
+        (1, "start stop start stop"),
+        (2, "start stop start stop reset start stop"),
+        (3, "start stop start stop reset start stop"),
+    ],
+)
+def test_a_camera_that_delivers_nothing_is_restarted_and_then_reset(monkeypatch, duds, expected):
+    import pyrealsense2 as rs
+
+    events = []
+    device = SimpleNamespace(hardware_reset=lambda: events.append("reset"), get_info=lambda _: "1")
+    frame = SimpleNamespace(
+        get_frame_number=lambda: 1,
+        supports_frame_metadata=lambda _: False,
+        get_frame_timestamp_domain=lambda: rs.timestamp_domain.system_time,
+        get_timestamp=lambda: 0,
+        get_data=lambda: np.ones((2, 2, 3), np.uint8),
+    )
+
+    def wait_for_frames(_):
+        time.sleep(0.005)
+        return events.count("start") > duds, SimpleNamespace(get_color_frame=lambda: frame)
+
+    pipeline = SimpleNamespace(
+        start=lambda _: events.append("start") or SimpleNamespace(get_device=lambda: device),
+        stop=lambda: events.append("stop"),
+        try_wait_for_frames=wait_for_frames,
+    )
+    monkeypatch.setattr(rs, "context", lambda _: SimpleNamespace(query_devices=lambda: [device]))
+    monkeypatch.setattr(rs, "pipeline", lambda _: pipeline)
+    monkeypatch.setattr("delaybench.real.camera.FIRST_FRAME_S", 0.3)
+    monkeypatch.setattr("delaybench.real.camera._RESET_S", 0)
+    outcome = pytest.raises(DelaybenchError, match="No frame from the camera top") if duds == 3 else nullcontext()
+    with outcome, closing(Camera("top", CameraSettings(serial="1"), Timeouts())) as camera:
+        camera.connect()
+        assert camera.read().pixels.all()
+    assert " ".join(events) == expected
 
 
 def test_a_missing_camera_or_recording_is_named(tmp_path):

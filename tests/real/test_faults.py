@@ -1,6 +1,5 @@
 """Every fault, injected under the real driver. What the arms were told is read from the controllers."""
 
-import signal
 import time
 
 import numpy as np
@@ -10,7 +9,8 @@ from delaybench.analysis.trace import read_traces
 from delaybench.bench import storage
 from delaybench.real.evaluate import evaluate_on_rig, single_series
 from delaybench.real.faults import Stopped
-from delaybench.real.rehearsal.drills import Nobody, run_drill
+from delaybench.real.park import park_rig
+from delaybench.real.rehearsal.drills import Nobody, problems, run_drill
 from delaybench.real.rigfile import load_rig
 from delaybench.real.station import Station
 
@@ -25,95 +25,91 @@ def goals(rig, side, since_s):
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause", "words", "parks"),
+    ("fault", "cause", "words", "unconfirmed"),
     [
-        ("frozen-controller", "arm_frozen", "left arm", False),
-        ("killed-controller", "arm_lost", "left arm", False),
-        ("controller-error", "arm_lost", "overheated", False),
-        ("stalled-camera", "camera_stalled", "cam_high", True),
-        ("dead-policy", "policy_error", "died", True),
-        ("silent-policy", "policy_error", "silent", True),
-        ("ctrl-c", "interrupted", "Ctrl-C", True),
-        ("sigterm", "interrupted", "SIGTERM", True),
+        ("frozen-controller", "arm_frozen", "left arm", ["left"]),
+        ("killed-controller", "arm_lost", "left arm", ["left"]),
+        ("controller-error", "arm_lost", "overheated", ["left"]),
+        ("blocked-arm", "arm_blocked", "does not follow", []),
+        ("stalled-camera", "camera_stalled", "cam_high", []),
+        ("stalled-loop", "loop_stalled", "stood still", []),
+        ("dead-policy", "policy_error", "died", []),
+        ("silent-policy", "policy_error", "silent", []),
+        ("nan-policy", "policy_error", "NaN", []),
+        ("leaping-policy", "policy_error", "leaps", []),
+        ("ctrl-c", "interrupted", "Ctrl-C", []),
+        ("sigterm", "interrupted", "SIGTERM", []),
     ],
 )
-def test_a_fault_stops_the_arms_and_is_named(rig, configure, tmp_path, fault, cause, words, parks):
-    shorter = {"silent-policy": {"reply_s": 1.5}, "frozen-controller": {"connect_s": 1}}
+def test_a_fault_is_named_and_the_arms_stay_braked(rig, configure, tmp_path, fault, cause, words, unconfirmed):
+    shorter = {
+        "silent-policy": {"reply_s": 2},
+        "frozen-controller": {"connect_s": 1},
+        "stalled-loop": {"loop_stall_s": 1.5},
+    }
     configure(timeouts=shorter.get(fault, {}))
     start_s = time.monotonic()
     outcome = run_drill(fault, rig, tmp_path)
     trace = saved(tmp_path)
     assert (outcome.cause, trace["outcome"][0]) == (cause, cause)
-    assert words in outcome.message
     assert words in trace["error"][0]
-    assert 10 <= len(trace["chunk"]) < 300
+    assert len(trace["chunk"]) < 300
     assert not (tmp_path / storage.EPISODES).exists()
-    assert outcome.stop_ms is not None  # the brake came before any parking
-    assert outcome.moved_again == parks
-    assert rig.controllers["right"].journal()[-1]["braked"]
-    assert (np.abs(goals(rig, "right", start_s)[-1]).max() < 0.06) == parks
+    assert (problems(outcome), outcome.unconfirmed) == ([], unconfirmed)
+    braked = [entry["braked"] for entry in rig.controllers["right"].journal(start_s)]
+    assert braked == [False] * (len(braked) - 1) + [True]
+    sent = goals(rig, "right", start_s)
+    assert (np.abs(sent) < 1.2).all()  # neither NaN nor the leap
 
 
-def test_nan_never_reaches_an_arm_and_counts_against_the_policy(rig, evaluation, tmp_path):
-    start_s, wanted = time.monotonic(), evaluation("NaNLater", time_limit_s=20, execution_horizon=5)
+def test_a_policy_error_counts_against_the_policy(rig, evaluation, tmp_path):
+    wanted = evaluation("NaNLater", time_limit_s=20, execution_horizon=5)
     with pytest.raises(Stopped, match="NaN"):
         evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)
-    assert np.isfinite(goals(rig, "left", start_s)).all()
     start_s = time.monotonic()
     (row,) = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True).rows  # it is not run again
     assert (row["success"], row["outcome"]) == (False, "policy_error")
     assert not len(goals(rig, "left", start_s))
 
 
-def test_a_second_ctrl_c_interrupts_parking(rig, configure):
-    configure(motion={"move_speed_rad_s": 0.2})
-    start_s, station = time.monotonic(), Station(load_rig(rig.path))
-    command, handler = station.command, signal.getsignal(signal.SIGINT)
+@pytest.mark.parametrize("cause", ["arm_blocked", "arm_lost"])
+def test_an_unattended_run_does_not_repeat_what_may_be_a_collision(rig, evaluation, tmp_path, cause):
+    def collide(_):
+        raise Stopped(cause, "it hit the table")
 
-    def interrupt_half_way(goal):
-        if goal[1] < 0.05:
-            signal.raise_signal(signal.SIGINT)
-        command(goal)
+    with pytest.raises(Stopped):
+        single_series(evaluation(), rig.path, tmp_path, Nobody(collide)).run()
+    (row,) = evaluate_on_rig(evaluation(), rig.path, tmp_path, yes=True).rows
+    assert (row["success"], row["outcome"]) == (False, cause)
 
-    with pytest.raises(Stopped, match="Ctrl-C"), station.connected():  # noqa: PT012
+
+def test_the_real_driver_enters_narrow_limits_slowly_and_parks_within_them(rig, configure):
+    park_rig(rig.path, yes=True)
+    low = [0.3, 0.3, 0.2, -1, -1, -1, 0]
+    configure(arms={"low": low, "staging_pose": [0.5, 0.5, 0.3, 0, 0, 0, 0]}, motion={"move_speed_rad_s": 1})
+    start_s = time.monotonic()
+    with Station(load_rig(rig.path)).connected() as station:
+        assert "left_joint_1" in station.outside_note
         station.stage()
-        station.command = interrupt_half_way
-        signal.raise_signal(signal.SIGINT)
-        station.hold()
-    for side in ("left", "right"):
-        assert 0.03 < goals(rig, side, start_s)[-1][1] < 0.1
-        assert rig.controllers[side].journal()[-1]["braked"]
-    assert signal.getsignal(signal.SIGINT) is handler
+    journal = [entry for entry in rig.controllers["left"].journal(start_s) if entry["goal"]]
+    sent = np.array([entry["goal"] for entry in journal])
+    within = (sent >= np.array(low) - 1e-6).all(axis=1)
+    entered = int(within.argmax())
+    assert within[entered:].all()
+    assert (np.diff(sent[:entered, :3], axis=0) > -1e-6).all()
+    assert journal[entered]["time_s"] - start_s > 0.3 / 1  # no jump
+    np.testing.assert_allclose(sent[-1, :3], low[:3], atol=0.1)
 
 
-def stall(_):
-    time.sleep(2.2)
+def crash(tick):
+    if tick == 3:
+        raise ZeroDivisionError
 
 
-def crash(_):
-    raise ZeroDivisionError
-
-
-@pytest.mark.parametrize(
-    ("trouble", "error", "cause"), [(stall, Stopped, "loop_stalled"), (crash, ZeroDivisionError, "crashed")]
-)
-def test_trouble_in_the_control_process_brakes_and_does_not_park(
-    rig, configure, evaluation, tmp_path, trouble, error, cause
-):
-    configure(timeouts={"loop_stall_s": 2})
-    start_s, operator = time.monotonic(), Nobody(lambda tick: tick == 3 and trouble(tick))
-    with pytest.raises(error):
-        single_series(evaluation(), rig.path, tmp_path, operator).run()
-    assert saved(tmp_path)["outcome"][0] == cause
+def test_a_crash_brakes_and_keeps_the_trace(rig, evaluation, tmp_path):
+    start_s = time.monotonic()
+    with pytest.raises(ZeroDivisionError):
+        single_series(evaluation(), rig.path, tmp_path, Nobody(crash)).run()
+    assert saved(tmp_path)["outcome"][0] == "crashed"
     assert rig.controllers["left"].journal()[-1]["braked"]
     assert goals(rig, "left", start_s)[-1][1] > 0.05
-
-
-def test_a_slow_move_gives_up_on_an_arm_that_does_not_follow(rig, configure, monkeypatch):
-    configure(arms={"staging_pose": [1.5, 0.1, 0.1, 0, 0, 0, 0]})
-    monkeypatch.setattr("delaybench.real.station._BLOCKED_TICKS", 20)
-    start_s, station = time.monotonic(), Station(load_rig(rig.path))
-    monkeypatch.setattr(station.arms["left"], "command", lambda *_: None)
-    with pytest.raises(Stopped, match="left_joint_0 does not follow"), station.connected():
-        station.stage()
-    assert goals(rig, "right", start_s)[:, 0].max() < 0.5

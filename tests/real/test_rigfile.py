@@ -30,11 +30,25 @@ def test_the_template_has_no_usable_address():
 def test_the_template_shows_the_defaults(load):
     numbers = iter(range(2, 9))
     text = re.sub('address = ""', lambda _: f'address = "127.0.0.{next(numbers)}"', TEMPLATE.read_text())
-    filled, bare = load(re.sub('serial = ""', lambda _: f"serial = {next(numbers)}", text)), load(ARMS)
+    filled, bare = (
+        load(re.sub('serial = ""', lambda _: f"serial = {next(numbers)}", text)),
+        load("version = 2\n" + ARMS),
+    )
     assert (filled.motion, filled.timeouts) == (bare.motion, bare.timeouts)
+    assert filled.motion.max_speed_rad_s == 0.5
     assert filled.cameras["cam_high"].serial == "4"
     for key in ("staging_pose", "low", "high"):
         np.testing.assert_allclose(filled.both(key), bare.both(key), atol=1e-4)
+
+
+@pytest.mark.parametrize("version", ["", "version = 1\n"])
+@pytest.mark.parametrize(
+    ("motion", "speeds"),
+    [("", (3, 0.2)), ("[motion]\npark = false", (3, 0.2)), ("[motion]\nMAX_SPEED_RAD_S = 0.5", (0.5, 0.2))],
+)
+def test_a_file_of_version_1_keeps_its_speeds(load, version, motion, speeds):
+    motion = load(version + ARMS + motion).motion
+    assert (motion.max_speed_rad_s, motion.max_gripper_speed_m_s) == speeds
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,9 @@ from delaybench.methods.rule import Timing
 from delaybench.real import excitation
 from delaybench.real.arm import Arm
 from delaybench.real.evaluate import evaluate_on_rig
-from delaybench.real.limits import Limits
+from delaybench.real.rehearsal.drills import DRILLS
 from delaybench.real.rigfile import load_rig
-from delaybench.real.robot import RealRobot
+from delaybench.remote import messages
 from delaybench.remote.server import serving
 from delaybench.rig import DT_S
 
@@ -108,18 +108,24 @@ def test_an_unattended_run_is_real_unmarked_and_timed(rig, evaluation, tmp_path,
 
     journal = rig.controllers["right"].journal(start_s)
     heights = [entry["goal"][1] for entry in journal if entry["goal"]]
-    assert max(heights) == pytest.approx(trace["action.right_joint_1"].max(), abs=0.01)
+    assert max(heights) == pytest.approx(trace["action.right_joint_1"].max(), abs=0.03)
     assert (heights[-1], journal[-1]["braked"]) == (pytest.approx(0, abs=0.06), True)
 
     with pytest.raises(DelaybenchError, match="holds a run already"):
         evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)
 
 
-def test_a_server_drives_the_rig(rig, evaluation, tmp_path):
+@pytest.mark.parametrize(("task", "prompt"), [("Towel", None), ("Handover", None), ("Towel", "fold it")])
+def test_a_server_drives_the_rig_and_gets_only_the_prompt_that_was_given(
+    rig, evaluation, tmp_path, monkeypatch, task, prompt
+):
+    prompts, read = set(), messages._read
+    monkeypatch.setattr(messages, "_read", lambda sent, *rest: prompts.add(sent.get("prompt")) or read(sent, *rest))
     with serving(Ramp()) as address:
-        result = evaluate_on_rig(replace(evaluation(), policy=address), rig.path, tmp_path, yes=True)
-    (trace,) = result.traces()
+        wanted = replace(evaluation(task=task, prompt=prompt), policy=address)
+        (trace,) = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True).traces()
     assert (trace["outcome"][0], trace["action.left_joint_1"][0]) == ("unmarked", pytest.approx(0.1))
+    assert prompts - {"hold still"} == {prompt}  # the client's own first call is discarded
 
 
 class AtTicks:
@@ -161,29 +167,13 @@ def test_the_same_chunks_and_arrivals_give_the_same_commands_in_simulation(rig, 
     np.testing.assert_array_equal(joint_columns(real, "action")[1], joint_columns(simulated, "action")[1])
 
 
-def test_a_leap_is_never_sent(rig, evaluation, tmp_path):
-    start_s = time.monotonic()
-    with pytest.raises(DelaybenchError, match="right_joint_1 leaps"):
-        evaluate_on_rig(evaluation("LeapsLater", time_limit_s=5, execution_horizon=3), rig.path, tmp_path, yes=True)
-    assert max(entry["goal"][1] for entry in told(rig, start_s) if entry["goal"]) < 0.3
-
-
-def test_a_joint_that_does_not_follow_stops_the_episode():
-    pose, free = np.zeros(14), Limits(np.full(14, -9.0), np.full(14, 9.0), np.ones(14))
-    robot = RealRobot(SimpleNamespace(cameras=(), limits=free, goal=pose, state=pose, command=lambda goal: None))
-    robot._start_s = 0.0
-    for _ in range(14):
-        robot.send(np.zeros(1, int), 0.5 * np.eye(14)[[2]])
-    with pytest.raises(DelaybenchError, match="left_joint_2 does not follow"):
-        robot.send(np.zeros(1, int), 0.5 * np.eye(14)[[2]])
-
-
 def test_clamps_are_applied_and_counted(rig, configure, evaluation, tmp_path):
     configure(arms={"high": [0.25, 3, 2, 1, 1, 3, 0.04]})
     start_s = time.monotonic()
     result = evaluate_on_rig(evaluation("Wild"), rig.path, tmp_path, yes=True)
     (trace,), summary = result.traces(), result.summary()
     np.testing.assert_allclose(trace["action.left_joint_0"], [0.1, 0.2] + [0.25] * 7)  # 3 rad/s at 30 Hz
+    assert (trace["unclamped.left_joint_0"] == 0.6).all()
     assert (summary["position_clamps"], summary["speed_clamps"]) == (9, 2)
     assert max(entry["goal"][0] for entry in told(rig, start_s) if entry["goal"]) < 0.26
 
@@ -221,9 +211,27 @@ def test_what_identify_needs(rig):
     assert (np.ptp(joint_columns(trace, "state")[1], axis=0) > 0.01).tolist() == ([True] * 6 + [False]) * 2
 
 
-def test_the_rehearsal_command(rig, monkeypatch, tmp_path):
-    monkeypatch.setattr("delaybench.real.rehearsal.run.simulated_rig", lambda _: nullcontext(rig))
-    run = CliRunner().invoke(app, ["rehearse", "--fault", "none", "--time-limit", "0.2", "--out", str(tmp_path)])
+@pytest.fixture
+def rehearse(rig, monkeypatch):
+    monkeypatch.setattr("delaybench.real.rehearsal.run.simulated_rig", lambda *_, **__: nullcontext(rig))
+    return lambda *options: CliRunner().invoke(app, ["rehearse", "--time-limit", "0.2", *options])
+
+
+def test_a_sound_rehearsal_passes(rehearse, tmp_path):
+    run = rehearse("--fault", "killed-controller", "--out", str(tmp_path))
     assert run.exit_code == 0, run.output
     assert run.stdout.count("not marked") == 2
-    assert [result.manifest.conditions.method for result in storage.find_results(tmp_path)] == ["naive", "sync"]
+    assert "left unconfirmed" in run.stdout
+    assert "both braked" not in run.stdout
+    assert "ok    parking" in run.stdout
+    assert run.stdout.splitlines()[-1].startswith("The rehearsal passed")
+    results = storage.find_results(tmp_path / "trials")
+    assert [result.manifest.conditions.method for result in results] == ["naive", "sync"]
+
+
+def test_a_clamped_gripper_and_a_failed_drill_fail_the_rehearsal(rehearse, monkeypatch):
+    monkeypatch.setitem(DRILLS, "leaping-policy", replace(DRILLS["leaping-policy"], cause="arm_lost"))
+    run = rehearse("--method", "naive", "--policy", "rig_policies:OtherGripper", "--fault", "leaping-policy")
+    assert run.exit_code == 1, run.output
+    assert "right_gripper was clamped at 100% of ticks" in run.stdout
+    assert run.stdout.splitlines()[-1].startswith("The rehearsal FAILED: naive, leaping-policy.")

@@ -69,9 +69,7 @@ def test_a_blinded_series_is_marked_interrupted_and_resumed(rig, tmp_path):
         first.expect("q parks and quits.", "")
         first.expect("Enter ends it")
         first.process.send_signal(signal.SIGINT)
-        first.expect("Parking in")
-        first.process.send_signal(signal.SIGINT)
-        first.expect("not parked")
+        first.expect("braked, and not parked")
         assert first.process.wait(60) == 130
 
     with trials(rig, tmp_path) as second:

@@ -1,7 +1,8 @@
 """A process that serves one `trossen-arm-sim` controller on a free loopback address, which it prints.
 
 Its argument is a journal: a JSON line for each change in what the arm is told, stamped on the monotonic
-clock. SIGUSR1 makes it report a hardware error. It ends when its standard input closes.
+clock. SIGUSR1 makes it report a hardware error, and SIGUSR2 jams or frees the arm.
+It ends when its standard input closes.
 """
 
 import json
@@ -24,11 +25,12 @@ _CYCLE_PERIOD_S = 0.0008
 class _Journalled(WidowXSim):
     def __init__(self, journal: TextIO) -> None:
         super().__init__()
-        self._journal = journal
+        self._journal, self.jammed = journal, False
         self._last: dict[str, Any] = {"time_s": 0.0, "braked": True, "goal": None}
 
     def apply_joint_commands(self, modes: list[Mode], positions: list[float]) -> None:
-        super().apply_joint_commands(modes, positions)
+        if not self.jammed:
+            super().apply_joint_commands(modes, positions)
         now_s, braked, last = time.monotonic(), all(mode == Mode.IDLE for mode in modes), self._last
         goal = None if braked else positions
         if braked != last["braked"] or (goal != last["goal"] and now_s > last["time_s"] + _JOURNAL_PERIOD_S):
@@ -57,6 +59,7 @@ def main(journal_path: Path) -> None:
         arm.start()
         server = _listen(arm)
         signal.signal(signal.SIGUSR1, lambda *_: server.fault(ErrorState.JOINT_OVERHEATED, "a rehearsed fault"))
+        signal.signal(signal.SIGUSR2, lambda *_: setattr(arm, "jammed", not arm.jammed))
         print(server.host, flush=True)
         sys.stdin.read()
         arm.stop()

@@ -8,17 +8,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from delaybench.bench.evaluation import Evaluation
 from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.real.evaluate import single_series
-from delaybench.real.faults import ARM_FROZEN, ARM_LOST, CAMERA_STALLED, INTERRUPTED, Stopped
+from delaybench.real.faults import ARM_BLOCKED, ARM_FROZEN, ARM_LOST, CAMERA_STALLED, INTERRUPTED, LOOP_STALLED, Stopped
 from delaybench.real.operator import Operator
 from delaybench.real.rehearsal.recording import AGE_MS
 from delaybench.real.rehearsal.rig import SimulatedRig
 from delaybench.real.series import Series
-from delaybench.rig import DT_S
+from delaybench.rig import DT_S, SIDES
 
-SWAY = "delaybench.real.rehearsal.policies:Sway"
+_POLICIES = "delaybench.real.rehearsal.policies"
+SWAY = f"{_POLICIES}:Sway"
 STOP_TARGET_MS = 250
 _FAULT_TICK = 10
 
@@ -50,33 +53,58 @@ def _silence_policy(_: SimulatedRig, series: Series) -> float:
     return due_s
 
 
+def _last_reading_s(series: Series) -> float:
+    """Wait for the stop. A fault that shows in a command or a reading is timed from the start of that tick."""
+    while series.station.goal is not None:
+        time.sleep(DT_S)
+    return series.station.ticked_s
+
+
+def _jam_left_arm(rig: SimulatedRig, series: Series) -> float:
+    process = rig.controllers["left"].process
+    process.send_signal(signal.SIGUSR2)
+    began_s = _last_reading_s(series)
+    process.send_signal(signal.SIGUSR2)
+    return began_s
+
+
 @dataclass(frozen=True)
 class Drill:
     cause: str  # that the stop must name
-    inject: Injection
-    parks: bool = True
-    sound_arms: tuple[str, ...] = ("left", "right")
+    inject: Injection = lambda *_: None
+    words: str = ""  # that its message must hold
+    policy: str = SWAY
+    watchdog: str = ""  # the timeout that it puts to the test
+    breaks_left: bool = False  # whose controller then cannot confirm a brake
 
 
 DRILLS = {
-    "frozen-controller": Drill(ARM_FROZEN, _signal_left_controller(signal.SIGSTOP), False, ("right",)),
-    "killed-controller": Drill(ARM_LOST, _signal_left_controller(signal.SIGKILL), False, ("right",)),
-    "controller-error": Drill(ARM_LOST, _signal_left_controller(signal.SIGUSR1), False, ("right",)),
-    "stalled-camera": Drill(CAMERA_STALLED, _pause_camera),
-    "dead-policy": Drill(POLICY_ERROR, lambda _, series: series.entrants[0].policy.process.kill()),
-    "silent-policy": Drill(POLICY_ERROR, _silence_policy),
-    "ctrl-c": Drill(INTERRUPTED, lambda *_: os.kill(os.getpid(), signal.SIGINT)),
-    "sigterm": Drill(INTERRUPTED, lambda *_: os.kill(os.getpid(), signal.SIGTERM)),
+    "frozen-controller": Drill(
+        ARM_FROZEN, _signal_left_controller(signal.SIGSTOP), "left arm", watchdog="arm_silence_s", breaks_left=True
+    ),
+    "killed-controller": Drill(ARM_LOST, _signal_left_controller(signal.SIGKILL), "left arm", breaks_left=True),
+    "controller-error": Drill(ARM_LOST, _signal_left_controller(signal.SIGUSR1), "left arm", breaks_left=True),
+    "blocked-arm": Drill(ARM_BLOCKED, _jam_left_arm, "left_", f"{_POLICIES}:Reaches"),
+    "stalled-camera": Drill(CAMERA_STALLED, _pause_camera, watchdog="camera_silence_s"),
+    "stalled-loop": Drill(LOOP_STALLED, watchdog="loop_stall_s"),
+    "dead-policy": Drill(POLICY_ERROR, lambda _, series: series.entrants[0].policy.process.kill(), "died"),
+    "silent-policy": Drill(POLICY_ERROR, _silence_policy, "silent", watchdog="reply_s"),
+    "nan-policy": Drill(POLICY_ERROR, lambda _, series: _last_reading_s(series), "NaN", f"{_POLICIES}:TurnsNaN"),
+    "leaping-policy": Drill(POLICY_ERROR, lambda _, series: _last_reading_s(series), "leaps", f"{_POLICIES}:Leaps"),
+    "ctrl-c": Drill(INTERRUPTED, lambda *_: os.kill(os.getpid(), signal.SIGINT), "Ctrl-C"),
+    "sigterm": Drill(INTERRUPTED, lambda *_: os.kill(os.getpid(), signal.SIGTERM), "SIGTERM"),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     fault: str
+    injected: bool  # False if something else stopped the run first
     cause: str | None  # None if nothing stopped the episode
     message: str
     stop_ms: float | None  # until the last sound controller was told to brake
-    moved_again: bool  # after braking, which only parking does
+    unconfirmed: list[str]  # the sides whose controller did not confirm its brake
+    moved_again: bool  # after braking
     trace_ticks: int  # saved
 
 
@@ -101,9 +129,18 @@ def run_drill(fault: str, rig: SimulatedRig, out: Path, *, phase: float = 0.1) -
         now_s = time.monotonic()
         began_s.append(drill.inject(rig, series) or now_s)
 
+    def at_tick(tick: int) -> None:
+        # A policy's own fault comes with its second chunk, which may be early.
+        if tick == (_FAULT_TICK if drill.policy == SWAY else 0):
+            if drill.cause == LOOP_STALLED:
+                time.sleep(series.station.rig.timeouts.loop_stall_s + DT_S)
+                inject()
+            else:
+                injector.start()
+
     injector = threading.Timer(phase * DT_S, inject)
-    evaluation = Evaluation(task="rehearsal", policy=SWAY, episodes=1, time_limit_s=10, execution_horizon=15)
-    series = single_series(evaluation, rig.path, out, Nobody(lambda t: injector.start() if t == _FAULT_TICK else None))
+    evaluation = Evaluation(task="rehearsal", policy=drill.policy, episodes=1, time_limit_s=10, execution_horizon=15)
+    series = single_series(evaluation, rig.path, out, Nobody(at_tick))
     cause, message = None, "nothing stopped the episode"
     try:
         series.run()
@@ -114,30 +151,36 @@ def run_drill(fault: str, rig: SimulatedRig, out: Path, *, phase: float = 0.1) -
     finally:
         if injector.ident is not None:
             injector.join()
-    journals = [rig.controllers[side].journal(began_s[0]) for side in drill.sound_arms] if began_s else [[]]
+    sound = SIDES[drill.breaks_left :]
+    journals = [rig.controllers[side].journal(began_s[0]) for side in sound] if began_s else [[]]
     braked_s = [next((entry["time_s"] for entry in journal if entry["braked"]), None) for journal in journals]
     stopped_s = None if None in braked_s else max(filter(None, braked_s))
-    if "left" not in drill.sound_arms:
+    if drill.breaks_left:
         rig.controllers["left"].process.kill()
         rig.controllers["left"].process.wait()
         rig.revive()
     trace = series.entrants[0].stored(0)
     return Outcome(
         fault=fault,
+        injected=bool(began_s),
         cause=cause,
         message=message,
         stop_ms=stopped_s and 1000 * (stopped_s - began_s[0]),
-        moved_again=any(e["goal"] and e["time_s"] > (stopped_s or 0) for journal in journals for e in journal),
+        unconfirmed=series.station.unconfirmed,
+        moved_again=any(e["goal"] and e["time_s"] > (stopped_s or np.inf) for journal in journals for e in journal),
         trace_ticks=len(trace["chunk"]) if trace else 0,
     )
 
 
-def passed(outcome: Outcome) -> bool:
-    """The right cause, a brake, parking only where it is safe, and a saved trace. Speed is judged apart."""
+def problems(outcome: Outcome) -> list[str]:
+    """What went wrong in a drill. Speed is judged apart, since it depends on the computer's load."""
     drill = DRILLS[outcome.fault]
-    return (
-        outcome.cause == drill.cause
-        and outcome.stop_ms is not None
-        and outcome.moved_again == drill.parks
-        and outcome.trace_ticks > 0
-    )
+    found = {
+        f"expected {drill.cause}": outcome.cause != drill.cause or drill.words not in outcome.message,
+        "a sound controller was not told to brake": outcome.stop_ms is None,
+        "a sound controller did not confirm its brake": bool({*outcome.unconfirmed} & {*SIDES[drill.breaks_left :]}),
+        "the broken controller was reported as braked": drill.breaks_left and "left" not in outcome.unconfirmed,
+        "the arms moved after the stop": outcome.moved_again,
+        "no trace was saved": not outcome.trace_ticks,
+    }
+    return [problem for problem, present in found.items() if present]

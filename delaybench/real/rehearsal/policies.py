@@ -1,4 +1,4 @@
-"""The scripted policy of rehearsals. It does no task."""
+"""The scripted policies of rehearsals. They do no task."""
 
 import time
 
@@ -22,3 +22,21 @@ class Sway:
             self._origin = request.observation["agent_pos"][0].astype(float).round(2)
         time_s = (request.step[:, None] + np.arange(HORIZON)) * DT_S
         return self._origin + 0.1 * (1 - np.cos(np.pi * time_s))[..., None] * IS_ARM
+
+
+class Reaches(Sway):
+    """Moves far enough to leave a jammed arm behind."""
+
+    def predict(self, request: Request) -> np.ndarray:
+        time_s = (request.step[:, None] + np.arange(HORIZON)) * DT_S
+        return super().predict(request) + np.minimum(0.4 * time_s, 0.8)[..., None] * IS_ARM
+
+
+class TurnsNaN(Sway):
+    def predict(self, request: Request) -> np.ndarray:
+        return super().predict(request) * (np.nan if request.step.any() else 1)
+
+
+class Leaps(Sway):
+    def predict(self, request: Request) -> np.ndarray:
+        return super().predict(request) + 1.2 * IS_ARM * request.step.any()

@@ -77,7 +77,7 @@ class SimulatedRig:
 
     def _write(self) -> None:
         arms = {side: self._table[side] | {"address": c.address} for side, c in self.controllers.items()}
-        files.write_text(self.path, tomli_w.dumps({"version": 1, **self._table, **arms}))
+        files.write_text(self.path, tomli_w.dumps({"version": 2, **self._table, **arms}))
 
 
 @contextmanager
