@@ -83,7 +83,7 @@ def _set_aside(jobs: Sequence[Job], out: Path, aside: Path) -> None:
         (aside / path.relative_to(out)).parent.mkdir(parents=True, exist_ok=True)
         path.rename(aside / path.relative_to(out))
     logging.getLogger(__name__).info(
-        "The code behind %d finished jobs has changed, so they run again. Their files are kept in %s.", len(jobs), aside
+        "Running %d of the finished jobs again, as their code has changed. The old files are in %s.", len(jobs), aside
     )
 
 
