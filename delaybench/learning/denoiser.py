@@ -71,7 +71,9 @@ class Denoiser(nn.Module):
         )
         # The last clean entry, its slope (entry 0 has no part in one), and the sum of all clean entries.
         last = (from_seam == -1).float()
-        seam = torch.stack([last, (last - (from_seam == -2).float()) * (delay > 2), clean / 4], dim=1) @ prefix
+        slope = (last - (from_seam == -2).float()) * (delay > 2)
+        # The fourth row only aligns each product in memory. Otherwise some processors round odd rows differently.
+        seam = (torch.stack([last, slope, clean / 4, 0 * last], dim=1) @ prefix)[:, :3]
         seam = seam.clamp(-INPUT_LIMIT, INPUT_LIMIT)
         eased = 1 - waiting * (delay > 0)[:, :, None]
 

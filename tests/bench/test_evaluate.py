@@ -111,3 +111,9 @@ def test_a_straying_expert_wanders_by_about_that_much_and_still_succeeds():
     over_the_tray = [data.action[np.cumsum(data.lengths) - data.lengths + 84, 7:13] for data in (flawless, straying)]
     off_m = np.subtract(*(kinematics.forward("right", joints.astype(float))[:, 0] for joints in over_the_tray))
     assert 0.005 < np.sqrt(np.square(off_m).mean()) < 0.025
+
+
+def test_a_long_prefix_is_rounded_alike_in_odd_and_even_rows():
+    slow = replace(SHORT, task="Handover", policy="Handover-shifted", delays="slow", time_limit_s=3)
+    ids = slow.episode_ids()
+    assert_same_traces(Evaluator(slow).run(ids)[1:], Evaluator(slow).run(ids[1:]))
