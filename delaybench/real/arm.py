@@ -34,6 +34,7 @@ class Arm:
         self._driver = self._api.TrossenArmDriver()
         self._watchdog = Watchdog(timeouts.arm_silence_s)
         self._positions = np.zeros(ARM_JOINTS)
+        self.measured_s = 0.0  # when they were measured, on the controller's own clock
         self._goal: np.ndarray | None = None  # None while braked
         self.details: dict[str, Any] = {}
 
@@ -108,7 +109,7 @@ class Arm:
                 f"the controller of {self.name} is frozen or cut off: "
                 f"no new state for {1000 * self._timeouts.arm_silence_s:.0f} ms",
             )
-        self._positions = positions
+        self._positions, self.measured_s = positions, output.header.timestamp / 1e6
         return positions
 
     def release(self) -> np.ndarray:

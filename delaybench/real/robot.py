@@ -14,14 +14,14 @@ from delaybench.control.policy import Observation
 from delaybench.control.robot import Reading, Sent
 from delaybench.real.faults import ARM_BLOCKED, CRASHED, Stopped
 from delaybench.real.station import Station
-from delaybench.rig import IS_ARM, JOINTS
+from delaybench.rig import IS_ARM, JOINTS, SIDES
 
 ENDED = "ended"  # by the operator, who has yet to mark it
 MAX_LEAP_RAD = 0.8  # between a command and the last one: relative actions or a wrong sign, not a seam
 MAX_TRAIL_RAD, MAX_TRAIL_TICKS = 0.35, 15  # a joint this far from every goal of that many ticks is blocked
 _UNCLAMPED = tuple(f"unclamped.{joint}" for joint in JOINTS)  # the command as the method gave it
 _BLANK = {"deadline_s": 0.0, "late_ms": 0.0, "command_s": np.nan, "position_clamps": 0, "speed_clamps": 0}
-_BLANK |= dict.fromkeys(_UNCLAMPED, np.nan)
+_BLANK |= dict.fromkeys([*_UNCLAMPED, *(f"controller_s.{side}" for side in SIDES)], np.nan)
 _NOTICEABLE = np.where(IS_ARM, 0.01, 0.001)  # rad or m; a closed gripper's noise is clamped by less
 
 
@@ -76,6 +76,7 @@ class RealRobot:
             extra={
                 "deadline_s": np.array([due_s - self._start_s]),
                 "late_ms": np.array([1000 * (station.ticked_s - due_s)]),
+                **{f"controller_s.{side}": np.array([arm.measured_s]) for side, arm in station.arms.items()},
             },
         )
 

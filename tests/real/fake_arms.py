@@ -36,7 +36,7 @@ class Driver:
         if (command := self._command) and not self.jammed:
             t = min((self._clock.now_s - self._sent_s) / command.goal_time_s, 1) if command.goal_time_s > 0.2 else 1
             self.positions = command.start + (10 * t**3 - 15 * t**4 + 6 * t**5) * (command.goal - command.start)
-        header = SimpleNamespace(id=0 if self.frozen else next(self._count))
+        header = SimpleNamespace(id=0 if self.frozen else next(self._count), timestamp=1e6 * self._clock.now_s)
         return SimpleNamespace(header=header, joint=SimpleNamespace(all=SimpleNamespace(positions=self.positions)))
 
     def set_all_positions(self, goal, goal_time_s, blocking):

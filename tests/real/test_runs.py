@@ -24,6 +24,7 @@ from delaybench.methods.recipe import load_method
 from delaybench.methods.rule import Timing
 from delaybench.real import excitation
 from delaybench.real.arm import Arm
+from delaybench.real.check import _watch
 from delaybench.real.evaluate import evaluate_on_rig
 from delaybench.real.rehearsal.drills import DRILLS
 from delaybench.real.rigfile import load_rig
@@ -97,6 +98,7 @@ def test_an_unattended_run_is_real_unmarked_and_timed(rig, evaluation, tmp_path,
     np.testing.assert_allclose(slots, slots.round(), atol=1e-6)
     times = [trace[key] for key in ("deadline_s", "timestamp", "command_s")]
     assert (np.diff(times, axis=0) > 0).all()
+    assert np.ptp(trace["controller_s.left"]) == pytest.approx(np.ptp(trace["timestamp"]), rel=0.5)
     assert (trace["capture.cam_high"] < trace["timestamp"]).all()
     answered = np.flatnonzero(np.isfinite(trace["arrival_tick"]))
     used = trace["arrival_tick"][answered].astype(int)
@@ -214,6 +216,7 @@ def test_what_identify_needs(rig):
 @pytest.fixture
 def rehearse(rig, monkeypatch):
     monkeypatch.setattr("delaybench.real.rehearsal.run.simulated_rig", lambda *_, **__: nullcontext(rig))
+    monkeypatch.setattr("delaybench.real.check._watch", lambda read, _: _watch(read, 0))  # for speed
     return lambda *options: CliRunner().invoke(app, ["rehearse", "--time-limit", "0.2", *options])
 
 
