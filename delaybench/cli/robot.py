@@ -66,7 +66,7 @@ def park(rig: Rig, yes: Yes = False) -> None:
 @with_remote_options
 def trials(
     rig: Rig,
-    task: Annotated[str, typer.Option(help="Any label. It is not sent to the policy.")],
+    task: Annotated[str, typer.Option(help="Any label. A server is never sent it as a prompt.")],
     method: Annotated[list[str], typer.Option(help=_METHOD_HELP)],
     policy: Annotated[list[str], typer.Option(help=_POLICY_HELP)],
     out: Annotated[Path, typer.Option(help="Gets a result folder for each method.")],

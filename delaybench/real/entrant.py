@@ -36,8 +36,8 @@ class Entrant:
         checkpoint = checkpoint_path(evaluation.policy)
         self._policy_digest = files.file_digest(checkpoint) if checkpoint else None
         self._task, task = _task_named(evaluation.task)
-        # A label is no prompt. Nor is a built-in task's sent to a server, where it would replace the trained default.
-        self.prompt = evaluation.prompt or ("" if is_server(evaluation.policy) else task.get("prompt", ""))
+        # Any prompt would replace a server's trained default, so it gets only one that the user gave.
+        self.prompt = evaluation.prompt or ("" if is_server(evaluation.policy) else task.get("prompt", self._task))
         self.time_limit_s = evaluation.time_limit_s or task.get("time_limit_s", DEFAULT_TIME_LIMIT_S)
         self.max_ticks = round(self.time_limit_s / DT_S)
 
