@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from delaybench.cli.log_options import Column, Fps, Joints, Unit, log_options
+from delaybench.cli.log_options import Column, Fps, Joints, Unit
 from delaybench.cli.output import JsonFlag, print_json, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError, choices
@@ -62,6 +62,7 @@ def identify(
     from delaybench.analysis.identification.findings import Findings, advise, build_profile, identify_log
     from delaybench.analysis.identification.mechanical import Mechanical
     from delaybench.analysis.identification.outputs import new_folder, plan_outputs
+    from delaybench.analysis.logs.log import log_options
     from delaybench.analysis.logs.reader import read_log
     from delaybench.control.policy import PolicySpec
     from delaybench.delays.profile import load_profile

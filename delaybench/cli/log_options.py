@@ -1,13 +1,8 @@
 """The options of the commands that read users' logs."""
 
-from typing import TYPE_CHECKING, Annotated, cast, get_args
+from typing import Annotated
 
 import typer
-
-from delaybench.errors import DelaybenchError, choices
-
-if TYPE_CHECKING:
-    from delaybench.analysis.logs.log import LogOptions
 
 Column = Annotated[
     list[str] | None,
@@ -28,18 +23,3 @@ Unit = Annotated[
     str | None,
     typer.Option("--time-unit", metavar="s|ms|us|ns|ignore", help="Of the timestamps (found from their spacing)."),
 ]
-
-
-def log_options(column: list[str] | None, joints: str | None, fps: float | None, unit: str | None) -> "LogOptions":
-    from delaybench.analysis.logs.columns import parse_mapping
-    from delaybench.analysis.logs.log import LogOptions, TimeUnit
-
-    unit = unit and unit.lower().replace("µ", "u").replace("μ", "u")
-    if unit and unit not in get_args(TimeUnit):
-        raise DelaybenchError(f"--time-unit {unit}: unknown. {choices(unit, get_args(TimeUnit))}")
-    return LogOptions(
-        columns=parse_mapping(column or ()),
-        joints=tuple((joints or "").replace(",", " ").split()),
-        fps=fps,
-        time_unit=cast(TimeUnit | None, unit or None),
-    )

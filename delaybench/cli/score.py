@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from delaybench.cli.log_options import Column, Fps, Joints, Unit, log_options
+from delaybench.cli.log_options import Column, Fps, Joints, Unit
 from delaybench.cli.output import JsonFlag, print_json, print_table
 from delaybench.errors import DelaybenchError
 
@@ -35,6 +35,7 @@ def score(
     from delaybench.analysis.diagnosis import text
     from delaybench.analysis.diagnosis.scored import compare, score_log
     from delaybench.analysis.identification.outputs import new_folder, require_free
+    from delaybench.analysis.logs.log import log_options
 
     if first_boundary is not None and execution_horizon is None:
         raise DelaybenchError("--first-boundary places the boundaries of --execution-horizon. Give that too.")

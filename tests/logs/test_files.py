@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from delaybench.analysis.logs import tables
+from delaybench.analysis.logs import file
 from delaybench.analysis.logs.columns import parse_mapping
 from delaybench.analysis.logs.log import LogOptions
 from delaybench.analysis.logs.reader import read_log
@@ -129,11 +129,11 @@ def test_episodes_may_be_named_and_interleaved(tmp_path):
 def test_missing_values_stay_missing(tmp_path):
     rows = [*ROWS[:3], "0.06,,inf,0", "n/a,1,1,0", *ROWS[5:]]
     log = read(tmp_path, "\n".join([HEADER, *rows]))
-    assert np.flatnonzero(np.isnan(log.columns["action.a"] + log.columns["state.a"])).tolist() == [3, 4]
+    assert np.flatnonzero(np.isnan(log.columns["action.a"] + log.columns["state.a"])).tolist() == [3]
     assert log.columns["timestamp"] == pytest.approx(TIME_S)
 
 
 def test_refuses_past_the_size_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_VALUES", 100)
+    monkeypatch.setattr(file, "MAX_VALUES", 100)
     with pytest.raises(DelaybenchError, match="over the limit"):
         read(tmp_path, CSV)

@@ -14,14 +14,11 @@ from delaybench.control.outcomes import SUCCESS, UNMARKED
 def episode_rows(motion: Motion, *, as_written: bool) -> list[Row]:
     """A row per episode. With `as_written`, an evaluation's traces also give their outcomes and requests."""
     log = motion.log
-    if as_written and log.is_trace and not motion.notes and {"outcome", "chunk"} <= set(log.columns):
+    if as_written and log.is_trace and not motion.notes and log.outcomes and "chunk" in log.columns:
         return [row for path in log.files for row in score_file(path, tick_s(motion))]
     rows = [_episode_row(motion, span) for span in log.spans()]
-    outcomes = log.columns.get("outcome")
-    # In a log that never says "success", the words may mean anything.
-    if outcomes is not None and SUCCESS in {str(word).lower() for word in set(outcomes.tolist())}:
-        for row, span in zip(rows, log.spans(), strict=True):
-            outcome = str(outcomes[span.stop - 1]).lower()
+    if log.outcomes:
+        for row, span, outcome in zip(rows, log.spans(), log.outcomes, strict=True):
             time_s = (span.stop - span.start) * tick_s(motion) if outcome == SUCCESS else None
             success = None if outcome == UNMARKED else outcome == SUCCESS
             row |= {"success": success, "outcome": outcome, "error": None, "time_to_success_s": time_s}

@@ -6,9 +6,8 @@ import numpy as np
 
 from delaybench.analysis.identification.grid import Grid, extent
 from delaybench.analysis.identification.joint import JointLag, measure_joint, refusal, spacing_ticks
-from delaybench.analysis.logs.lerobot import is_position
 from delaybench.analysis.logs.log import Log
-from delaybench.analysis.logs.roles import is_arm_joint
+from delaybench.analysis.logs.roles import Role
 
 _EQUALLY_SURE_MS = 5.0  # intervals narrower than this weigh about the same
 
@@ -16,6 +15,7 @@ _EQUALLY_SURE_MS = 5.0  # intervals narrower than this weigh about the same
 @dataclass(frozen=True, kw_only=True)
 class Mechanical:
     joints: dict[str, JointLag]
+    joints_used: tuple[str, ...] = ()  # for the overall lag
     lag_ms: float | None = None
     interval_ms: tuple[float, float] | None = None
     dead_time_ms: float | None = None
@@ -25,22 +25,18 @@ class Mechanical:
 
 
 def paired_joints(log: Log) -> dict[str, tuple[np.ndarray | None, np.ndarray | None]]:
-    """Each joint's action and state columns, matched by name in any letter case."""
-    states = {name.lower(): (name, values) for name, values in log.group("state").items()}
-    pairs: dict[str, tuple[np.ndarray | None, np.ndarray | None]] = {
-        name: (values, states.pop(name.lower(), (None, None))[1]) for name, values in log.group("action").items()
-    }
-    return pairs | {name: (None, values) for name, values in states.values()}
+    """Each channel's action and state columns."""
+    return {name: (log.columns.get(f"action.{name}"), log.columns.get(f"state.{name}")) for name in log.roles}
 
 
 def measure_lag(log: Log) -> Mechanical:
     grid, pairs = Grid(log, spacing_ticks(log.dt_s)), paired_joints(log)
-    arm = [name for name in pairs if is_arm_joint(name) and is_position(name)]
+    arm = [name for name in pairs if log.roles[name] == "joint"]
     widest = max((extent(values) for name, values in log.group("action").items() if name in arm), default=0.0)
     joints = {}
     for name, (action, state) in pairs.items():
-        if not is_position(name):
-            joints[name] = refusal("not_a_position", "a velocity or an effort, not a position")
+        if (role := log.roles[name]) in ("velocity", "effort", "counter"):
+            joints[name] = refusal("not_a_position", f"{'an' if role == 'effort' else 'a'} {role}, not a position")
         elif action is None or state is None:
             missing = "action" if action is None else "state"
             joints[name] = refusal("unmatched", f"the log has no {missing}.{name}; map it with --column")
@@ -48,20 +44,21 @@ def measure_lag(log: Log) -> Mechanical:
             least_speed = (0.02 if name in arm else 0.002) * log.is_trace  # rad/s or m/s
             joints[name] = measure_joint(grid, action, state, widest if name in arm else 0.0, least_speed)
     is_scripted = log.is_trace and "first_latency_ms" not in log.columns  # a rig's excitation
-    return _overall(joints, closed_loop="chunk" in log.columns and not is_scripted)
+    return _overall(joints, log.roles, closed_loop="chunk" in log.columns and not is_scripted)
 
 
-def _overall(joints: dict[str, JointLag], closed_loop: bool) -> Mechanical:
-    """The median over arm joints, weighted by how sure each is. Grippers count only if nothing else does."""
+def _overall(joints: dict[str, JointLag], roles: dict[str, Role], closed_loop: bool) -> Mechanical:
+    """The median over arm joints, weighted by how sure each is. Other channels count only if no joint does."""
     measured = {name: joint for name, joint in joints.items() if joint.status == "measured"}
     if not measured:
         reason = "no joint could be measured" if joints else "no log of commands and states was given"
         return Mechanical(joints=joints, reason=reason)
     notes = []
-    used = [joint for name, joint in measured.items() if is_arm_joint(name)]
-    if not used:
-        used = list(measured.values())
-        notes.append("Only grippers could be measured, and they often lag otherwise than the arm.")
+    names = [name for name in measured if roles[name] == "joint"]
+    if not names:
+        names = list(measured)
+        notes.append("Only grippers or fingers could be measured, and they often lag otherwise than the arm.")
+    used = [measured[name] for name in names]
     if closed_loop:
         notes.append(
             "The commands come from a policy. If it reacts to the state, the lag can be biased; "
@@ -79,6 +76,7 @@ def _overall(joints: dict[str, JointLag], closed_loop: bool) -> Mechanical:
         dead_time_ms, lowpass_ms = (_weighted_median(part, weights[has_parts]) for part in parts[has_parts].T)
     return Mechanical(
         joints=joints,
+        joints_used=tuple(names),
         lag_ms=lag_ms,
         interval_ms=(min(_weighted_median(lows, weights), lag_ms), max(_weighted_median(highs, weights), lag_ms)),
         dead_time_ms=dead_time_ms,

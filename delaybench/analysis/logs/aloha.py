@@ -1,42 +1,40 @@
 """An ALOHA or ACT episode in HDF5. It has no timestamps, rate or joint names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import h5py
-import numpy as np
 
+from delaybench.analysis.logs.file import File, Kind, require_size
+from delaybench.analysis.logs.log import Columns
 from delaybench.errors import DelaybenchError
 
-DEFAULT_COLUMNS = {"state": "observations/qpos"}
+JOINTS = tuple(f"{side}_{j}" for side in ("left", "right") for j in (*(f"joint_{i}" for i in range(6)), "gripper"))
 
 
-def shapes(path: Path) -> dict[str, tuple[int, ...]]:
-    """The shape of each numeric dataset that could be a column or a vector of them."""
-    found = {}
+def open_hdf5(path: Path) -> File:
+    kinds: dict[str, Kind] = {}
+    widths = {}
 
     def visit(name: str, item: object) -> None:
         if isinstance(item, h5py.Dataset) and item.ndim in (1, 2) and item.dtype.kind in "fiu":
-            found[name] = item.shape
+            kinds[name], widths[name] = "vector" if item.ndim == 2 else "number", item.shape[-1]
+
+    def read(chosen: Mapping[str, str]) -> Columns:
+        try:
+            with h5py.File(path, "r", locking=False) as file:
+                require_size(sum(file[name].size for name in chosen), path)
+                return {name: file[name][()] for name in chosen}
+        except OSError as error:
+            raise _unreadable(path, error) from None
 
     try:
         with h5py.File(path, "r", locking=False) as file:
             file.visititems(visit)
     except (OSError, RuntimeError) as error:
         raise _unreadable(path, error) from None
-    return found
-
-
-def read_columns(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            columns = {name: file[name][()].astype(float) for name in names}
-    except OSError as error:
-        raise _unreadable(path, error) from None
-    if len({len(values) for values in columns.values()}) > 1:
-        lengths = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
-        raise DelaybenchError(f"{path}: the rows differ in number ({lengths}). Leave this episode out.")
-    return columns
+    is_aloha = any(kind == "vector" and widths[name] == len(JOINTS) for name, kind in kinds.items())
+    return File(kinds=kinds, read=read, joints=JOINTS if is_aloha else ())
 
 
 def _unreadable(path: Path, error: Exception) -> DelaybenchError:

@@ -1,15 +1,17 @@
 """A log once it is read, and what users can say about their files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, pairwise
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 
 import numpy as np
 
+from delaybench.analysis.logs.columns import parse_mapping
 from delaybench.analysis.logs.roles import Role
+from delaybench.errors import DelaybenchError, choices
 
 Columns = dict[str, np.ndarray]  # standard name → (rows,)
 TimeUnit = Literal["s", "ms", "us", "ns", "ignore"]
@@ -25,6 +27,26 @@ class LogOptions:
     joints: tuple[str, ...] = ()  # names for the entries of vector columns
     fps: float | None = None
     time_unit: TimeUnit | None = None
+
+
+def log_options(
+    columns: Mapping[str, str] | Sequence[str] | None = None,
+    joints: Sequence[str] | None = None,
+    fps: float | None = None,
+    time_unit: str | None = None,
+) -> LogOptions:
+    """Checked options, from Python's values or from the command line's text."""
+    if isinstance(columns, Mapping):
+        columns = [f"{standard}={own}" for standard, own in columns.items()]
+    unit = time_unit and time_unit.lower().replace("µ", "u").replace("μ", "u")
+    if unit and unit not in get_args(TimeUnit):
+        raise DelaybenchError(f"--time-unit {unit}: unknown. {choices(unit, get_args(TimeUnit))}")
+    return LogOptions(
+        columns=parse_mapping([columns] if isinstance(columns, str) else columns or ()),
+        joints=tuple(joints.replace(",", " ").split() if isinstance(joints, str) else () if joints is None else joints),
+        fps=fps,
+        time_unit=cast(TimeUnit | None, unit or None),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +69,7 @@ class Log:
 
     source: Path
     files: list[Path]  # empty for a table in memory
-    columns: Columns  # `timestamp` is always there, in s, and never falls within an episode
+    columns: Columns  # `timestamp` is always there, in s, and rises within an episode
     starts: np.ndarray  # (episodes,) the first row of each
     episode_dt_s: np.ndarray  # (episodes,) the usual time between rows; equal for episodes at one rate
     intended_dt_s: float | None  # from --fps, an evaluation's manifest or the runtime's header
@@ -71,8 +93,7 @@ class Log:
 
     def group(self, prefix: str) -> Columns:
         """The `action`, `state` or `capture` columns, by channel or camera."""
-        start = f"{prefix}."
-        return {name.removeprefix(start): v for name, v in self.columns.items() if name.startswith(start)}
+        return group(self.columns, prefix)
 
     def joints(self, prefix: str) -> Columns:
         """The `action` or `state` columns that are positions of arm joints."""
@@ -102,6 +123,12 @@ class Log:
             replies=[replace(r, episode=int(place[r.episode])) for r in self.replies if keep[r.episode]],
             measured=self.measured and self.measured._only(keep),
         )
+
+
+def group(columns: Columns, prefix: str) -> Columns:
+    """The columns named `prefix.<name>`, by that name."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): values for name, values in columns.items() if name.startswith(start)}
 
 
 def runs(keep: np.ndarray, cut_before: np.ndarray) -> list[slice]:

@@ -2,21 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from delaybench.analysis.logs import arrow
+from delaybench.analysis.logs.file import File, require_size
+from delaybench.analysis.trace import TRACE_VERSION
 from delaybench.errors import DelaybenchError
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pa.OSFile(bytes(path)) as source, pq.ParquetFile(source) as file:  # as text, a path must be UTF-8
+        # As text, a path must be UTF-8. The small buffer keeps a large row group out of memory.
+        with pa.OSFile(bytes(path)) as source, pq.ParquetFile(source, buffer_size=1 << 18, pre_buffer=False) as file:
             yield file
+    except MemoryError:
+        raise
     except (OSError, pa.ArrowException) as error:
         raise DelaybenchError(
             f"{path}: not a readable parquet file ({str(error).strip()}) It may be truncated, still being "
@@ -24,8 +30,20 @@ def opened(path: Path) -> Iterator[pq.ParquetFile]:
         ) from None
 
 
-def is_vector(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+def open_parquet(path: Path) -> File:
+    with opened(path) as file:
+        schema, rows = file.schema_arrow, file.metadata.num_rows
+    version = (schema.metadata or {}).get(b"delaybench.trace")
+    if version is not None and int(version) > TRACE_VERSION:
+        raise DelaybenchError(f"{path}: trace format {int(version)} is newer than this delaybench; upgrade.")
+    require_size(rows, path)
+
+    def batches(fields: list[str], size: int) -> Iterator[pa.RecordBatch]:
+        with opened(path) as file:
+            yield from file.iter_batches(size, columns=fields, use_threads=False)
+
+    is_trace = version is not None
+    return replace(arrow.open_batches(schema, batches, path), is_trace=is_trace, time_unit="s" if is_trace else None)
 
 
 def read_columns(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
@@ -34,25 +52,4 @@ def read_columns(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
         if missing := [name for name in names if name not in file.schema_arrow.names]:
             raise DelaybenchError(f"{path}: has no column '{missing[0]}'. Restore the file, or leave it out.")
         table = file.read(list(names))
-    return {name: _array(table[name], f"{path}: column '{name}'") for name in names}
-
-
-def _array(column: pa.ChunkedArray, where: str) -> np.ndarray:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if not is_vector(column.type):
-        return column.to_numpy()
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    width = int(lengths.max(initial=0))
-    if len(odd := np.flatnonzero((lengths != width) & (lengths != 0))):
-        raise DelaybenchError(
-            f"{where}: row {odd[0] + 1} has {lengths[odd[0]]} values where others have {width}. "
-            "Give every row the same joints."
-        )
-    try:
-        values = pc.list_flatten(column).cast(pa.float64(), safe=False).to_numpy()
-    except pa.ArrowException:
-        raise DelaybenchError(f"{where}: holds {column.type}; give one list of numbers a row.") from None
-    rows = np.full((len(column), width), np.nan)
-    rows[lengths > 0] = values.reshape(-1, max(width, 1))[:, :width]
-    return rows
+    return arrow.to_arrays({name: table[name].combine_chunks() for name in names}, names, path, 0)

@@ -18,18 +18,36 @@ _PLURALS: dict[Role, str] = {
 _PATTERNS: dict[Role, str] = {
     "velocity": r"\b(q?vel|velocity|velocities|speed|dq|qd|qdot|v[xyz]|acc|accel|acceleration)\b",
     "effort": r"\b(eff|efforts?|torques?|tau|force|load)\b|\bcurrent$",
-    "counter": r"\b(idx|counter|count|seq|qsize|queue|timestamp|timestep)\b"
-    r"|^(index|id|step|tick|time|frame|chunk|size|len|length|horizon)( index| id| size)?$",
+    "counter": r"\b(idx|counter|count|seq|qsize|queue|timestamps?|timestep|latency|age|ms)\b"
+    r"|^(index|id|step|tick|t|time|frame|chunk|size|len|length|horizon)( index| id| size| step| in chunk| s)?$",
     "gripper": r"gripper|carriage|\b(jaw|claw|grip|grasp|suction|vacuum)s?\b|\b(hand|finger)( pos| joint| open)?$",
-    "finger": r"finger|thumb|pinky|\b(index|middle|ring|little|knuckle|mcp|pip|dip|(ff|mf|rf|lf|th)j)\b",
+    "finger": r"finger|thumb|pinky|\b(index|middle|ring|little|knuckle|mcp|pip|dip|(ff|mf|rf|lf|th)j)\b"
+    r"|\bhand( joint| j)? \d+\b",
 }
+_PARTS_OF_AN_ARM = (
+    r"\b(waist|base|shoulder|elbow|forearm|wrist|rotation|pan|tilt|lift|hip|knee|ankle|roll|pitch|yaw|[xyz])\b"
+)
 
 
 @lru_cache(maxsize=4096)
 def role_by_name(name: str) -> Role:
     """A channel is an arm's joint unless its name says otherwise."""
-    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
-    return next((role for role, pattern in _PATTERNS.items() if re.search(pattern, words)), "joint")
+    return next((role for role, pattern in _PATTERNS.items() if re.search(pattern, words_of(name))), "joint")
+
+
+def words_of(name: str) -> str:
+    """Such as "left wrist 2", of "leftWrist_2"."""
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
+
+
+def names_a_part_of_an_arm(name: str) -> bool:
+    return bool(re.search(_PARTS_OF_AN_ARM, words_of(name)))
+
+
+def names_a_joint(name: str) -> bool:
+    """Whether the name alone says that its column is a channel of a robot."""
+    is_numbered = re.search(r"\b(joint|motor|axis)\b|\b[jqa] \d+\b", words_of(name))
+    return bool(is_numbered) or names_a_part_of_an_arm(name) or role_by_name(name) == "gripper"
 
 
 def is_arm_joint(name: str) -> bool:

@@ -1,169 +1,174 @@
 """One file of any format, as columns with standard names."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from delaybench.analysis.logs import columns as naming
-from delaybench.analysis.logs import delimited, parquet
+from delaybench.analysis.logs.file import File
 from delaybench.analysis.logs.lerobot import Dataset, joint_name
 from delaybench.analysis.logs.log import Columns, LogOptions
-from delaybench.analysis.trace import TRACE_VERSION
 from delaybench.errors import DelaybenchError
-from delaybench.rig import JOINTS
 
-MAX_VALUES = 300_000_000  # rows × columns read: 90 hours of 14 joints at 30 Hz
-MAX_CSV_BYTES = 4_000_000_000
-
-PARQUET_SUFFIXES, HDF5_SUFFIXES, CSV_SUFFIXES = (".parquet", ".pq"), (".hdf5", ".h5"), (".csv", ".tsv")
+UNMATCHED = "unmatched"  # the group of a state vector with no names, and another length than the commands'
+_MAX_MAGNITUDE = 1e30  # beyond it lie sentinels, and squares that overflow
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Table:
-    columns: Columns
+    path: Path
+    columns: Columns  # floats, but for `outcome` and `reply`. Other whole numbers are `counter.<own name>`
     own_names: list[str]  # every column of the file, used or not
-    time_unit: str | None  # if the timestamp's name or type gives it
-    is_trace: bool
-
-
-@dataclass(frozen=True)
-class _File:
-    names: list[str]
-    vectors: set[str]
-    read: Callable[[Mapping[str, str]], Columns]  # takes own name → standard name
+    time_unit: str | None = None  # if the format, or the timestamp's name or type, gives it
+    rate_hz: float | None = None  # if the file gives it
     is_trace: bool = False
+    grippers: tuple[str, ...] = ()  # channels that the file says are grippers
+    groups: frozenset[str] = frozenset()  # that its header names, even if it has no rows
+    is_numbered: bool = False  # its channels have no names
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def has(self, group: str) -> bool:
+        return any(name.partition(".")[0] == group for name in self.columns)
 
 
-def read_table(path: Path, options: LogOptions, dataset: Dataset | None, notes: list[str]) -> Table:
-    mapping, joints = dict(options.columns), options.joints
-    is_hdf5 = path.suffix.lower() in HDF5_SUFFIXES
-    if is_hdf5:
-        file = _open_hdf5(path, mapping)
-    elif path.suffix.lower() in PARQUET_SUFFIXES:
-        file = _open_parquet(path)
-    else:
-        file = _open_csv(path, mapping, notes)
-    naming.require_mapped(file.names, mapping, path)
-    chosen = naming.select(file.names, mapping, file.vectors)
-    naming.require_distinct(file.names, chosen, path)
-
-    columns: Columns = {}
-    time_unit, unnamed = None, {}
-    for own, values in (file.read(chosen) if chosen else {}).items():
-        name = chosen[own]
-        if name in ("action", "state") or (values.ndim == 2 and values.shape[1] > 1):
-            entries = _as_floats(values, path, own).reshape(len(values), -1 if len(values) else 0).T
-            names = _entry_names(path, own, len(entries), joints, dataset)
-            if names is None:
-                unnamed[name] = len(entries)
-                is_aloha = is_hdf5 and len(entries) == len(JOINTS)
-                names = JOINTS if is_aloha else [f"joint_{i}" for i in range(len(entries))]
-            columns |= {f"{name}.{joint}": entry for joint, entry in zip(names, entries, strict=True)}
+def read_table(file: File, path: Path, options: LogOptions, dataset: Dataset | None, notes: list[str]) -> Table:
+    chosen = naming.select(file.kinds, options.columns, path.stem)
+    naming.require_distinct(chosen, path)
+    table = Table(path=path, columns={}, own_names=list(file.kinds), time_unit=file.time_unit, rate_hz=file.rate_hz)
+    table.is_trace, table.groups = file.is_trace, frozenset(name.partition(".")[0] for name in chosen.values())
+    raw = _same_lengths(file.read(chosen), chosen, path) if chosen else {}
+    for own in sorted(chosen, key=lambda own: chosen[own] == "state"):  # the commands' names come first
+        name, values = chosen[own], raw.pop(own, np.zeros(0))
+        where = f"{path}: column '{own}'"
+        if name in ("action", "state") or (naming.is_channel(name) and values.ndim > 1 and values[0].size > 1):
+            entries = _entries(values, where)
+            group, names = _name_entries(table, name, own, entries.shape[1], options, file, dataset)
+            table.columns |= {f"{group}.{joint}": as_floats(entries[:, i], where) for i, joint in enumerate(names)}
         elif name == "timestamp":
             suffix = naming.UNIT_SUFFIX.search(own.strip())
-            time_unit = suffix[1].lower() if suffix else None
-            if values.dtype.kind not in "fiu":
-                values, time_unit = _parse_times(values, path, own), "s"
-            columns[name] = values.ravel().astype(float)
+            table.columns[name], is_date = _times(values, where)
+            table.time_unit = "s" if is_date else suffix[1].lower() if suffix else table.time_unit
         else:
-            values = values.ravel()
-            columns[joint_name(name)] = values if name in naming.LABELS else _as_floats(values, path, own)
-    if {"action", "state"} <= set(unnamed) and unnamed["action"] != unnamed["state"]:
+            table.columns[joint_name(name)] = _column(name, own, values, where)
+    commands = [name.removeprefix("action.") for name in table.columns if name.startswith("action.")]
+    table.grippers = tuple(commands[i] for i in file.grippers if -len(commands) <= i < len(commands))
+    if not options.columns and any(name == f"action.{own.strip()}" for own, name in chosen.items()):
+        others = ", ".join(own[:40] for own, kind in file.kinds.items() if kind == "number" and own not in chosen)
         notes.append(
-            f"The action has {unnamed['action']} entries and the state {unnamed['state']}, with no names to "
-            "match them by, so the state was left out. Keep the matching entries only."
+            "The columns that are named after joints were read as commands."
+            + f" These were not: {others}. Map any joint among them with --column." * bool(others)
         )
-        columns = {name: values for name, values in columns.items() if not name.startswith("state.")}
-    if any(count > 1 for count in unnamed.values()) and not (is_hdf5 and unnamed.get("action") == len(JOINTS)):
-        notes.append("The joints have no names, so grippers count as arm joints. Name them with --joints.")
-    return Table(columns, file.names, time_unit, file.is_trace)
+    return table
 
 
-def require_size(values: int, path: Path) -> None:
-    if values > MAX_VALUES:
+def _same_lengths(raw: Columns, chosen: Mapping[str, str], path: Path) -> Columns:
+    """Arrays that were saved side by side need not have the same rows."""
+    lengths = {own: len(values) for own, values in raw.items() if not chosen[own].startswith("counter.")}
+    rows = next((lengths[own] for own in lengths if chosen[own].startswith("action")), max(lengths.values(), default=0))
+    for own in list(raw):
+        if chosen[own].startswith("state") and len(raw[own]) == rows + 1:
+            raw[own] = raw[own][:-1]  # the state after the last command
+        elif len(raw[own]) != rows and (own not in lengths or chosen[own] in ("outcome", "latency_ms", "reply")):
+            raw[own] = np.full(rows, np.nan)
+        elif len(raw[own]) != rows:
+            listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+            raise DelaybenchError(f"{path}: the rows differ in number ({listed}). Give each a row per tick.")
+    return raw
+
+
+def _column(name: str, own: str, values: np.ndarray, where: str) -> np.ndarray:
+    if name == "reply":
+        if values.ndim == 1:
+            return values if values.dtype.kind == "O" else np.full(len(values), None)
+        return np.fromiter(values, object, len(values))
+    if values.size != len(values):
+        raise DelaybenchError(f"{where}: holds a list in each row, but {name} is one value. Map it with --column.")
+    values = values.ravel()
+    if name == "outcome":
+        return values.astype(object)
+    if name in ("episode", "chunk") and values.dtype.kind not in "fiub":
+        # Text is numbered in order of appearance; "-1" stays a held tick.
+        known: dict[object, float] = {None: np.nan, "": np.nan, "-1": -1.0}
+        return np.array([known.setdefault(value, len(known)) for value in values], float)
+    if name.startswith("capture."):
+        return _times(values, where)[0]
+    if name.startswith("counter.") and values.dtype.kind not in "fiub":
+        return np.full(len(values), np.nan)
+    return as_floats(values, where) * 1000 if name == "latency_ms" and own.endswith("_s") else as_floats(values, where)
+
+
+def _entries(values: np.ndarray, where: str) -> np.ndarray:
+    """(rows, entries). A batch of one, (rows, 1, entries), counts too."""
+    if values.dtype.kind == "O" and len({np.shape(cell) for cell in values[:1000]} - {()}) == 1:
+        shape = next(cell.shape for cell in values if np.ndim(cell))
+        values = np.array([cell if np.shape(cell) == shape else np.full(shape, np.nan) for cell in values])
+    if values.ndim > 2 and values[0].size != values.shape[-1]:
         raise DelaybenchError(
-            f"{path}: over the limit of {MAX_VALUES:,} values (rows × joints). Give a part of the recording."
+            f"{where}: each row has the shape {values.shape[1:]}, as whole chunks or episodes do. Give the commands "
+            "as they were sent, one row per tick, with a chunk or episode column beside them."
         )
+    return values.reshape(len(values), -1 if len(values) else 0)
 
 
-def _open_parquet(path: Path) -> _File:
-    with parquet.opened(path) as file:
-        schema, rows = file.schema_arrow, file.metadata.num_rows
-    version = (schema.metadata or {}).get(b"delaybench.trace")
-    if version is not None and int(version) > TRACE_VERSION:
-        raise DelaybenchError(f"{path}: trace format {int(version)} is newer than this delaybench; upgrade.")
-
-    def read(chosen: Mapping[str, str]) -> Columns:
-        require_size(rows * len(chosen), path)
-        return parquet.read_columns(path, list(chosen))
-
-    return _File(schema.names, {f.name for f in schema if parquet.is_vector(f.type)}, read, version is not None)
-
-
-def _open_hdf5(path: Path, mapping: dict[str, str]) -> _File:
-    from delaybench.analysis.logs import aloha
-
-    shapes = aloha.shapes(path)
-    mapping.update({standard: own.lstrip("/") for standard, own in mapping.items()})
-    mapping.update({key: own for key, own in aloha.DEFAULT_COLUMNS.items() if own in shapes} | mapping)
-
-    def read(chosen: Mapping[str, str]) -> Columns:
-        require_size(sum(int(np.prod(shapes[name])) for name in chosen), path)
-        return aloha.read_columns(path, list(chosen))
-
-    return _File(list(shapes), {name for name, shape in shapes.items() if len(shape) == 2}, read)
-
-
-def _open_csv(path: Path, mapping: Mapping[str, str], notes: list[str]) -> _File:
-    if path.stat().st_size > MAX_CSV_BYTES:
-        raise DelaybenchError(f"{path}: over the 4 GB limit of a CSV log. Give a part, or save it as parquet.")
-    header = delimited.find_header(path, lambda names: len(naming.select(names, mapping)))
-
-    def read(chosen: Mapping[str, str]) -> Columns:
-        labels = [own for own, name in chosen.items() if name in naming.LABELS]
-        return delimited.read_columns(path, header, list(chosen), labels, notes)
-
-    return _File(header.names, set(), read)
-
-
-def _entry_names(
-    path: Path, own: str, count: int, given: Sequence[str], dataset: Dataset | None
-) -> Sequence[str] | None:
-    if given and len(given) != count:
-        raise DelaybenchError(f"{path}: '{own}' has {count} entries, but --joints names {len(given)}.")
-    names = given or (dataset.joints(own) if dataset else None)
-    if names and len(names) != count:
-        raise DelaybenchError(
-            f"{path}: '{own}' has {count} entries, but meta/info.json names {len(names)}. Give --joints."
-        )
+def _name_entries(
+    table: Table, group: str, own: str, count: int, options: LogOptions, file: File, dataset: Dataset | None
+) -> tuple[str, Sequence[str]]:
+    """The group to put a vector's entries in, and the name of each."""
+    path, numbers = table.path, [f"joint_{i}" for i in range(count)]
+    if group not in ("action", "state"):  # one of several vectors, such as action.left_arm
+        if len(options.joints) == count:
+            return group, options.joints
+        return group, numbers
+    names = options.joints or (dataset.joints(own) if dataset else None)
+    if not names and len(file.joints) == count:
+        names = [joint_name(name) for name in file.joints]
+    commands = [name.removeprefix("action.") for name in table.columns if name.startswith("action.")]
+    if group == "state" and commands and len(commands) != count and (not names or names is options.joints):
+        return UNMATCHED, numbers
+    if names and count and len(names) != count:
+        giver, mend = ("--joints", "") if options.joints else ("meta/info.json", " Give --joints.")
+        raise DelaybenchError(f"{path}: '{own}' has {count} entries, but {giver} names {len(names)}.{mend}")
     if names and len({name.lower() for name in names}) < count:
         raise DelaybenchError(f"{path}: two joints of '{own}' have one name. Give distinct ones as --joints.")
-    return names
+    table.is_numbered |= not names and count > 1 and group == "action"
+    return group, (names or (commands if group == "state" and commands else numbers))[:count]
 
 
-def _as_floats(values: np.ndarray, path: Path, own: str) -> np.ndarray:
+def as_floats(values: np.ndarray, where: str) -> np.ndarray:
+    """A column with memory of its own, in which what is not a finite number is NaN."""
     try:
-        return values.astype(float, copy=False)
+        values = np.require(values, float, ["C", "W", "OWNDATA", "E"])
     except (TypeError, ValueError) as error:
-        raise DelaybenchError(f"{path}: column '{own}' must hold numbers ({error}). Mend or remove it.") from None
+        raise DelaybenchError(f"{where} must hold numbers ({error}). Mend or remove it.") from None
+    values[~(np.abs(values) < _MAX_MAGNITUDE)] = np.nan
+    return values
 
 
-def _parse_times(values: np.ndarray, path: Path, own: str) -> np.ndarray:
-    """Seconds, from durations, ISO 8601 dates or times of day."""
+def _times(values: np.ndarray, where: str) -> tuple[np.ndarray, bool]:
+    """Numbers as they are; or seconds and True, from durations, ISO 8601 dates or times of day."""
+    values = values.ravel()
+    if values.dtype.kind in "fiu":
+        return as_floats(values, where), False
+    if values.dtype.kind in "mM":
+        return (values - values.dtype.type(0, "s")) / np.timedelta64(1, "s"), True
+
     import pandas as pd
 
-    if values.dtype.kind == "m":
-        return values / np.timedelta64(1, "s")
     times = pd.Series(values).replace("", None)
-    if times.dropna().head(1).astype(str).str.fullmatch(r"\d\d?:\d\d:\d\d(\.\d+)?").any():
+    first = times.dropna().head(1).astype(str)
+    if first.str.fullmatch(r"[-+]?\d+\.?\d*").any():
+        return as_floats(times.to_numpy(na_value=np.nan), where), False
+    if first.str.fullmatch(r"(\d+ days? )?\d\d?:\d\d:\d\d(\.\d+)?").any():
         elapsed = pd.to_timedelta(times.astype(str), errors="coerce")
     else:
         elapsed = pd.to_datetime(times, format="ISO8601", utc=True, errors="coerce") - pd.Timestamp(0, tz="UTC")
     if len(bad := np.flatnonzero(elapsed.isna() & times.notna())):
         raise DelaybenchError(
-            f"{path}: column '{own}', row {bad[0] + 1}: '{values[bad[0]]}' is neither a number nor an ISO 8601 "
+            f"{where}, row {bad[0] + 1}: '{values[bad[0]]}' is neither a number nor an ISO 8601 "
             "time. Write seconds, like 12.5, or 2026-05-01T12:00:00.033."
         )
-    return elapsed.dt.total_seconds().to_numpy()
+    return np.array(elapsed.dt.total_seconds(), float), True
