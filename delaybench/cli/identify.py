@@ -1,7 +1,9 @@
 """`delaybench identify`: measures the three delays, and writes them as a profile."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,13 +13,11 @@ from delaybench.cli.log_options import Column, Fps, Joints, Unit
 from delaybench.cli.output import JsonFlag, print_json, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError, choices
-from delaybench.remote.options import RemoteOptions
+from delaybench.remote.options import RemoteOptions, is_server
 
 if TYPE_CHECKING:
-    from delaybench.analysis.identification.latency import Latency
-    from delaybench.control.policy import Observation, PolicySpec
-
-_MAX_CONTROL_RATE_HZ = 100  # a faster log is a servo's, and a policy runs slower
+    from delaybench.analysis.identification.timing import Pose, Timing
+    from delaybench.control.policy import Observation
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 def identify(
     path: Annotated[
         Path | None,
-        typer.Argument(metavar="[PATH]", help="A CSV, parquet or HDF5 log, a LeRobot dataset or a result folder."),
+        typer.Argument(metavar="[PATH]", help="A log file, a folder of them, a LeRobot dataset or a ROS bag."),
     ] = None,
     *,
     policy: Annotated[str | None, typer.Option(help="Time this checkpoint, ws:// address or module:factory.")] = None,
@@ -52,68 +52,46 @@ def identify(
         str | None, typer.Option(metavar="pixels|state|joints", help="What the timed policy is given.")
     ] = None,
     task: Annotated[str | None, typer.Option(help="The task whose state the timed policy is given.")] = None,
+    observation: Annotated[
+        Path | None, typer.Option(metavar="SAMPLE.npz", help="Time the policy on this observation (.npz or .json).")
+    ] = None,
     as_json: JsonFlag = False,
     remote: RemoteOptions,
 ) -> None:
     """Measure mechanical lag, inference latency and camera age, and write a delay profile."""
-    from delaybench import content, files
-    from delaybench.analysis.identification import text
-    from delaybench.analysis.identification.figure import draw_alignment
-    from delaybench.analysis.identification.findings import Findings, advise, build_profile, identify_log
-    from delaybench.analysis.identification.mechanical import Mechanical
+    from delaybench import content
+    from delaybench.analysis.identification.identify import conclude, read_measurable
     from delaybench.analysis.identification.outputs import new_folder, plan_outputs
+    from delaybench.analysis.identification.text import describe
+    from delaybench.analysis.identification.timing import first_pose
     from delaybench.analysis.logs.log import log_options
     from delaybench.analysis.logs.reader import read_log
-    from delaybench.control.policy import PolicySpec
     from delaybench.delays.profile import load_profile
-    from delaybench.rig import DT_S
 
     _check_sources(path, policy, robot, cameras_only, obs)
-    source = path or robot or "policy"
+    if observation and (not policy or obs or task):
+        raise DelaybenchError("--observation is all that the timed policy gets. Give --policy, and no --obs or --task.")
+    source = path or robot or Path("policy")
     fallback, options = load_profile(base, simulated=True), log_options(column, joints, fps, time_unit)
     inputs = [given for given in (path, robot, content.PROFILES.find(base)) if given is not None]
     out = out or new_folder(Path("runs/identify"), source)
     outputs = plan_outputs(out, inputs, records=robot is not None, force=force)
 
-    needs = ("action", "capture", "latency_ms")
-    log = read_log(path, options, needs=needs) if path else None
-    if log and not (policy or log.group("state") or log.group("capture") or "latency_ms" in log.columns):
-        raise DelaybenchError(
-            f"{path}: has no state.<joint> columns to compare its commands with. "
-            f"Map yours, such as --column 'state.*=pos_*'. {' '.join(log.notes)}".strip()
-        )
+    log = read_measurable(path, options, has_policy=bool(policy)) if path else None
     # The policy goes first, so that a fault in it is found before anything moves.
-    spec, latency, comments = PolicySpec(), None, []
+    timing, comments = None, []
     with stdout_to_stderr():
-        if policy:
-            spec, latency = _time(policy, remote, robot, obs, task, horizon, calls)
+        if policy and observation:
+            timing = _time_on_sample(policy, remote, observation.expanduser(), horizon, calls)
+        elif policy:
+            pose = {} if robot else first_pose(log, options.joints)
+            timing = _time(policy, remote, robot, pose, obs, task, horizon, calls)
         if robot:
             comments = _record(robot, outputs.recording, cameras_only, yes, duration)
             log = read_log(outputs.recording)
-    findings = identify_log(log) if log else Findings(mechanical=Mechanical(joints={}, reason="no log was given"))
-    findings = replace(findings, latency=latency or findings.latency)
-
-    profile, notes = build_profile(findings, fallback, f"Identified from {Path(source).resolve().name}")
-    notes = [*(log.notes if log else ()), *findings.mechanical.notes, *notes]
-    if log and log.clock == "synthetic" and findings.mechanical.lag_ms is not None:
-        notes.append(f"Timestamps are synthetic, so lags are right only if the loop held {1 / log.dt_s:g} Hz.")
-    dt_s = spec.dt_s
-    if control_rate:
-        dt_s = 1 / control_rate
-    elif log and log.group("action") and round(1 / log.dt_s) <= _MAX_CONTROL_RATE_HZ:
-        dt_s = log.intended_dt_s or log.dt_s
-    advice = advise(profile, dt_s, horizon or spec.horizon)
-    comments = [f"Written by delaybench identify. Assumed values are those of '{base}'.", *notes, *comments]
-    files.write_text(outputs.profile, text.profile_toml(profile, comments))
-    drawn = log is not None and draw_alignment(log, findings.mechanical, outputs.figure)
-
-    result: dict[str, Any] = {
-        **findings.as_json(),
-        **advice,
-        "twin": advise(profile, DT_S, horizon or spec.horizon),
-        "log": log and {"rows": len(log), "episodes": len(log.starts), "fps": 1 / log.dt_s, "clock": log.clock},
-        "notes": notes,
-        "profile": profile.as_table(),
+    delays = conclude(log, timing, fallback, base, source, control_rate, horizon)
+    drawn = delays.write(outputs, comments)
+    result = delays.as_json() | {
         "profile_path": str(outputs.profile),
         "figure": str(outputs.figure) if drawn else None,
         "recording": str(outputs.recording) if robot else None,
@@ -121,7 +99,7 @@ def identify(
     if as_json:
         print_json(result)
     else:
-        print(text.describe(result, profile))
+        print(describe(result, delays.profile))
 
 
 def _check_sources(
@@ -141,31 +119,51 @@ def _time(
     source: str,
     remote: RemoteOptions,
     robot: Path | None,
+    pose: "Pose",
     obs: str | None,
     task: str | None,
     horizon: int | None,
     calls: int,
-) -> tuple["PolicySpec", "Latency"]:
-    from delaybench.analysis.identification.latency import blank_observation, time_policy
-    from delaybench.bench.policies import load_policy
-    from delaybench.control.policy import spec_of
+) -> "Timing":
+    from delaybench.analysis.identification.timing import blank_observation, spec_for, time_policy
+    from delaybench.control.policy import PolicySpec
 
-    policy = load_policy(source, remote, timed=True)
-    try:
-        spec = spec_of(policy)
-        given = replace(spec, obs=obs or spec.obs)
-        if horizon and spec is not getattr(policy, "spec", None):
-            given = replace(given, horizon=horizon)
-        if robot and given.obs != "state":
+    with _loaded(source, remote, tuple(pose)) as policy:
+        spec = spec_for(policy, pose, horizon, obs)
+        if robot and spec.obs != "state":
             from delaybench.real.excitation import observe_rig
 
-            observation = observe_rig(robot, given)
+            observation = observe_rig(robot, spec)
         else:
-            observation = blank_observation(given)
-        # A policy that does not say what it reads is offered both.
-        if given.obs == "state" or (given.obs is None and robot is None):
+            observation = blank_observation(spec, pose)
+        # A policy that does not say what it reads is offered both, if it may be one for the simulated rig.
+        if spec.obs == "state" or (spec.obs is None and robot is None and len(spec.joints) == len(PolicySpec().joints)):
             observation |= _simulated_state(task or spec.task or "Handover")
-        return given, time_policy(policy, given, observation, calls)
+        return time_policy(policy, spec, observation, calls)
+
+
+def _time_on_sample(source: str, remote: RemoteOptions, path: Path, horizon: int | None, calls: int) -> "Timing":
+    """A server gets the sample as it is, so it may be one for any robot."""
+    from delaybench.analysis.identification.timing import read_sample, time_on_sample
+    from delaybench.remote.channel import Channel
+
+    sample = read_sample(path)
+    if not is_server(source):
+        with _loaded(source, remote) as policy:
+            return time_on_sample(policy, sample, calls, horizon)
+    limits = chain([(remote.first_timeout_s, "--first-timeout")], repeat((remote.reply_timeout_s, "--reply-timeout")))
+    with closing(Channel(source, remote.first_timeout_s)) as channel:
+        return time_on_sample(lambda message: channel.exchange(message, *next(limits)), sample, calls, horizon)
+
+
+@contextmanager
+def _loaded(source: str, remote: RemoteOptions, joints: tuple[str, ...] = ()) -> Iterator[Any]:
+    from delaybench.bench.policies import load_policy
+    from delaybench.remote.client import RemotePolicy
+
+    policy = RemotePolicy(source, remote, joints) if is_server(source) else load_policy(source, timed=True)
+    try:
+        yield policy
     finally:
         if callable(close := getattr(policy, "close", None)):
             close()

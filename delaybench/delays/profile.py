@@ -13,6 +13,7 @@ from delaybench.delays.quantity import Milliseconds, Quantity, max_ms, mean_ms, 
 from delaybench.errors import DelaybenchError
 from delaybench.rig import DT_S, LAG_FLOOR_MS
 
+SLOW_REPLY_QUANTILE = 0.95
 MAX_HISTORY_MS = 5_000  # of lag and camera age, whose past the simulator must keep
 
 

@@ -43,7 +43,9 @@ class _Announcement(BaseModel):
 class RemotePolicy:
     """Connects when made. After a fault it raises, and connects anew for the next request."""
 
-    def __init__(self, address: str, options: RemoteOptions | None = None) -> None:
+    def __init__(self, address: str, options: RemoteOptions | None = None, joints: tuple[str, ...] = ()) -> None:
+        """`joints` are the robot's, for a server that does not announce its own."""
+        self._stock = replace(STOCK, joints=joints or STOCK.joints)
         self.address, self._options = address, options or RemoteOptions()
         self.first_call_ms: float | None = None  # the server's cold start, once a call has been made
         self._owned = ExitStack()
@@ -103,13 +105,13 @@ class RemotePolicy:
     def _read_announcement(self) -> _Announcement:
         announced, source = self._announced, f"The metadata of {self.address}"
         if announced is None:
-            return _Announcement(spec=STOCK)
+            return _Announcement(spec=self._stock)
         if not isinstance(announced, dict) or announced.get("version") != messages.VERSION:
             raise RemoteError(
                 f"{source} announces the extension, but not its version {messages.VERSION}. "
                 "Use the same release of delaybench on both sides."
             )
-        result = config.parse(_Announcement, {**announced, "spec": asdict(STOCK) | announced}, source)
+        result = config.parse(_Announcement, {**announced, "spec": asdict(self._stock) | announced}, source)
         spec = result.spec
         if spec.obs not in (None, "pixels", "state", "joints"):
             raise RemoteError(f"{source}: 'obs' must be 'pixels', 'state', 'joints' or nil.")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from identification.recordings import REAL, as_log, needs_real
 
-from delaybench.analysis.identification import latency
+from delaybench.analysis.identification import timing
 from delaybench.analysis.identification.cameras import measure_cameras
 from delaybench.analysis.identification.distribution import discrete
 from delaybench.analysis.logs.reader import read_log
@@ -77,7 +77,7 @@ class Clocked:
 
     def __init__(self, times_ms, monkeypatch):
         self._times_ms, self._now_s = iter(times_ms), 0.0
-        monkeypatch.setattr(latency, "time", self)
+        monkeypatch.setattr(timing, "time", self)
 
     def perf_counter(self):
         return self._now_s
@@ -89,7 +89,7 @@ class Clocked:
 
 def timed(policy, calls=20):
     spec = PolicySpec(obs="pixels")
-    return latency.time_policy(policy, spec, latency.blank_observation(spec), calls)
+    return timing.time_policy(policy, spec, timing.blank_observation(spec), calls).latency
 
 
 @pytest.mark.parametrize("cold_ms", [[60], [900], [900, 500]])

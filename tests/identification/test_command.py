@@ -1,16 +1,20 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
 from identification.recordings import recording
 from typer.testing import CliRunner
+from websockets.sync.server import serve
 
 from delaybench.cli.main import app
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
+from delaybench.remote import codec
 from delaybench.remote.server import serving
 
 
@@ -112,3 +116,55 @@ def test_an_empty_base_profile_is_not_read_as_no_delay():
     Path("empty.toml").touch()
     with pytest.raises(DelaybenchError, match="holds no settings"):
         identify("log.csv", "--base", "empty.toml")
+
+
+def test_says_which_channels_it_used():
+    table = recording(0.094, joints=["elbow", "Jaw"]).assign(action_idx=0, **{"action.elbow_vel": 1})
+    table.rename(columns={"action_idx": "action.idx"}).to_csv("log.csv", index=False)
+    printed = identify("log.csv")
+    assert printed.startswith("Joints: elbow. Left out as grippers: Jaw. Left out as counters: idx. Left out as veloc")
+    assert "It is the weighted median of: elbow." in printed
+
+
+def test_a_factory_is_timed_on_the_logs_joints():
+    Path("two_joints.py").write_text(
+        "class Two:\n"
+        "    def predict(self, request):\n"
+        "        assert request.observation['agent_pos'].tolist()[0][1:] == [1]\n"
+        "        return request.prefix\n"
+    )
+    assert json.loads(identify("log.csv", "--policy", "two_joints:Two", "--calls", 5, "--json"))["latency_ms"] >= 0
+    np.savez("sample.npz", state=[0.5, 1.0], prompt="pick")
+    assert json.loads(identify("--policy", "two_joints:Two", "--observation", "sample.npz", "--json"))["horizon"] == 50
+
+
+@contextmanager
+def stock_server(seen, horizon, joints):
+    """Speaks openpi's protocol with no extension, and keeps what it is sent."""
+
+    def answer(connection):
+        connection.send(codec.pack({}))
+        for message in connection:
+            seen.append(codec.unpack(message))
+            connection.send(codec.pack({"actions": np.zeros((horizon, joints))}))
+
+    with serve(answer, "127.0.0.1", 0, max_size=None) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
+
+
+def test_a_stock_server_is_timed_on_the_logs_joints():
+    with stock_server(seen := [], horizon=16, joints=2) as address:
+        result = json.loads(identify("log.csv", "--policy", address, "--calls", 5, "--json"))
+    assert (result["horizon"], {message["state"].shape for message in seen}) == (16, {(2,)})
+
+
+def test_a_server_gets_a_sample_observation_as_it_is():
+    image = np.zeros((8, 8, 3), np.uint8)
+    np.savez("sample.npz", prompt="pick", **{"observation/joint_position": np.ones(7), "images.top": image})
+    with stock_server(seen := [], horizon=10, joints=8) as address:
+        result = json.loads(identify("--policy", address, "--observation", "sample.npz", "--calls", 5, "--json"))
+    assert (result["horizon"], len(seen), seen[0]["prompt"]) == (10, 6, "pick")
+    assert (seen[0]["observation/joint_position"].tolist(), seen[0]["images"]["top"].shape) == ([1] * 7, (8, 8, 3))
+    with pytest.raises(DelaybenchError, match="not readable as an observation"):
+        identify("--policy", address, "--observation", "log.csv")

@@ -1,6 +1,5 @@
 """All that was measured, as a delay profile in which each value is marked measured or assumed."""
 
-import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -12,10 +11,9 @@ from delaybench.analysis.identification.distribution import discrete, summary
 from delaybench.analysis.identification.latency import Latency, logged_latency
 from delaybench.analysis.identification.mechanical import Mechanical, measure_lag
 from delaybench.analysis.logs.log import Log
-from delaybench.delays.profile import Profile
+from delaybench.delays import twin
+from delaybench.delays.profile import SLOW_REPLY_QUANTILE, Profile
 from delaybench.delays.quantity import MAX_MS
-from delaybench.methods.recipe import SLOW_REPLY_QUANTILE
-from delaybench.rig import CAMERAS, DT_S, LAG_FLOOR_MS
 
 FINDINGS_VERSION = 1
 
@@ -109,28 +107,17 @@ def _add_lag(mechanical: Mechanical, table: dict[str, Any], marks: dict[str, str
         return
     # A log does not show how the lag jitters, so the profile has none.
     table["mechanical"] = {"lowpass_share": table["mechanical"]["lowpass_share"]}
-    table["mechanical"]["lag_ms"] = max(round(mechanical.lag_ms, 1), LAG_FLOOR_MS)
-    if mechanical.lag_ms < LAG_FLOOR_MS - 0.5:
+    table["mechanical"]["lag_ms"] = max(round(mechanical.lag_ms, 1), twin.LEAST_LAG_MS)
+    if mechanical.lag_ms < twin.LEAST_LAG_MS - 0.5:
         notes.append(
             f"The measured lag, {mechanical.lag_ms:.1f} ms, is under the simulated rig's floor, so the profile "
-            f"holds the floor, {LAG_FLOOR_MS:g} ms, marked assumed."
+            f"holds the floor, {twin.LEAST_LAG_MS:g} ms, marked assumed."
         )
         return
     marks["mechanical.lag_ms"] = "measured"
     if mechanical.lowpass_ms is not None:
-        table["mechanical"]["lowpass_share"] = lowpass_share(mechanical.lag_ms, mechanical.lowpass_ms)
+        table["mechanical"]["lowpass_share"] = twin.lowpass_share(mechanical.lag_ms, mechanical.lowpass_ms)
         marks["mechanical.lowpass_share"] = "measured"
-
-
-def lowpass_share(lag_ms: float, time_constant_ms: float) -> float:
-    """The share that makes the simulated follower blur a command as much as that first-order lag does.
-
-    The follower ramps over Δt + 2·share·(lag − floor). A ramp of length L has the variance L²/12, a
-    first-order lag τ², and the ramp of one tick is in every log already.
-    """
-    tick_ms, remainder_ms = 1000 * DT_S, lag_ms - LAG_FLOOR_MS
-    ramp_ms = math.hypot(tick_ms, math.sqrt(12) * time_constant_ms)
-    return round(min((ramp_ms - tick_ms) / (2 * remainder_ms), 1), 2) if remainder_ms > 1 else 0.0
 
 
 def _add_cameras(findings: Findings, table: dict[str, Any], marks: dict[str, str], notes: list[str]) -> None:
@@ -140,24 +127,20 @@ def _add_cameras(findings: Findings, table: dict[str, Any], marks: dict[str, str
         drop_rate = round(float(np.mean([findings.cameras[name].drop_rate for name in ages])), 4)
         table["camera"] = {"age_ms": discrete(np.concatenate(list(ages.values()))), "drop_rate": drop_rate}
         table["cameras"] = {
-            _rig_name(name): {"age_ms": discrete(ages_ms), "drop_rate": findings.cameras[name].drop_rate}
+            twin.camera_name(name): {"age_ms": discrete(ages_ms), "drop_rate": findings.cameras[name].drop_rate}
             for name, ages_ms in ages.items()
         }
     relative = [name for name in ages if not findings.cameras[name].absolute]
     for key in ["camera", *(f"cameras.{name}" for name in table["cameras"])]:
         marks[f"{key}.age_ms"] = marks[f"{key}.drop_rate"] = "measured" if ages else "assumed"
     if relative:
-        for key in ["camera", *(f"cameras.{_rig_name(name)}" for name in relative)]:
+        for key in ["camera", *(f"cameras.{twin.camera_name(name)}" for name in relative)]:
             del marks[f"{key}.age_ms"]
             marks |= {f"{key}.age_ms.spread": "measured", f"{key}.age_ms.least": "assumed"}
         notes.append(
             f"The stamps of {', '.join(relative)} are on another clock than the log, so the age of the freshest "
             "frame is unknown. The profile assumes 0 ms for it; the true ages are higher."
         )
-
-
-def _rig_name(camera: str) -> str:
-    return camera.lower() if camera.lower() in CAMERAS else camera
 
 
 def advise(profile: Profile, dt_s: float, horizon: int) -> dict[str, Any]:

@@ -1,22 +1,14 @@
-"""Inference latency, from timing a policy or from a trace, with the cold start kept apart."""
+"""Inference latency, from timed calls or from a log, with the cold start kept apart."""
 
-import logging
-import time
 from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
 
 from delaybench.analysis.logs.log import Log
-from delaybench.control.policy import Observation, Policy, PolicySpec, Request, predict_each
-from delaybench.errors import DelaybenchError
-from delaybench.rig import JOINTS, STAGING_POSE
 
 MIN_CALLS = 5
-MAX_TIMING_S = 60.0  # a slow policy is called fewer times
 _MAX_COLD_CALLS = 5
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,47 +19,6 @@ class Latency:
     cold_start_ms: float | None = None
     cold_calls: int = 1
     reason: str | None = None
-
-
-def blank_observation(spec: PolicySpec) -> Observation:
-    """The staging pose, and images of noise at the policy's size, which cost what real ones do."""
-    pose = STAGING_POSE if len(spec.joints) == len(JOINTS) else np.zeros(len(spec.joints))
-    observation: Observation = {"agent_pos": pose[None].copy()}
-    if spec.obs in ("pixels", None):
-        rng = np.random.default_rng(0)
-        shape = (1, *spec.image_size, 3)
-        observation["pixels"] = {name: rng.integers(0, 256, shape, np.uint8) for name in spec.cameras}
-    return observation
-
-
-def time_policy(policy: Policy, spec: PolicySpec, observation: Observation, calls: int) -> Latency:
-    """Time single requests, one after another, as a control loop makes them."""
-    # A client may have made the first call while it connected.
-    times_ms = [first] if (first := getattr(policy, "first_call_ms", None)) is not None else []
-    logger.info("Timing %d calls to the policy.", calls)
-    deadline_s = np.inf
-    for call in range(len(times_ms), calls + 1):
-        request = Request(
-            observation=observation,
-            step=np.array([call * spec.horizon]),
-            prompt=np.array(["hold still"], object),
-            prefix=np.repeat(observation["agent_pos"][:, None].astype(float), spec.horizon, axis=1),
-            prefix_length=np.zeros(1, int),
-            seed=np.array([call], np.uint64),
-        )
-        start_s = time.perf_counter()
-        (chunk,) = predict_each(policy, request)
-        end_s = time.perf_counter()
-        if isinstance(chunk, str):
-            raise DelaybenchError(
-                f"Call {call + 1} of the timing failed: {chunk}. If it needs other input or returns another "
-                "length, pass --obs, --task or --horizon."
-            )
-        times_ms.append(1000 * (end_s - start_s))
-        deadline_s = min(deadline_s, end_s + MAX_TIMING_S)
-        if end_s > deadline_s and call >= MIN_CALLS:
-            break
-    return _separate([np.array(times_ms)], first_is_cold=True)
 
 
 def logged_latency(log: Log) -> Latency:
@@ -85,10 +36,10 @@ def logged_latency(log: Log) -> Latency:
         episodes.append(np.r_[first[first >= 0][:1], calls])
     if sum(map(len, episodes)) < 2:
         return Latency(reason="too little data: the log holds fewer than two requests")
-    return _separate(episodes, first_is_cold=False)
+    return separate_cold_calls(episodes, first_is_cold=False)
 
 
-def _separate(episodes: list[np.ndarray], *, first_is_cold: bool) -> Latency:
+def separate_cold_calls(episodes: list[np.ndarray], *, first_is_cold: bool) -> Latency:
     """Calls are cold for as long as each episode's n-th one is clearly slower than those after it."""
     episodes = [calls for calls in episodes if len(calls)]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import tomli_w
 
+from delaybench.analysis.logs.roles import describe_roles
 from delaybench.delays.profile import Profile
 from delaybench.delays.quantity import mean_ms
 
@@ -22,11 +23,13 @@ def profile_toml(profile: Profile, comments: Sequence[str]) -> str:
 
 def describe(result: Mapping[str, Any], profile: Profile) -> str:
     """From the object that `--json` prints."""
-    lines = ["Mechanical lag", *_joint_lines(result["joints"])]
+    lines = [describe_roles(result["roles"]), ""] if result["roles"] else []
+    lines += ["Mechanical lag", *_joint_lines(result["joints"])]
     if result["lag_ms"] is None:
         lines.append(_assumed(result["reason"], mean_ms(profile.mechanical.lag_ms)))
     else:
         lines.append(f"  Overall: {_lag(result).strip()}")
+        lines.append(f"  It is the weighted median of: {', '.join(result['joints_used'])}.")
         if result["lowpass_ms"] is None:
             lines.append("  This motion does not tell dead time from low-pass.")
 
@@ -47,8 +50,8 @@ def describe(result: Mapping[str, Any], profile: Profile) -> str:
     if result["twin"]["delay_ticks"] != result["delay_ticks"]:
         lines.append(f"In the simulated twin: {_advice(result['twin'])}")
     lines += ["", *(f"Note: {note}" for note in result["notes"])] if result["notes"] else []
-    lines += ["", f"Profile: {result['profile_path']}  (pass it as --delays)"]
-    lines += [f"{name.capitalize()}: {result[name]}" for name in ("figure", "recording") if result[name]]
+    lines += ["", f"Profile: {result['profile_path']}  (pass it as --delays)"] if "profile_path" in result else []
+    lines += [f"{name.capitalize()}: {result[name]}" for name in ("figure", "recording") if result.get(name)]
     return "\n".join(lines)
 
 

@@ -17,13 +17,13 @@ _MAX_WRONG_RUN = 30  # of stamps in a row, after which the clock goes on where i
 _MAX_WRONG_SHARE = 0.05
 
 _NOTES = {
-    "sorted": "Rows were out of order in {count} places; they were sorted by {key}.",
-    "repeated": "{count} rows repeat another exactly, and were left out.",
-    "untimed": "{count} rows have no {key} and no place in the order, and were left out.",
-    "repaired": "The {key} of {count} rows is missing or impossible, and was replaced from the rows around it.",
-    "shifted": "The {key} steps back {count} times while the motion goes on. The rows keep their order, and "
+    "sorted": "Rows were out of order in {count} place{s}; they were sorted by {key}.",
+    "repeated": "Left out, for repeating another exactly: {count} row{s}.",
+    "untimed": "Left out, for having no {key} and no place in the order: {count} row{s}.",
+    "repaired": "The {key} of {count} row{s} is missing or impossible, and was replaced from the rows around it.",
+    "shifted": "The {key} steps back in {count} place{s} while the motion goes on. The rows keep their order, and "
     "later stamps were moved forward.",
-    "restarted": "The {key} starts again {count} times; each starts a new episode.",
+    "restarted": "The {key} starts again in {count} place{s}, where a new episode begins.",
 }
 
 
@@ -51,7 +51,7 @@ def order_rows(columns: Columns, episode: np.ndarray, key: str, source: object, 
         )
     if counts["sorted"] or not keep.all():
         take(columns, order[keep])
-    notes += [note.format(count=counts[name], key=key) for name, note in _NOTES.items() if counts[name]]
+    notes += [note.format(count=n, s="s" * (n > 1), key=key) for name, note in _NOTES.items() if (n := counts[name])]
     return np.flatnonzero(is_start[keep])
 
 

@@ -1,0 +1,56 @@
+"""`delaybench.identify`."""
+
+import time
+
+import numpy as np
+import pytest
+from identification.recordings import recording
+
+from delaybench.analysis.identification.identify import identify
+from delaybench.delays.profile import load_profile
+from delaybench.errors import DelaybenchError
+
+TABLE = recording(0.094)
+
+
+def test_a_table_and_its_file_give_the_same_and_nothing_is_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    delays = identify(TABLE)
+    assert (delays["lag_ms"], delays["joints_used"]) == (pytest.approx(94, abs=1), ("a", "b"))
+    assert (str(delays).startswith("Joints: a, b."), list(tmp_path.iterdir())) == (True, [])
+    TABLE.to_parquet("log.parquet")
+    assert identify("log.parquet")["joints"] == delays["joints"]
+
+    assert load_profile(delays.save("out")) == delays.profile
+    with pytest.raises(DelaybenchError, match="exists"):
+        delays.save("out")
+
+
+def test_times_a_function_or_an_object_with_infer():
+    def function(observation):
+        time.sleep(observation["wait_s"])
+        return np.zeros((16, 2))
+
+    class Client:
+        def infer(self, observation):
+            return {"actions": function(observation)}
+
+    for policy in (function, Client()):
+        delays = identify(TABLE, policy=policy, observation={"wait_s": 0.01}, calls=5)
+        assert (delays["latency_ms"] >= 10, delays["horizon"]) == (True, 16)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({}, "Nothing to measure"),
+        ({"policy": "ws://127.0.0.1:1"}, "load_policy"),
+        ({"policy": len}, "Give observation= too"),
+        ({"policy": len, "observation": {"a": 1}}, r"returned shape \(\), not \(H, joints\)"),
+        ({"source": TABLE, "control_rate": 0}, "control_rate is 0"),
+        ({"source": TABLE[["timestamp", "action.a"]]}, "has no state"),
+    ],
+)
+def test_bad_input(keywords, message):
+    with pytest.raises(DelaybenchError, match=message):
+        identify(**keywords)
