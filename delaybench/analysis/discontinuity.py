@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from delaybench.analysis.smoothness import in_blocks
 from delaybench.control.plan import HELD
 
 SEAM_METRICS = ("velocity_discontinuity", "acceleration_discontinuity", "position_jump")
@@ -17,6 +18,11 @@ def seam_measures(commands: np.ndarray, dt_s: float) -> dict[str, np.ndarray]:
     position_jump               ‖(a[b] − a[b−1]) − ½((a[b+1] − a[b]) + (a[b−1] − a[b−2]))‖
     jump_along_travel           that jump's signed part along the direction of travel; negative steps back
     """
+    blocks = [_measures(block, dt_s) for block in in_blocks(commands, _WINDOW)]
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def _measures(commands: np.ndarray, dt_s: float) -> dict[str, np.ndarray]:
     steps = np.diff(commands, axis=0)
     count = max(len(commands) - _WINDOW + 1, 0)
     earlier, before, across, after, later = (steps[i : i + count] for i in range(_WINDOW - 1))

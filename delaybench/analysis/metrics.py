@@ -52,7 +52,15 @@ def arm_positions(trace: Mapping[str, np.ndarray], prefix: str) -> np.ndarray:
 
 def score_motion(trace: Mapping[str, np.ndarray], dt_s: float) -> Row:
     """The metrics of one episode of any log that has `chunk`, `action.*` and perhaps `state.*`."""
-    chunk, commands = trace["chunk"], arm_positions(trace, "action")
+    return score_positions(*_arrays(trace), dt_s)
+
+
+def _arrays(trace: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return trace["chunk"], arm_positions(trace, "action"), arm_positions(trace, "state")
+
+
+def score_positions(chunk: np.ndarray, commands: np.ndarray, states: np.ndarray, dt_s: float) -> Row:
+    """The same from arrays. `commands` and `states` are (ticks, arm joints), and either may have no joints."""
     measures = seam_measures(commands, dt_s)
     at_boundary, inside = seam_masks(chunk)
     row: Row = {"ticks": len(chunk), "boundaries": int(at_boundary.sum())}
@@ -61,16 +69,16 @@ def score_motion(trace: Mapping[str, np.ndarray], dt_s: float) -> Row:
         row[f"{name}_floor"] = _mean(measures[name][inside])
         row[f"{name}_worst"] = max(measures[name][at_boundary].tolist(), default=None)
     row["jump_along_travel"] = _mean(measures["jump_along_travel"][at_boundary])
-    return row | _score_over_time(trace, dt_s)
+    return row | _score_over_time(chunk, commands, states, dt_s)
 
 
-def _score_over_time(trace: Mapping[str, np.ndarray], dt_s: float) -> Row:
+def _score_over_time(chunk: np.ndarray, commands: np.ndarray, states: np.ndarray, dt_s: float) -> Row:
     """The metrics that take the rows to be `dt_s` apart throughout the episode."""
     row: Row = {}
-    for source, positions in (("command", arm_positions(trace, "action")), ("measured", arm_positions(trace, "state"))):
+    for source, positions in (("command", commands), ("measured", states)):
         row[f"{source}_rms_jerk"] = rms_jerk(positions, dt_s) if positions.size else None
         row[f"{source}_sparc"] = sparc(joint_speed(positions, dt_s), dt_s)
-    row["held_time_s"] = float((trace["chunk"] == HELD).sum() * dt_s)
+    row["held_time_s"] = float((chunk == HELD).sum() * dt_s)
     return row
 
 
@@ -94,7 +102,7 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
         "requests": int(np.isfinite(trace["request_s"]).sum()),
         "late_replies": int(((prefix > 0) & (waited > prefix)).sum()),
         "unused_replies": int(unused.sum()),
-        **(_score_over_time(even, dt_s) | _rig_counts(trace) if real else {}),
+        **(_score_over_time(*_arrays(even), dt_s) | _rig_counts(trace) if real else {}),
     }
 
 

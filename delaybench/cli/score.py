@@ -1,5 +1,6 @@
 """`delaybench score`: the benchmark's metrics for any log of commands, and why it jerks."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,15 +8,15 @@ import typer
 
 from delaybench.cli.log_options import Column, Fps, Joints, Unit
 from delaybench.cli.output import JsonFlag, print_json, print_table
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, printable
 
 
 def score(
-    path: Annotated[Path, typer.Argument(help="A CSV, parquet or HDF5 log, a LeRobot dataset or a result folder.")],
+    path: Annotated[Path, typer.Argument(help="A log, a folder of logs, a LeRobot dataset or a result folder.")],
     other: Annotated[Path | None, typer.Argument(help="A second log, to compare with the first.")] = None,
     *,
     execution_horizon: Annotated[
-        int | None, typer.Option(min=1, help="Ticks between boundaries, for a log with no chunk column.")
+        int | None, typer.Option(min=1, help="Ticks between boundaries, for a log in which they leave no mark.")
     ] = None,
     first_boundary: Annotated[
         int | None, typer.Option(min=0, help="The tick of each episode's first boundary (the execution horizon).")
@@ -24,6 +25,17 @@ def score(
     joints: Joints = None,
     fps: Fps = None,
     time_unit: Unit = None,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option("--max", metavar="METRIC=VALUE", help="Exit 1 if the metric is higher. Can be repeated."),
+    ] = None,
+    fail_on: Annotated[
+        list[str] | None, typer.Option(metavar="CAUSE|any", help="Exit 1 if the cause is found. Can be repeated.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(help="Exit 1 if worse than this log, or this stored .json output of --json.")
+    ] = None,
+    tolerance: Annotated[float, typer.Option(help="The share by which a metric may exceed the baseline's.")] = 0.2,
     out: Annotated[
         Path | None, typer.Option(help="A folder or an .html file for the report (a new folder in runs/score).")
     ] = None,
@@ -33,35 +45,53 @@ def score(
 ) -> None:
     """Score a log of commands, simulated or real, and say why it jerks. With two logs, compare them."""
     from delaybench.analysis.diagnosis import text
-    from delaybench.analysis.diagnosis.scored import compare, score_log
+    from delaybench.analysis.diagnosis.comparison import compare
+    from delaybench.analysis.diagnosis.gate import parse_gate, read_stored
+    from delaybench.analysis.diagnosis.score import score as score_log
     from delaybench.analysis.identification.outputs import new_folder, require_free
-    from delaybench.analysis.logs.log import log_options
 
-    if first_boundary is not None and execution_horizon is None:
-        raise DelaybenchError("--first-boundary places the boundaries of --execution-horizon. Give that too.")
-    paths, options = [path, *filter(None, [other])], log_options(column, joints, fps, time_unit)
+    gate, is_gated = parse_gate(limit or [], fail_on or [], tolerance), bool(limit or fail_on or baseline)
+    if other and is_gated:
+        raise DelaybenchError("--max, --fail-on and --baseline judge one log. Give the other one as --baseline.")
+    paths = [path, *filter(None, [other])]
     out = (out or new_folder(Path("runs/score"), path)).expanduser()
     page = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
     if report:
-        require_free(page, paths, force)
+        require_free(page, [*paths, *filter(None, [baseline])], force)
 
-    scored = [score_log(each, options, execution_horizon, first_boundary) for each in paths]
-    logs = [each.as_json() for each in scored]
-    comparison = compare(*scored) if other else None
+    score_one = partial(
+        score_log,
+        execution_horizon=execution_horizon,
+        first_boundary=first_boundary,
+        columns=column,
+        joints=joints,
+        fps=fps,
+        time_unit=time_unit,
+    )
+    stored = None
+    if baseline:
+        stored = read_stored(baseline) if baseline.suffix.lower() == ".json" else score_one(baseline).as_json()
+    scored = list(map(score_one, paths))
+    comparison, failures = compare(*scored) if other else None, gate.failures(scored[0], stored)
     if report:
         from delaybench.analysis.diagnosis.page import write_page
 
         write_page(page, scored, comparison)
-    result: dict[str, Any] = (
-        {"version": logs[0]["version"], "logs": logs, "comparison": comparison} if other else logs[0]
-    )
     if as_json:
+        logs = [each.as_json() for each in scored]
+        result: dict[str, Any] = {"version": logs[0]["version"], "logs": logs, "comparison": comparison}
+        result = result if other else logs[0] | {"failures": failures if is_gated else None}
         print_json(result | {"report": str(page) if report else None})
-        return
-    print_table(["", *text.labels(scored)], text.metric_lines(scored))
-    print("\n" + "\n\n".join(map(text.describe_causes, scored)), end="\n\n")
-    if comparison:
-        print_table(text.COMPARISON_HEADER, text.comparison_lines(comparison))
-        print(*text.comparison_notes(comparison), "", sep="\n")
-    if report:
-        print(f"Report: {page}")
+    else:
+        print("\n\n".join(map(text.describe, scored)), end="\n\n")
+        print_table(["", *text.labels(scored)], text.metric_lines(scored))
+        if comparison:
+            print()
+            print_table(text.COMPARISON_HEADER, text.comparison_lines(comparison))
+            print(*text.comparison_notes(comparison), sep="\n")
+        if report:
+            print(printable(f"\nReport: {page}"))
+        if is_gated:
+            print("", *([f"Failed: {failure}." for failure in failures] or ["Passed."]), sep="\n")
+    if failures:
+        raise typer.Exit(1)

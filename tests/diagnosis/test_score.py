@@ -4,16 +4,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from diagnosis.planted import run
+from diagnosis.planted import at_boundaries, chunks, planned, table
 from typer.testing import CliRunner
 
 from delaybench.analysis.discontinuity import SEAM_METRICS
-from delaybench.analysis.metrics import score_trace, summarise
+from delaybench.analysis.metrics import summarise
 from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.cli.main import app
 from delaybench.errors import DelaybenchError
+from delaybench.rig import IS_ARM
 
+CHUNK = chunks([30] * 10)
 TICKS = np.arange(100)
 # A ramp of 0.01 a tick with a pure step of 0.05 every 25 ticks; the gripper's larger steps must not count.
 STAIRS = pd.DataFrame(
@@ -35,8 +37,8 @@ def invoke(*arguments):
     return CliRunner().invoke(app, ["score", *map(str, arguments)], catch_exceptions=False).stdout
 
 
-def score(table, *options):
-    table.to_csv("log.csv", index=False)
+def score(frame, *options):
+    frame.to_csv("log.csv", index=False)
     return json.loads(invoke("log.csv", "--json", "--no-report", *options))
 
 
@@ -62,8 +64,7 @@ def test_boundaries_from_the_execution_horizon():
     assert_stairs(score(bare[10:], "--execution-horizon", 25, "--first-boundary", 15))
     assert_stairs(score(bare.drop(columns="timestamp"), "--execution-horizon", 25, "--fps", 30))
     assert_stairs(score(bare.drop([10, 11, 60]), "--execution-horizon", 25))  # lost rows still count as ticks
-    with pytest.raises(DelaybenchError, match="--execution-horizon"):
-        score(bare)
+    assert_stairs(score(bare))
 
 
 def test_nothing_is_measured_across_a_hole():
@@ -90,21 +91,13 @@ def test_a_missing_state_costs_no_boundary():
 def test_one_chunk_has_no_boundary():
     result = score(STAIRS.assign(chunk=0))
     assert (result["boundaries"], result["position_jump"]) == (0, None)
-
-
-def test_traces_saved_as_csv_score_as_the_traces_do():
-    traces = run(offset=0.01, latency_ms=250)
-    expected = summarise([score_trace(trace, 1 / 30) for trace in traces])
-    result = score(pd.concat(map(pd.DataFrame, traces)))
-    shared = [name for name in expected if name in result]
-    assert {*SEAM_METRICS, "held_time_s", "measured_sparc", "boundaries"} <= set(shared)
-    assert {name: result[name] for name in shared} == {name: expected[name] for name in shared}
+    assert [found["cause"] for found in result["diagnoses"]] == ["unexplained"]
 
 
 def test_an_evaluation_scores_exactly_as_it_reported():
     class Creep:
         def predict(self, request):
-            return request.observation["agent_pos"][:, None] + 0.002 * np.arange(50)[:, None]
+            return request.observation["agent_pos"][:, None] + 0.002 * np.arange(50)[:, None] * IS_ARM
 
     evaluation = Evaluation(task="Handover", policy="creep", episodes=2, time_limit_s=4, execution_horizon=20)
     reported = summarise(evaluate(evaluation, Path("result"), policy=Creep()).rows)
@@ -112,6 +105,10 @@ def test_an_evaluation_scores_exactly_as_it_reported():
         result = json.loads(invoke(path, "--json", "--no-report"))
         assert {name: result[name] for name in reported} == reported
     assert [found["cause"] for found in result["diagnoses"]] == ["step_back"]  # it plans from the lagging state
+
+    result = score(pd.read_parquet(path))  # the same traces, saved as CSV
+    for name in (*SEAM_METRICS, "held_time_s", "measured_sparc", "boundaries"):
+        assert result[name] == pytest.approx(reported[name])
 
 
 def test_a_cause_that_a_log_cannot_show_is_not_called_gone():
@@ -123,7 +120,8 @@ def test_a_cause_that_a_log_cannot_show_is_not_called_gone():
 
 def test_compares_two_logs_on_a_page_that_keeps_text_as_text():
     for name, shift in (("<b>before.csv", -4), ("after.csv", 0)):
-        pd.concat(map(pd.DataFrame, run(shift=shift))).to_csv(name)
+        episodes = [table(planned(CHUNK, shift, 0.0001, seed=i), episode=i, chunk=CHUNK) for i in range(3)]
+        pd.concat(episodes).to_csv(name, index=False)
     result = json.loads(invoke("<b>before.csv", "after.csv", "--json"))
     jump, (first, second) = result["comparison"]["metrics"]["position_jump"], result["logs"]
     assert jump["reduction"] == pytest.approx(1 - second["position_jump"] / first["position_jump"])
@@ -135,3 +133,64 @@ def test_compares_two_logs_on_a_page_that_keeps_text_as_text():
     assert "Gone in the second log: step back" in invoke("<b>before.csv", "after.csv", "--no-report")
     with pytest.raises(DelaybenchError, match="--force"):
         invoke("after.csv", "--out", result["report"])
+
+
+def test_the_verdict_comes_first():
+    table(planned(CHUNK, shift=-3), at_boundaries(CHUNK, 0.2)).to_csv("log.csv", index=False)
+    verdict = "The arm pauses between chunks (9 times, for 200 ms); the arm steps back at chunk boundaries (by 100 ms)."
+    assert " ".join(invoke("log.csv", "--out", "page.html").split()).startswith(verdict)
+    assert f">{verdict}</h1>" in Path("page.html").read_text()
+
+
+def test_files_at_two_rates_are_each_read_at_their_own():
+    Path("logs").mkdir()
+    for name, dt_s in (("a", 1 / 30), ("b", 1 / 50)):
+        table(planned(CHUNK, shift=-3), dt_s=dt_s).to_csv(f"logs/{name}.csv", index=False)
+    result = json.loads(invoke("logs", "--json"))
+    assert result["boundary_rows"] == [row for row in range(30, 600, 30) if row != 300]
+    steps = {found["where"][0]["episode"]: found["figures"]["ms"] for found in result["diagnoses"]}
+    assert steps == pytest.approx({0: -100, 1: -60}, abs=3)
+
+
+def exit_code(*arguments):
+    return CliRunner().invoke(app, ["score", "--no-report", *arguments], catch_exceptions=False).exit_code
+
+
+def test_limits_and_baselines_decide_the_exit_status():
+    logs = {
+        "smooth": table(planned(CHUNK)),
+        "rough": table(planned(CHUNK, offset=0.01)),
+        "rougher": table(planned(CHUNK, offset=0.02)),
+        "waits": table(planned(CHUNK), at_boundaries(CHUNK, 0.1)),
+        "waits_longer": table(planned(CHUNK), at_boundaries(CHUNK, 0.3)),
+        "other_robot": table(planned(CHUNK, joints=3)),
+    }
+    for name, frame in logs.items():
+        frame.to_csv(f"{name}.csv", index=False)
+    Path("rough.json").write_text(invoke("rough.csv", "--json", "--no-report"))
+    expected = {
+        "rough.csv": 0,
+        "smooth.csv --fail-on any": 0,
+        "rough.csv --fail-on any": 1,
+        "rough.csv --fail-on pauses,stalls": 0,
+        "rough.csv --max position_jump=0.05": 0,
+        "rough.csv --max position_jump=0.01": 1,
+        "smooth.csv --baseline rough.json": 0,
+        "rough.csv --baseline rough.json": 0,
+        "rougher.csv --baseline rough.json": 1,
+        "rougher.csv --baseline rough.csv --tolerance 1.5": 0,
+        "waits.csv --baseline smooth.csv": 1,
+        "waits_longer.csv --baseline waits.csv": 1,
+    }
+    assert {line: exit_code(*line.split()) for line in expected} == expected
+    Path("empty.json").write_text("{}")
+    for line, message in {
+        "rough.csv --max jerk=1": "command_rms_jerk",
+        "rough.csv --max position_jump=nan": "give a number",
+        "rough.csv --max measured_rms_jerk=1": "has no measured_rms_jerk",
+        "rough.csv --fail-on pause": "Did you mean 'pauses'",
+        "rough.csv --baseline empty.json": "empty.json: not the",
+        "other_robot.csv --baseline rough.json": "different joints",
+    }.items():
+        with pytest.raises(DelaybenchError, match=message):
+            exit_code(*line.split())

@@ -4,46 +4,40 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.pieces import Motion
+from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.discontinuity import seam_masks
-from delaybench.analysis.metrics import Row, score_motion
-from delaybench.bench.storage import score_file
+from delaybench.analysis.logs.log import runs
+from delaybench.analysis.metrics import Row, score_positions, score_trace
+from delaybench.analysis.smoothness import joint_speed, rms_jerk, sparc
+from delaybench.analysis.trace import read_traces
 from delaybench.control.outcomes import SUCCESS, UNMARKED
 
 
 def episode_rows(motion: Motion, *, as_written: bool) -> list[Row]:
     """A row per episode. With `as_written`, an evaluation's traces also give their outcomes and requests."""
     log = motion.log
-    if as_written and log.is_trace and not motion.notes and log.outcomes and "chunk" in log.columns:
-        return [row for path in log.files for row in score_file(path, tick_s(motion))]
-    rows = [_episode_row(motion, span) for span in log.spans()]
-    if log.outcomes:
-        for row, span, outcome in zip(rows, log.spans(), log.outcomes, strict=True):
-            time_s = (span.stop - span.start) * tick_s(motion) if outcome == SUCCESS else None
-            success = None if outcome == UNMARKED else outcome == SUCCESS
-            row |= {"success": success, "outcome": outcome, "error": None, "time_to_success_s": time_s}
+    if as_written and log.is_trace and log.outcomes and "chunk" in log.columns and motion.rows.is_whole:
+        return [score_trace(trace, motion.dt_s) for path in log.files for trace in read_traces(path)]
+    rows = [_commanded(motion, span) | row for span, row in zip(log.spans(), _measured(motion), strict=True)]
+    for row, span, outcome in zip(rows, log.spans(), log.outcomes or [], strict=False):
+        time_s = log.columns["timestamp"][span]
+        row |= {
+            "success": None if outcome == UNMARKED else outcome == SUCCESS,
+            "outcome": outcome,
+            "error": None,
+            "time_to_success_s": float(time_s[-1] - time_s[0] + motion.dt_s) if outcome == SUCCESS else None,
+        }
     return rows
 
 
-def tick_s(motion: Motion) -> float:
-    """Δt of the metrics: an evaluation's own, else the log's usual step."""
-    log = motion.log
-    return log.intended_dt_s if log.is_trace and log.intended_dt_s else log.dt_s
-
-
-def _episode_row(motion: Motion, span: slice) -> Row:
+def _commanded(motion: Motion, span: slice) -> Row:
     """Pieces are scored alone, and pooled as if the ticks between them had never been."""
-    dt_s = tick_s(motion)
     pieces = motion.pieces(span) or [slice(0, 0)]
-    commanded = [_score(motion, rows, dt_s, with_states=False) for rows in pieces]
-    measured = commanded
-    if motion.states:
-        known = ~np.isnan(np.sum([values[span] for values in motion.states.values()], axis=0))
-        measured = [_score(motion, rows, dt_s, with_states=True) for rows in motion.pieces(span, known)]
-
+    parts = [
+        score_positions(motion.chunk[rows], motion.commands(rows), np.zeros((0, 0)), motion.dt_s) for rows in pieces
+    ]
     row: Row = {}
-    for name in commanded[0]:
-        parts = measured if name.startswith("measured_") else commanded
+    for name in parts[0]:
         values = [part[name] for part in parts]
         if name in ("ticks", "boundaries", "held_time_s"):
             row[name] = sum(values)
@@ -58,12 +52,27 @@ def _episode_row(motion: Motion, span: slice) -> Row:
     return row
 
 
-def _score(motion: Motion, rows: slice, dt_s: float, *, with_states: bool) -> Row:
-    if with_states:
-        columns = {f"state.{name}": values[rows] for name, values in motion.states.items()}
-    else:
-        columns = {f"action.{name}": motion.commands[rows, i] for i, name in enumerate(motion.joints)}
-    return score_motion({"chunk": motion.chunk[rows], **columns}, dt_s)
+def _measured(motion: Motion) -> list[Row]:
+    """For each episode. States that came in a stream of their own are scored at their own rate."""
+    log = motion.log.measured or motion.log
+    if not (columns := list(log.joints("state").values())):
+        return [{} for _ in motion.log.starts]
+    cut, dt_s, known = motion.cut, motion.dt_s, ~np.isnan(sum(columns))
+    if log is not motion.log:
+        cut, dt_s = np.diff(log.columns["timestamp"], prepend=0) > 2.5 * log.dt_s, log.dt_s
+    rows = []
+    for span in log.spans():
+        jerks, sparcs, lengths = [], [], []
+        for run in runs(known[span], cut[span]):
+            positions = np.array([column[span][run] for column in columns]).T
+            lengths.append(len(positions))
+            jerks.append(rms_jerk(positions, dt_s))
+            speed = joint_speed(positions, dt_s)
+            del positions
+            sparcs.append(sparc(speed, dt_s))
+        jerk = _pool(jerks, [length - 3 for length in lengths], power=2)
+        rows.append({"measured_rms_jerk": jerk, "measured_sparc": _pool(sparcs, lengths)})
+    return rows
 
 
 def _pool(values: Sequence[float | None], weights: Sequence[float], power: int = 1) -> float | None:

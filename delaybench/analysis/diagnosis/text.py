@@ -4,8 +4,14 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from delaybench.analysis.diagnosis.scored import Scored
+import numpy as np
+
+from delaybench.analysis.diagnosis.finding import Diagnosis, counted
+from delaybench.analysis.diagnosis.motion import Motion
+from delaybench.analysis.diagnosis.score import Score
+from delaybench.analysis.logs.roles import describe_roles
 from delaybench.analysis.pages.tables import SEAM_TITLES, number, summary_lines
+from delaybench.errors import printable
 
 COMPARISON_HEADER = ("", "first", "second", "change [95% interval]")
 _TITLES = SEAM_TITLES | {
@@ -17,17 +23,18 @@ _TITLES = SEAM_TITLES | {
 }
 
 
-def labels(logs: Sequence[Scored]) -> list[str]:
+def labels(logs: Sequence[Score]) -> list[str]:
     return ["first", "second"] if len(logs) > 1 else ["log"]
 
 
-def in_radians(logs: Sequence[Scored]) -> bool:
+def in_radians(logs: Sequence[Score]) -> bool:
     """Only delaybench's own traces have known units."""
-    return all(scored.motion.log.is_trace for scored in logs)
+    return all(scored.log.is_trace for scored in logs)
 
 
-def metric_lines(logs: Sequence[Scored]) -> list[list[str]]:
-    return summary_lines([scored.summary for scored in logs], radians=in_radians(logs))
+def metric_lines(logs: Sequence[Score]) -> list[list[str]]:
+    lines = summary_lines([scored.metrics for scored in logs], radians=in_radians(logs))
+    return [line for line in lines if set(line[1:]) != {"–"}]
 
 
 def comparison_lines(comparison: Mapping[str, Any]) -> list[list[str]]:
@@ -44,18 +51,43 @@ def comparison_notes(comparison: Mapping[str, Any]) -> list[str]:
     return [*found, *comparison["notes"]]
 
 
-def heading(scored: Scored) -> str:
-    log = scored.motion.log
-    return f"{len(log):,} ticks at {1 / log.dt_s:.4g} Hz, arm joints: {len(scored.motion.joints)}"
+def what_was_read(scored: Score) -> list[str]:
+    log, rates = scored.log, " and ".join(f"{1 / motion.dt_s:.3g}" for motion in scored.motions)
+    size = f"{counted(len(log), 'row')} at {rates} Hz, in {counted(len(log.starts), 'episode')}."
+    return [f"{size} {describe_roles(log.roles)}", *map(_boundaries, scored.motions)]
 
 
-def describe_causes(scored: Scored) -> str:
-    lines = [f"{scored.motion.log.source} ({heading(scored)})"]
+def _boundaries(motion: Motion) -> str:
+    boundaries = motion.boundaries
+    if boundaries.source == "none":
+        return "No chunk boundaries show. Either there are none, as in teleoperation, or they are smooth."
+    text = counted(len(boundaries.ticks), "chunk boundary", "chunk boundaries")
+    within = np.diff(np.searchsorted(motion.log.starts, motion.track.rows[boundaries.ticks], side="right")) == 0
+    if len(gaps := np.diff(boundaries.ticks)[within]):
+        span = " to ".join(dict.fromkeys(map(str, np.quantile(gaps, [0.02, 0.98], method="nearest"))))
+        text += f", {span} ticks apart"
+    sure = f" Confidence: {boundaries.confidence}." * (boundaries.confidence != "given")
+    return f"{text}, {boundaries.how}.{sure}"
+
+
+def where(diagnosis: Diagnosis, scored: Score) -> str:
+    several = len(scored.log.starts) > 1
+    return ", ".join(
+        f"{place.time_s:.2f} s" + f" of episode {place.episode}" * several + f" ({place.joint})" * bool(place.joint)
+        for place in diagnosis.where
+    )
+
+
+def describe(scored: Score) -> str:
+    """The verdict, what it rests on, and each cause."""
+    lines = [_wrap(scored.verdict, ""), "", str(scored.log.source), *map(_wrap, what_was_read(scored))]
     for diagnosis in scored.diagnoses:
-        lines += [f"* {diagnosis.title}", _wrap(diagnosis.evidence), _wrap(f"Try: {diagnosis.advice}")]
-    if not scored.diagnoses:
-        lines.append("No cause of jerk was found.")
-    return "\n".join([*lines, *(f"Note: {note}" for note in scored.notes)])
+        lines += ["", f"* {diagnosis.title}", _wrap(diagnosis.evidence)]
+        lines += [_wrap(f"Worst at: {where(diagnosis, scored)}.")] * bool(diagnosis.where)
+        lines.append(_wrap(f"Try: {diagnosis.advice}"))
+    if scored.notes:
+        lines += ["", *(_wrap(f"Note: {note}", "") for note in scored.notes)]
+    return printable("\n".join(lines))
 
 
 def _change(metric: Mapping[str, Any]) -> str:
@@ -65,5 +97,5 @@ def _change(metric: Mapping[str, Any]) -> str:
     return text
 
 
-def _wrap(text: str) -> str:
-    return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  ")
+def _wrap(text: str, indent: str = "  ") -> str:
+    return textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)

@@ -25,10 +25,10 @@ def trajectory_figure(traces: Mapping[str, Trace], dt_s: float, unit: str = "rad
         names = [name for name in joint_columns(trace, "action")[0] if is_arm_joint(name)]
         commands, time_s = arm_positions(trace, "action"), np.arange(len(trace["chunk"])) * dt_s
         for joint in np.sort(np.argsort(-np.ptp(commands, axis=0))[:_SHOWN_JOINTS]):
-            paths.plot(time_s, commands[:, joint], linewidth=1.2, label=_literal(names[joint]))
+            paths.plot(time_s, commands[:, joint], linewidth=1.2, label=literal(names[joint]))
         paths.legend(fontsize=6, ncols=3, frameon=False, loc="upper left")
         paths.margins(y=0.3)
-        paths.set_ylabel(_literal(label), fontweight="bold")
+        paths.set_ylabel(literal(label), fontweight="bold")
         speed.plot(time_s[1:], np.linalg.norm(np.diff(commands, axis=0), axis=1) / dt_s, color=COMMAND_COLOUR)
         for axes in (paths, speed):
             _mark_boundaries(axes, trace["chunk"], dt_s)
@@ -65,7 +65,7 @@ def _zoom(axes: Axes, trace: Trace, names: list[str], dt_s: float) -> None:
     tick = ticks[seam_measures(commands, dt_s)["position_jump"][seam_masks(chunk)[0]].argmax()]
     joint = np.abs(np.diff(commands[tick - 2 : tick + 2], 3, axis=0)[0]).argmax()
     shown = np.arange(max(tick - _ZOOM_TICKS, 0), min(tick + _ZOOM_TICKS, len(chunk)))
-    axes.plot(shown * dt_s, commands[shown, joint], ".-", color=COMMAND_COLOUR, label=_literal(names[joint]))
+    axes.plot(shown * dt_s, commands[shown, joint], ".-", color=COMMAND_COLOUR, label=literal(names[joint]))
     if (state := trace.get(f"state.{names[joint]}")) is not None:
         axes.plot(shown * dt_s, state[shown], color="0.55", linewidth=1, label="measured")
     limits = axes.get_xlim()
@@ -74,6 +74,6 @@ def _zoom(axes: Axes, trace: Trace, names: list[str], dt_s: float) -> None:
     axes.legend(fontsize=7, frameon=False)
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Users' text, with nothing in it read as mathematics."""
     return text.replace("$", r"\$")

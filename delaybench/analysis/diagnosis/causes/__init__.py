@@ -1,0 +1,1 @@
+"""Why a robot jerks. Each test compares the log with itself, so it holds in any units."""

@@ -1,0 +1,239 @@
+"""Causes where chunks meet: steps along the path, disagreement, and the first chunk's jump."""
+
+import numpy as np
+
+from delaybench.analysis.diagnosis.boundaries import first_rows
+from delaybench.analysis.diagnosis.finding import Diagnosis, counted, duration, places
+from delaybench.analysis.diagnosis.motion import Motion
+from delaybench.analysis.diagnosis.track import Track, dot, norm, rms, sample, widen
+
+MIN_SPLICES = 2
+_MAX_REACH = 6  # ticks
+_STANDS_OUT = 2.0  # times the same measure inside chunks
+_MATTERS = 0.1  # of the track's scale
+
+
+def inside_chunks(motion: Motion) -> np.ndarray:
+    """A sample of the ticks whose jump is touched by no boundary, and by no other clear jump."""
+    touched = motion.jumps.clear.copy()
+    touched[motion.splices] = True
+    for reach in (2, 1):  # short chunks have no tick that is two from both ends
+        if (inside := motion.track.measurable & ~widen(touched, reach, reach)).sum() > 0.1 * len(touched):
+            break
+    return sample(np.flatnonzero(inside))
+
+
+def testable_splices(motion: Motion) -> np.ndarray:
+    return motion.splices[motion.track.measurable[motion.splices]]
+
+
+def _kinks(track: Track, at: np.ndarray) -> np.ndarray:
+    """The change of velocity, less what the acceleration on both sides accounts for."""
+    earlier, before, after, later = (track.steps(at + i) for i in (-2, -1, 1, 2))
+    wide = (track.measurable[at - 1] & track.measurable[(at + 1) % len(track)])[:, None]
+    return (after - before - (before - earlier) - (later - after)) * wide
+
+
+def _reach(motion: Motion, at: np.ndarray) -> int:
+    """Over how many ticks to each side a blend or a filter spreads the jumps."""
+    track = motion.track
+    widest = min(_MAX_REACH, len(track) // len(motion.splices) // 4 - 1)
+    if widest < 1:
+        return 0
+    # Each boundary is set against a tick nearby, where the path bends about as much.
+    beside = 2 * widest + 2
+    at = at[~widen(~track.joined, widest + 1, beside + widest + 1)[at] & (at > beside + widest)][:500]
+    if len(at) < MIN_SPLICES:
+        return 0
+    jumps, floors = ([track.jumps(ticks, r)[0] for r in range(widest + 1)] for ticks in (at, at - beside))
+
+    def misses(reach: int, wider: int) -> bool:
+        more, floor = (norm(each[wider] - each[reach]).mean() for each in (jumps, floors))
+        return bool(more > max(0.35 * norm(jumps[wider]).mean(), 4 * floor))
+
+    return next(r for r in range(widest + 1) if not any(misses(r, wider) for wider in range(r + 1, widest + 1)))
+
+
+def at_splices(motion: Motion) -> list[Diagnosis]:
+    track, at = motion.track, testable_splices(motion)
+    if not len(at):
+        return []
+    inside = inside_chunks(motion)
+    if reach := _reach(motion, at):
+        broken, near = widen(~track.joined, reach + 1, reach + 1), np.isin(np.arange(len(track)), motion.splices)
+        at, inside = at[~broken[at]], inside[~(broken | widen(near, 2 * reach + 1, 2 * reach + 1))[inside]]
+    (jump, travel), kink = track.jumps(at, reach), _kinks(track, at)
+    jump_floor, kink_floor = rms(norm(track.jumps(inside, reach)[0])), rms(norm(_kinks(track, inside)))
+    # After a pause the arm starts from rest anyway, so a change of velocity adds nothing to it.
+    paused = widen(np.isin(np.arange(len(track)), motion.pause_ticks), 1, 1)[at]
+    turns = track.steps(at + 1 + reach) - track.steps(at - 1 - reach)
+    turn = turns[paused]
+    jump[paused] -= turn * np.clip(dot(jump[paused], turn) / np.maximum(dot(turn, turn), 1e-300), -0.5, 0.5)[:, None]
+    kink[paused] = 0
+
+    def stands_out(sizes: np.ndarray, floor: float) -> bool:
+        return rms(norm(sizes)) > max(_STANDS_OUT * floor, _MATTERS * track.scale)
+
+    found = []
+    if step := _shared_step(jump, travel, track, *track.jumps(inside, reach)):
+        ticks, agreeing, moving = step
+        found.append(_step(motion, at, jump, ticks, agreeing, moving))
+        # What is left once each splice may slide along the path, as far as a varying latency would take it.
+        along = dot(jump, travel) / np.maximum(dot(travel, travel), 1e-300)
+        slide = np.clip(along, min(3 * ticks, 0), max(3 * ticks, 0))[:, None] if jump.shape[1] > 1 else ticks
+        left = jump - slide * travel
+        # The longer the step, the more the path bends within it.
+        bend = norm(turns) * abs(ticks) / 4
+        left *= np.clip(1 - bend / np.maximum(norm(left), 1e-300), 0, 1)[:, None]
+        if rms(norm(left)) < 0.1 * rms(norm(jump)) or not stands_out(left, jump_floor):
+            return found
+        return [*found, _disagreement(motion, at, left, jump_floor, "command jumps off its path")]
+    # Noise grows with speed, so each jump is also set against the roughness around it.
+    clear = widen(motion.jumps.glaring, 1, 1)[at] & (norm(jump) > _MATTERS * track.scale)
+    usual_contrast = np.median(motion.jumps.contrast[inside]) if len(inside) else 0.0
+    is_rough = np.median(motion.jumps.contrast[at]) > 1.6 * max(usual_contrast, 1)
+    if stands_out(jump, jump_floor) and (rms(norm(jump)) > 0.6 * rms(norm(kink)) or not stands_out(kink, kink_floor)):
+        return [_disagreement(motion, at, jump, jump_floor, "command jumps")]
+    if stands_out(kink, kink_floor):
+        return [_disagreement(motion, at, kink, kink_floor, "step per tick changes")]
+    if clear.any() or (is_rough and stands_out(jump, 0)):
+        return [_disagreement(motion, at, jump, jump_floor, "command jumps")]
+    return []
+
+
+def _shared_step(
+    jump: np.ndarray, travel: np.ndarray, track: Track, inside_jump: np.ndarray, inside_travel: np.ndarray
+) -> tuple[float, int, int] | None:
+    """The shift in ticks that the splices share, how many agree in sign, and how many were in motion."""
+    from scipy.special import stdtrit
+
+    floor, pace, inside_pace = rms(norm(inside_jump)), dot(travel, travel), dot(inside_travel, inside_travel)
+    moving, alike = (each > max(0.2 * track.speed, 0.5 * floor) ** 2 for each in (pace, inside_pace))
+    if (count := int(moving.sum())) < MIN_SPLICES:
+        return None
+    # Noise alone looks like a step back, as it enters both the jump and the travel.
+    bias = dot(inside_jump, inside_travel)[alike].sum() / inside_pace[alike].sum() if alike.any() else 0.0
+    pace = pace[moving]
+    each = dot(jump, travel)[moving] / pace - bias
+    ticks = float(np.average(each, weights=pace))
+    error = np.sqrt(np.square(pace * (each - ticks)).sum() * count / (count - 1)) / pace.sum()
+    agrees = each * ticks > 0
+    least = max(0.5, _MATTERS * track.scale / track.speed, stdtrit(count - 1, 0.99) * error)
+    if abs(ticks) < least or np.average(agrees, weights=pace) < 0.7:
+        return None
+    if abs(ticks) * np.sqrt(pace.mean()) < floor:  # lost in the noise
+        return None
+    # Less than a tick is no entry to skip, so it counts only where it is most of the jump.
+    if abs(ticks) < 0.8 and ticks**2 * pace.sum() < 0.6 * dot(jump, jump)[moving].sum():
+        return None
+    return ticks, int(agrees.sum()), count
+
+
+def _step(motion: Motion, at: np.ndarray, jump: np.ndarray, ticks: float, agreeing: int, moving: int) -> Diagnosis:
+    track = motion.track
+    way, whole, step_s = "back" if ticks < 0 else "forward", max(round(abs(ticks)), 1), abs(ticks) * track.dt_s
+    evidence = (
+        f"The command jumps {way} along its path by {abs(ticks):.1f} ticks ({duration(step_s)}); "
+        f"{agreeing} of {moving} boundaries in motion go that way."
+    )
+    if track.interpolated_rows > 1 and not track.is_thinned:
+        evidence += f" Interpolation spreads each jump over {track.interpolated_rows} rows."
+    if ticks < 0:
+        advice = (
+            f"Each chunk starts from where the arm was, not from where the commands are. Skip {whole} more of its "
+            "entries, counting ticks that have really passed since the observation, and the arm's own lag."
+        )
+    else:
+        advice = (
+            f"Each chunk starts ahead of the commands. Skip {whole} fewer of its entries, counting ticks that have "
+            "really passed and in which the arm moved, not an estimated latency, which one slow call can inflate."
+        )
+    return Diagnosis(
+        cause="step_back" if ticks < 0 else "step_forward",
+        title=f"The arm steps {way} at chunk boundaries",
+        size=f"by {duration(step_s)}",
+        evidence=evidence,
+        advice=advice,
+        figures={"ticks": ticks, "ms": 1000 * ticks * track.dt_s, "agreeing": agreeing, "splices": moving},
+        where=places(motion.log, first_rows(at, track), jump, motion.joints),
+    )
+
+
+def _disagreement(motion: Motion, at: np.ndarray, vectors: np.ndarray, floor: float, what: str) -> Diagnosis:
+    track, sizes = motion.track, norm(vectors)
+    # Say how many boundaries it is, so that one large jump is not taken for a habit.
+    least = max(_MATTERS * track.scale, 0.05 * sizes.max())
+    large = (sizes > least) & ((sizes > 1.5 * floor) | widen(motion.jumps.clear, 1, 1)[at]) | (sizes == sizes.max())
+    count, size = int(large.sum()), rms(sizes[large])
+    how_many = f"{count:,} of {counted(len(at), 'boundary', 'boundaries')}"
+    amount = f"{size:.3g}" + f" (RMS; at most {sizes.max():.3g})" * (count > 1)
+    return Diagnosis(
+        cause="chunks_disagree",
+        title="Successive chunks disagree",
+        size=f"at {how_many}",
+        evidence=(
+            f"At {how_many} the {what} by {amount}, against {floor:.3g} inside chunks and a travel of "
+            f"{track.speed:.3g} a tick. No shift in time explains it."
+        ),
+        advice="Each chunk is a plan of its own. Blend it with the one before, or condition it on what was sent.",
+        figures={"rms": size, "count": count, "rms_inside_chunks": floor, "travel_per_tick": track.speed},
+        where=places(motion.log, first_rows(at[large], track), vectors[large], motion.joints),
+    )
+
+
+def first_chunk_jump(motion: Motion) -> Diagnosis | None:
+    log, track = motion.log, motion.track
+    rows, jumps = first_rows(motion.first_jumps, track), track.steps(motion.first_jumps)
+    for more_rows, more_jumps in (_after_opening_holds(motion), _from_measured_pose(motion)):
+        new = ~np.isin(np.searchsorted(log.starts, more_rows, "right"), np.searchsorted(log.starts, rows, "right"))
+        rows, jumps = np.r_[rows, more_rows[new]], np.r_[jumps, more_jumps[new]]
+    if not len(rows):
+        return None
+    where, size = places(log, rows, jumps, motion.joints), float(norm(jumps).max())
+    worst = norm(jumps).argmax()
+    waited, onward = int(rows[worst] - log.starts[where[0].episode]), motion.rows.steps(rows[[worst]] + 1)[0]
+    evidence = f"The first move ends {size:.3g} away from the arm's pose, against a travel of {track.speed:.3g} a tick"
+    evidence += f", after a wait of {counted(waited, 'tick')}." if waited > 1 else "."
+    if waited > 1 and dot(jumps[worst], onward) > 0.7 * size * norm(onward):
+        evidence += " It jumps ahead along its path, as when the entries for those ticks are skipped."
+    if len(log.starts) > 1:
+        evidence += f" That is the worst start; {len(rows)} of {len(log.starts)} episodes have one."
+    return Diagnosis(
+        cause="first_chunk_jump",
+        title=f"The {'first chunk starts' if len(motion.splices) or waited > 1 else 'commands start'} with a jump",
+        size=f"of {size:.3g}",
+        evidence=evidence,
+        advice=(
+            "Ramp from the arm's pose to the first command. With a policy, warm it up before the episode, and play the "
+            "first chunk from its first entry: the arm did not move while it waited, so no entry is stale."
+        ),
+        figures={"jump": size, "count": len(rows), "waited_ticks": waited},
+        where=where,
+    )
+
+
+def _after_opening_holds(motion: Motion) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that are marked as held are no part of the track, so the step out of them is read from the log."""
+    log, track = motion.log, motion.track
+    first = track.rows[np.minimum(np.searchsorted(track.rows, log.starts), len(track) - 1)]
+    first = first[motion.rows.joined[first] & (motion.chunk[first - 1] < 0)]
+    jumps, following = motion.rows.steps(first), norm(motion.rows.steps(first + 1))
+    is_jump = norm(jumps) > np.maximum(2.5 * following, track.scale)
+    return first[is_jump], jumps[is_jump]
+
+
+def _from_measured_pose(motion: Motion) -> tuple[np.ndarray, np.ndarray]:
+    """First commands that are much further from the measured pose than any later ones are."""
+    log, states = motion.log, motion.log.joints("state")
+    if not set(motion.joints) <= set(states):
+        return np.zeros(0, int), np.zeros((0, len(motion.joints)))
+
+    def errors(rows: np.ndarray) -> np.ndarray:
+        return np.array(
+            [a[rows] - states[name][rows] for name, a in zip(motion.joints, motion.rows.columns, strict=True)]
+        ).T
+
+    usual = np.nan_to_num(errors(sample(np.arange(len(log)))))
+    first = errors(log.starts) - (offset := np.median(usual, axis=0))
+    is_far = norm(first) > max(2 * np.quantile(norm(usual - offset), 0.9), 3 * motion.track.scale)
+    return log.starts[is_far], first[is_far]

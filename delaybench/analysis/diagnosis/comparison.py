@@ -1,0 +1,62 @@
+"""The change from one log to another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from delaybench.analysis.diagnosis.score import Score
+from delaybench.analysis.discontinuity import SEAM_METRICS
+from delaybench.analysis.metrics import Row
+from delaybench.analysis.statistics import RESAMPLES
+
+COMPARED = (*SEAM_METRICS, "command_rms_jerk", "measured_rms_jerk", "held_time_s", "time_to_success_s")
+_MIN_EPISODES = 3  # in each log, for an interval
+
+
+def compare(first: Score, second: Score) -> dict[str, Any]:
+    """For each metric, 1 − second / first: positive where the second log is lower."""
+    metrics = {}
+    for name in COMPARED:
+        before, after = first.metrics.get(name), second.metrics.get(name)
+        comparable = bool(before) and after is not None
+        metrics[name] = {
+            "first": before,
+            "second": after,
+            "reduction": 1 - second.metrics[name] / first.metrics[name] if comparable else None,
+            "interval": _interval(first.episodes, second.episodes, name) if comparable else None,
+        }
+    return {
+        "metrics": metrics,
+        "causes_gone": [cause for cause in first.causes if cause not in second.causes + second.untested],
+        "causes_new": [cause for cause in second.causes if cause not in first.causes + first.untested],
+        "notes": differences(first.as_json(), second.as_json()),
+    }
+
+
+def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    """Why the metrics of two logs, given as their JSON, cannot be compared."""
+    notes = []
+    if {name.lower() for name in first["joints"]} != {name.lower() for name in second["joints"]}:
+        notes.append("The logs have different joints, so their metrics are not comparable.")
+    if not 0.95 < first["fps"] / second["fps"] < 1.05:
+        notes.append("The logs have different rates, and every metric depends on the rate.")
+    return notes
+
+
+def _interval(first: list[Row], second: list[Row], name: str) -> list[float] | None:
+    """95%, by resampling each log's episodes on their own: two logs need not have met the same scenes."""
+    from scipy.stats import bootstrap
+
+    samples = [np.array([row[name] for row in rows if row[name] is not None]) for rows in (first, second)]
+    if min(map(len, samples)) < _MIN_EPISODES:
+        return None
+    interval = bootstrap(
+        samples,
+        lambda before, after, axis: 1 - after.mean(axis) / np.maximum(before.mean(axis), 1e-12),
+        n_resamples=RESAMPLES,
+        batch=200,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+    return [float(interval.low), float(interval.high)]
