@@ -35,7 +35,7 @@ def sparc(speed: np.ndarray, dt_s: float) -> float | None:
     magnitude /= magnitude.max()
     above = np.flatnonzero(magnitude >= SPARC_THRESHOLD)
     change = np.diff(magnitude[above[0] : above[-1] + 1])
-    return -float(np.hypot(1 / len(change), change).sum()) if len(change) else None
+    return -float(np.hypot(1 / len(change), change, out=change).sum()) if len(change) else None
 
 
 def _bins_to_cutoff(size: int, dt_s: float) -> int:
@@ -50,6 +50,7 @@ def _long_spectrum(speed: np.ndarray, size: int, bins: int) -> np.ndarray:
     pad = 2**SPARC_PADDING_DOUBLINGS
     coarse = np.abs(np.fft.rfft(speed, 2 * size // pad))[: 2 * bins // pad + 2]
     reach = np.flatnonzero(coarse >= SPARC_THRESHOLD / 2 * coarse[0])[-1] // 2 + 8
+    del coarse
     magnitude = np.empty((min(reach, bins // pad + 1), pad))
     shifted, turn = speed.astype(complex), np.exp(-2j * np.pi / size * np.arange(len(speed)))
     for shift in range(pad // 2 + 1):

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from delaybench.analysis.diagnosis.causes.timing import ordinary_rows
 from delaybench.analysis.diagnosis.finding import Diagnosis
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.logs.log import Log
@@ -13,86 +14,76 @@ from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR, l
 SHOWN_ROWS = 600
 _ZOOM_TICKS = 24  # to each side
 _SHOWN_JOINTS = 6
-_ABOUT_TIME = ("slow_loop", "uneven_intervals")
+_WAITS, _ABOUT_TIME = ("pauses", "stalls"), ("slow_loop", "uneven_intervals")
 
 
-def _panels(count: int) -> tuple[Figure, list[Axes]]:
+def _panels(count: int, legend_rows: int = 1) -> tuple[Figure, list[Axes]]:
     """Margins are fixed, in inches: fitting them takes as long as the drawing."""
-    height = 0.9 + 1.75 * count
+    top = 0.1 + 0.17 * legend_rows
+    height = 0.48 + 1.75 * count + top
     figure = Figure(figsize=(5.2, height))
-    margins = {"left": 0.15, "right": 0.97, "bottom": 0.48 / height, "top": 1 - 0.42 / height, "hspace": 0.12}
+    margins = {"left": 0.15, "right": 0.97, "bottom": 0.48 / height, "top": 1 - top / height, "hspace": 0.12}
     panels = list(figure.subplots(count, sharex=True, squeeze=False, gridspec_kw=margins)[:, 0])
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.yaxis.set_major_locator(MaxNLocator(4))
         axes.ticklabel_format(useOffset=False)
-    panels[-1].set_xlabel("time, s")
     return figure, panels
 
 
-def _legend(axes: Axes) -> None:
-    axes.legend(
-        fontsize=9,
-        ncols=3,
-        frameon=False,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        borderaxespad=0,
-        borderpad=0,
-        labelspacing=0.1,
-        handlelength=1.2,
-    )
+def _legend(axes: Axes, columns: int = 3) -> None:
+    spacing = {"borderaxespad": 0.2, "borderpad": 0, "labelspacing": 0.1, "handlelength": 1.2, "columnspacing": 1}
+    axes.legend(fontsize=9, ncols=columns, frameon=False, loc="lower left", bbox_to_anchor=(0, 1), **spacing)
 
 
 def _label(joint: str) -> str:
     """Matplotlib leaves out a label that starts with an underscore."""
-    return literal(joint if len(joint) <= 20 else f"…{joint[-19:]}").lstrip("_")
+    return literal(joint if len(joint) <= 26 else f"{joint[:10]}…{joint[-15:]}").lstrip("_")
 
 
-def _times(log: Log, span: slice, rows: slice) -> np.ndarray:
-    return log.columns["timestamp"][rows] - log.columns["timestamp"][span.start]
+def _x_axis(axes: Axes, log: Log, span: slice, rows: slice, *, shows_waits: bool = False) -> np.ndarray:
+    """The time of each row; or its number, where long waits would squeeze the motion out of sight."""
+    time_s = log.columns["timestamp"][rows] - log.columns["timestamp"][span.start]
+    by_time = shows_waits or time_s[-1] - time_s[0] < 1.5 * len(time_s) * log.dt_s
+    axes.set_xlabel("time, s" if by_time else "row of the episode")
+    return time_s if by_time else np.arange(rows.start, rows.stop) - span.start
 
 
-def _mark_boundaries(axes: Axes, motion: Motion, rows: slice, time_s: np.ndarray, label: str = "") -> None:
+def _mark_boundaries(axes: Axes, motion: Motion, rows: slice, x: np.ndarray, label: str = "") -> None:
     if len(at := np.flatnonzero(np.abs(np.diff(motion.chunk[rows])) > 0) + 1):
         span = axes.get_xaxis_transform()
-        axes.vlines(time_s[at], 0, 1, transform=span, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1, label=label)
+        axes.vlines(x[at], 0, 1, transform=span, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1, label=label)
 
 
 def cause_figure(motion: Motion, diagnosis: Diagnosis, episode: int, unit: str) -> Figure:
-    """The worst place of a cause, in real time, so that a wait shows as the arm feels it."""
-    log, place = motion.log, diagnosis.where[0]
-    span, track = log.spans()[episode], motion.track
-    row = span.start + int(np.searchsorted(_times(log, span, span), place.time_s))
-    reach = round(_ZOOM_TICKS * track.scale / (track.speed or 1) * track.held_rows * track.interpolated_rows) or 1
-    reach = max(reach, _ZOOM_TICKS)
+    """The log around the worst place of a cause, which is shaded."""
+    log, place, track = motion.log, diagnosis.where[0], motion.track
+    span = log.spans()[episode]
+    time_s = log.columns["timestamp"][span]
+    row = span.start + min(int(np.searchsorted(time_s, time_s[0] + place.time_s - 0.0006)), len(time_s) - 1)
+    reach = round(_ZOOM_TICKS * max(track.dt_s, 1 / 30) / log.dt_s)
     rows = slice(max(row - reach, span.start), min(row + reach, span.stop))
-    time_s, commands = _times(log, span, rows), motion.commands(rows)
     figure, (axes,) = _panels(1)
+    x, commands = _x_axis(axes, log, span, rows, shows_waits=diagnosis.cause in _WAITS), motion.commands(rows)
     if diagnosis.cause in _ABOUT_TIME and place.joint is None:
-        axes.plot(
-            time_s[1:], 1000 * np.diff(time_s), ".-", color=COMMAND_COLOUR, linewidth=0.8, label="time between rows"
-        )
+        ordinary = np.isin(np.arange(rows.start, rows.stop), ordinary_rows(motion))
+        steps_ms = np.where(ordinary, 1000 * motion.clock.steps_s[rows], np.nan)
+        axes.plot(x, steps_ms, ".-", color=COMMAND_COLOUR, linewidth=0.8, label="time between rows")
         axes.set(ylabel="ms", ylim=(0, None))
     else:
-        joint = place.joint or motion.joints[int(np.nan_to_num(np.abs(np.diff(commands, axis=0))).sum(axis=0).argmax())]
+        busiest = int(np.nansum(np.abs(np.diff(commands, axis=0)), axis=0).argmax())
+        joint = place.joint or motion.joints[busiest]
         if joint in motion.joints:
+            style = "steps-post" if diagnosis.cause in _WAITS else "default"
             values = commands[:, motion.joints.index(joint)]
-            axes.plot(
-                time_s,
-                values,
-                ".-",
-                drawstyle="steps-post",
-                color=COMMAND_COLOUR,
-                markersize=3,
-                linewidth=1,
-                label=_label(joint),
-            )
+            axes.plot(x, values, ".-", ds=style, color=COMMAND_COLOUR, ms=3, linewidth=1, label=_label(joint))
         if (state := log.columns.get(f"state.{joint}")) is not None:
-            axes.plot(time_s, state[rows], color="0.5", linewidth=1, label="measured")
+            axes.plot(x, state[rows], color="0.5", linewidth=1, label="measured")
         axes.set_ylabel(unit)
-    _mark_boundaries(axes, motion, rows, time_s, "boundary")
+    near = np.clip(row - rows.start + np.array([-1, 1]), 0, len(x) - 1)
+    axes.axvspan(*x[near], color="#fff0c0", linewidth=0, zorder=0)
+    _mark_boundaries(axes, motion, rows, x, "boundary")
     _legend(axes)
     return figure
 
@@ -101,15 +92,17 @@ def overview_figure(motion: Motion, unit: str) -> Figure:
     """The start of the first episode that has commands, so that none is picked for how it looks."""
     span, piece = next((span, pieces[0]) for span in motion.log.spans() if (pieces := motion.pieces(span)))
     rows = slice(piece.start, min(span.stop, piece.start + SHOWN_ROWS))
-    time_s, commands = _times(motion.log, span, rows), motion.commands(rows)
-    figure, (paths, speed) = _panels(2)
-    for joint in np.sort(np.argsort(np.nanmin(commands, axis=0) - np.nanmax(commands, axis=0))[:_SHOWN_JOINTS]):
-        paths.plot(time_s, commands[:, joint], linewidth=1, label=_label(motion.joints[joint]))
+    commands = motion.commands(rows)
+    shown = np.sort(np.argsort(np.nanmin(commands, axis=0) - np.nanmax(commands, axis=0))[:_SHOWN_JOINTS])
+    figure, (paths, speed) = _panels(2, legend_rows=(len(shown) + 1) // 2)
+    x = _x_axis(speed, motion.log, span, rows)
+    for joint in shown:
+        paths.plot(x, commands[:, joint], linewidth=1, label=_label(motion.joints[joint]))
     steps = np.where(motion.cut[rows][1:], np.nan, np.linalg.norm(np.diff(commands, axis=0), axis=1))
-    speed.plot(time_s[1:], steps, color=COMMAND_COLOUR, linewidth=1)
+    speed.plot(x[1:], steps, color=COMMAND_COLOUR, linewidth=1)
     paths.set_ylabel(f"commands, {unit}")
     speed.set(ylabel=f"step per row, {unit}", ylim=(0, None))
     for axes in (paths, speed):
-        _mark_boundaries(axes, motion, rows, time_s)
-    _legend(paths)
+        _mark_boundaries(axes, motion, rows, x)
+    _legend(paths, columns=2)
     return figure

@@ -13,7 +13,7 @@ from delaybench.analysis.pages import html
 
 
 def write_page(path: Path, logs: Sequence[Score], comparison: Mapping[str, Any] | None) -> None:
-    labels, unit = text.labels(logs), "rad" if text.in_radians(logs) else "log's units"
+    labels, unit = text.labels(logs), "rad" if text.in_radians(logs) else "units"
     html.write_page(
         path,
         "score.html",
@@ -33,7 +33,7 @@ def _section(label: str, scored: Score, unit: str) -> dict[str, Any]:
         "scored": scored,
         "read": text.what_was_read(scored),
         "causes": [(each, text.where(each, scored), _picture(scored, each, unit)) for each in scored.diagnoses],
-        "overview": html.figure_url(figures.overview_figure(scored.motion, unit.removeprefix("log's "))),
+        "overview": html.figure_url(figures.overview_figure(scored.motion, unit)),
     }
 
 

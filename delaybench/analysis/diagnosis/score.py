@@ -18,6 +18,7 @@ from delaybench.analysis.metrics import METRICS_VERSION, Row, summarise
 from delaybench.errors import DelaybenchError
 
 SCORE_VERSION = 1
+_TOLD = 3  # causes in the verdict
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -47,7 +48,9 @@ class Score:
     def verdict(self) -> str:
         """One sentence."""
         if self.diagnoses:
-            first, *others = (f"{each.title} ({each.size})" for each in self.diagnoses)
+            first, *others = (f"{each.title} ({each.size})" for each in self.diagnoses[:_TOLD])
+            more = len(self.diagnoses) - _TOLD
+            others += [f"and {counted(more, 'more finding')}"] * (more > 0)
             return "; ".join([first, *(other[0].lower() + other[1:] for other in others)]) + "."
         if not any(motion.rows.sizes.any() for motion in self.motions):
             return "The commands never change, so there is no motion to judge."

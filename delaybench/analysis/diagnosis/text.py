@@ -54,7 +54,9 @@ def comparison_notes(comparison: Mapping[str, Any]) -> list[str]:
 def what_was_read(scored: Score) -> list[str]:
     log, rates = scored.log, " and ".join(f"{1 / motion.dt_s:.3g}" for motion in scored.motions)
     size = f"{counted(len(log), 'row')} at {rates} Hz, in {counted(len(log.starts), 'episode')}."
-    return [f"{size} {describe_roles(log.roles)}", *map(_boundaries, scored.motions)]
+    prefixes = [f"At {1 / motion.dt_s:.3g} Hz: " * (len(scored.motions) > 1) for motion in scored.motions]
+    boundaries = (prefix + _boundaries(motion) for prefix, motion in zip(prefixes, scored.motions, strict=True))
+    return [f"{size} {describe_roles(log.roles)}", *boundaries]
 
 
 def _boundaries(motion: Motion) -> str:

@@ -5,7 +5,7 @@ import numpy as np
 from delaybench.analysis.diagnosis.boundaries import first_rows
 from delaybench.analysis.diagnosis.causes.splices import inside_chunks
 from delaybench.analysis.diagnosis.causes.timing import LOOP_ADVICE, MIN_TICKS
-from delaybench.analysis.diagnosis.finding import Diagnosis, counted, places
+from delaybench.analysis.diagnosis.finding import Diagnosis, counted, places, times
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.rhythm import regularity
 from delaybench.analysis.diagnosis.track import Track, dot, norm, rms, sample, widen
@@ -23,7 +23,7 @@ def spikes(motion: Motion) -> Diagnosis | None:
         return None
     size, ticks = rms(norm(offsets)), int(np.median(lengths))
     evidence = (
-        f"{counted(len(at), 'time')}, the command leaves its path by {size:.3g} for {counted(ticks, 'tick')} and comes "
+        f"{times(len(at)).capitalize()}, the command leaves its path by {size:.3g} for {counted(ticks, 'tick')} and comes "
         f"back, against a travel of {track.speed:.3g} a tick."
     )
     figures = {"count": len(at), "rms": size, "ticks": ticks}
@@ -45,7 +45,7 @@ def spikes(motion: Motion) -> Diagnosis | None:
     return Diagnosis(
         cause="spikes",
         title="Commands have spikes",
-        size=counted(len(at), "time"),
+        size=times(len(at)),
         evidence=evidence,
         advice=advice,
         figures=figures,
@@ -81,7 +81,7 @@ def held_commands(motion: Motion) -> Diagnosis | None:
         if len(at) < 5 or share < _MIN_REPEATED_SHARE:
             return None
         size = f"on {share:.0%} of ticks"
-        evidence = f"{counted(len(at), 'time')}, a moving command is sent again unchanged."
+        evidence = f"{times(len(at)).capitalize()}, a moving command is sent again unchanged."
         advice = "New commands come more slowly than the loop sends them. Run both at one rate, or interpolate."
     return Diagnosis(
         cause="held_commands",
@@ -224,9 +224,9 @@ def describe_jumps(
     return Diagnosis(
         cause="unexplained",
         title=f"The {what} jumps, and the cause is unexplained",
-        size=f"{counted(len(at), 'time')}, by up to {largest:.3g}",
+        size=f"{times(len(at))}, by up to {largest:.3g}",
         evidence=(
-            f"{counted(len(at), 'time')}, the {what} jumps or turns sharply, by up to {largest:.3g} against a travel "
+            f"{times(len(at)).capitalize()}, the {what} jumps or turns sharply, by up to {largest:.3g} against a travel "
             f"of {track.speed:.3g} a tick. That fits no cause that is tested for."
         ),
         advice=(

@@ -105,8 +105,6 @@ def _shared_step(
     jump: np.ndarray, travel: np.ndarray, track: Track, inside_jump: np.ndarray, inside_travel: np.ndarray
 ) -> tuple[float, int, int] | None:
     """The shift in ticks that the splices share, how many agree in sign, and how many were in motion."""
-    from scipy.special import stdtrit
-
     floor, pace, inside_pace = rms(norm(inside_jump)), dot(travel, travel), dot(inside_travel, inside_travel)
     moving, alike = (each > max(0.2 * track.speed, 0.5 * floor) ** 2 for each in (pace, inside_pace))
     if (count := int(moving.sum())) < MIN_SPLICES:
@@ -118,13 +116,14 @@ def _shared_step(
     ticks = float(np.average(each, weights=pace))
     error = np.sqrt(np.square(pace * (each - ticks)).sum() * count / (count - 1)) / pace.sum()
     agrees = each * ticks > 0
-    least = max(0.5, _MATTERS * track.scale / track.speed, stdtrit(count - 1, 0.99) * error)
+    student = 2.3 + 5 / (count - 1) + 25 / (count - 1) ** 4  # near t's 99th percentile; SciPy takes longer to import
+    least = max(0.5, _MATTERS * track.scale / track.speed, student * error)
     if abs(ticks) < least or np.average(agrees, weights=pace) < 0.7:
         return None
-    if abs(ticks) * np.sqrt(pace.mean()) < floor:  # lost in the noise
+    if abs(ticks) * np.sqrt(pace.mean()) < 0.5 * floor:  # lost in the noise
         return None
     # Less than a tick is no entry to skip, so it counts only where it is most of the jump.
-    if abs(ticks) < 0.8 and ticks**2 * pace.sum() < 0.6 * dot(jump, jump)[moving].sum():
+    if abs(ticks) < 0.8 and (each**2 * pace)[agrees].sum() < 0.6 * dot(jump, jump)[moving].sum():
         return None
     return ticks, int(agrees.sum()), count
 
@@ -197,7 +196,7 @@ def first_chunk_jump(motion: Motion) -> Diagnosis | None:
     if waited > 1 and dot(jumps[worst], onward) > 0.7 * size * norm(onward):
         evidence += " It jumps ahead along its path, as when the entries for those ticks are skipped."
     if len(log.starts) > 1:
-        evidence += f" That is the worst start; {len(rows)} of {len(log.starts)} episodes have one."
+        evidence += f" That is the worst; it happens in {len(rows)} of {len(log.starts)} episodes."
     return Diagnosis(
         cause="first_chunk_jump",
         title=f"The {'first chunk starts' if len(motion.splices) or waited > 1 else 'commands start'} with a jump",

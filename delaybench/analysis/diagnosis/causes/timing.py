@@ -3,7 +3,7 @@
 import numpy as np
 
 from delaybench.analysis.diagnosis.clock import LATE_TICKS
-from delaybench.analysis.diagnosis.finding import Diagnosis, counted, duration, places
+from delaybench.analysis.diagnosis.finding import Diagnosis, counted, duration, places, times
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.track import dot
 from delaybench.analysis.logs.log import runs
@@ -58,14 +58,14 @@ def pauses(motion: Motion) -> Diagnosis | None:
     )
     if ticks >= (chunk_ticks := len(track) / (len(motion.boundaries.ticks) + len(log.starts))):
         advice = (
-            f"A reply takes {ticks} ticks, and only {chunk_ticks:.0f} are executed from each chunk. Make inference "
+            f"The wait lasts {ticks} ticks, and only {chunk_ticks:.0f} are executed from each chunk. Make inference "
             "faster or execute more of each chunk, and then ask for the next while the arm still moves."
         )
     rows = np.r_[[run.start for run in holds], track.rows[at - 1]].astype(int)
     return Diagnosis(
         cause="pauses",
         title="The arm pauses between chunks",
-        size=f"{counted(len(lengths_s), 'time')}, for {duration(mean_s)}",
+        size=f"{times(len(lengths_s))}, for {duration(mean_s)}",
         evidence=evidence,
         advice=advice,
         figures=figures,
@@ -97,7 +97,7 @@ def stalls(motion: Motion) -> Diagnosis | None:
     return Diagnosis(
         cause="stalls",
         title="The loop stalls",
-        size=f"{counted(len(at), 'time')}, for up to {duration(lengths_s.max())}",
+        size=f"{times(len(at))}, for up to {duration(lengths_s.max())}",
         evidence=f"{counted(len(at), 'stall')} of {span} {where}, {share:.0%} of the time. No new command was sent.",
         advice=(
             "Time each call in the loop, to find the one that blocks: a camera or bus that times out, a disk write, "
