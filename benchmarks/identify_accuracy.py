@@ -14,13 +14,13 @@ import numpy as np
 from delaybench.analysis.identification.findings import Findings, build_profile, identify_log
 from delaybench.analysis.logs.reader import read_log
 from delaybench.analysis.trace import write_traces
-from delaybench.control.loop import ControlLoop
+from delaybench.control.loop import ControlLoop, Setup
+from delaybench.control.method import Method
 from delaybench.control.policy import HORIZON, Request
-from delaybench.control.replies import SimulatedReplies
+from delaybench.control.schedules import Schedule
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.delays.quantity import mean_ms
-from delaybench.methods.naive import Naive
-from delaybench.methods.rule import Timing
+from delaybench.delays.replies import SimulatedReplies
 from delaybench.rig import DT_S, JOINTS, STAGING_POSE, is_arm_joint
 from delaybench.seeding import EpisodeId
 from delaybench.sim.robot import SimulatedRobot
@@ -42,7 +42,8 @@ def simulate(profile: Profile, path: Path, episodes: int = 4, ticks: int = 300) 
     robot = SimulatedRobot(load_task("Handover"), profile, episodes, obs="joints")
     robot.reset(ids)
     replies = SimulatedReplies(Sway(), ids, profile, DT_S)
-    write_traces(path, ControlLoop(robot, replies, Naive, Timing(execution_horizon=5), ids, ticks).run())
+    setup = Setup(method=Method(schedule=Schedule(interval_s=5 * DT_S)), horizon=50, dt_s=DT_S)
+    write_traces(path, ControlLoop(robot, replies, setup, ids, ticks).run())
     return identify_log(read_log(path))
 
 

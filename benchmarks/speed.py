@@ -27,7 +27,7 @@ from delaybench.bench.evaluator import BATCH, Evaluator
 from delaybench.delays.profile import load_profile
 from delaybench.learning.architecture import Budget
 from delaybench.learning.train import TrainingJob, train
-from delaybench.methods.recipe import load_method
+from delaybench.methods.loading import load_method
 from delaybench.rig import CAMERAS
 from delaybench.sim import opengl
 from delaybench.sim.model import SUBSTEPS

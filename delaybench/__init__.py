@@ -1,9 +1,37 @@
-"""Measure and mend the jerk that delay causes in action-chunking robot policies."""
+"""Find out why your robot shakes, and cure it. Each name is imported when it is first used."""
 
-from importlib.metadata import version
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
-from delaybench.envs import register_environments
+if TYPE_CHECKING:
+    from delaybench.runtime import Runtime as Runtime
 
-__version__ = version("delaybench")
+__version__ = "0.3.0.dev0"
 
-register_environments()
+_EXPORTS = {
+    "Runtime": "runtime",
+    "Method": "control.method",
+    "DelaybenchError": "errors",
+    "PolicyError": "errors",
+    "load_policy": "bench.policies",
+    "score": "analysis.diagnosis.score",
+    "identify": "analysis.identification.identify",
+}
+_IS_WHOLE = importlib.util.find_spec("delaybench.envs") is not None  # else only the runtime is installed
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'delaybench' has no attribute '{name}'")
+    if not _IS_WHOLE and _EXPORTS[name].partition(".")[0] not in ("runtime", "control", "errors"):
+        raise ImportError(f"delaybench.{name} needs the whole package. Only the runtime is installed here.")
+    return getattr(importlib.import_module(f"delaybench.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_EXPORTS]
+
+
+if _IS_WHOLE:
+    importlib.import_module("delaybench.envs").register_with_gymnasium()

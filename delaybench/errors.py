@@ -8,6 +8,10 @@ class DelaybenchError(Exception):
     """Bad input or a missing requirement. The message names the cause and the mend."""
 
 
+class PolicyError(DelaybenchError):
+    """The policy raised, hung, or gave what no robot may get. The commands have come to rest."""
+
+
 def choices(given: str, valid: Iterable[str]) -> str:
     """A sentence that lists the valid names and suggests the one nearest to `given`."""
     names = list(valid)

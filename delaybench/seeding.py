@@ -22,7 +22,7 @@ class EpisodeId:
     def key(self, stream: str) -> int:
         """The 64-bit key of one named stream of this episode."""
         name = f"{self.split}/{self.seed}/{self.index}/{stream}"
-        return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest())
+        return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "big")
 
     def generator(self, stream: str) -> np.random.Generator:
         return np.random.default_rng(self.key(stream))

@@ -1,17 +1,23 @@
-"""A method from a package of your own. Name it in that package's pyproject.toml:
+"""A splice of your own, and a whole method around it. From this folder, with nothing to install:
 
-[project.entry-points."delaybench.methods"]
-rebased = "own_method:Rebased"
+delaybench eval --task Handover --policy own_policy:make --method own_method:Rebased   # in place of smooth's splice
+delaybench eval --task Handover --policy own_policy:make --method own_method:Plain
 """
 
-from delaybench.methods.rule import Arrival, Rule
+import numpy as np
+
+from delaybench import Method
+from delaybench.control.parts import Arrival, Splice
+from delaybench.control.schedules import Schedule
 
 
-class Rebased(Rule):
-    """Switches on arrival, and moves the new chunk so that it goes on from the last command."""
+class Rebased(Splice):
+    """Moves the new chunk so that it starts where the old plan would have been."""
 
-    def splice(self, arrival: Arrival) -> int:
-        if arrival.waited < self.timing.horizon:
-            gap = self.plan.commands[arrival.tick - 1] - arrival.chunk[max(arrival.waited - 1, 0)]
-            self.plan.write(arrival.tick, arrival.number, arrival.chunk + gap, arrival.waited)
-        return arrival.request_tick + self.interval
+    def join(self, arrival: Arrival) -> np.ndarray:
+        return arrival.coming + self.plan.commands(arrival.start, 1) - arrival.coming[0]
+
+
+class Plain(Method):
+    schedule = Schedule(interval_s=1.0)
+    splice = Rebased()

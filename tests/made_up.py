@@ -1,14 +1,12 @@
 """Result folders whose episodes are made up, so that their right ranking is known."""
 
 import json
-from dataclasses import asdict
 
 import numpy as np
 
 from delaybench.bench.leaderboard.entry import MEASURES
 from delaybench.bench.storage import Conditions, Manifest
 from delaybench.delays.profile import load_profile
-from delaybench.methods.rule import Timing
 from delaybench.rig import DT_S
 from delaybench.tasks.definition import load_task
 
@@ -26,7 +24,7 @@ def write_result(
         "recipe": {"rule": "naive", "latency_factor": 2.0},
         "delays": delays,
         "profile": (profile or load_profile(delays)).as_table(),
-        "timing": asdict(Timing()),
+        "timing": {"horizon": 50, "execution_horizon": 45},
         "dt_s": DT_S,
         "max_ticks": task.max_ticks,
         "obs": "state",

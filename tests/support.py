@@ -9,10 +9,11 @@ from scipy.optimize import minimize_scalar
 
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import PolicySpec
-from delaybench.control.replies import SimulatedReplies
 from delaybench.control.robot import Reading, Sent
 from delaybench.delays.profile import Profile
-from delaybench.methods.recipe import load_method
+from delaybench.delays.replies import SimulatedReplies
+from delaybench.methods.fitting import fit
+from delaybench.methods.loading import load_method
 from delaybench.rig import DT_S, JOINTS
 from delaybench.seeding import EpisodeId
 from delaybench.sim import opengl
@@ -53,7 +54,7 @@ class Ramp:
 
     def predict(self, request):
         self.requests.append(request)
-        ticks = (request.step + request.lead)[:, None] + np.arange(request.prefix.shape[1])
+        ticks = (request.step + request.hints.get("lead", 0))[:, None] + np.arange(request.prefix.shape[1])
         return np.repeat(ticks[:, :, None], len(JOINTS), axis=2)
 
 
@@ -85,6 +86,12 @@ class PerfectRobot:
         return Sent(commands=commands)
 
 
+def spec_for(method):
+    """As of a checkpoint that was trained by `method`'s recipe for every delay up to its longest."""
+    training = method.recipe.training
+    return PolicySpec(flow=training.flow, trained_ticks=training.max_delay_ticks and (0, training.max_delay_ticks))
+
+
 def run_loop(
     policy,
     method,
@@ -97,12 +104,13 @@ def run_loop(
     d=None,
     corrector=None,
     robot=PerfectRobot,
+    spec=None,
 ):
     """Traces of the control loop on a perfect robot."""
     ids, method = [EpisodeId(0, index) for index in episodes], load_method(method)
-    timing = method.timing(believed or delays, PolicySpec(flow=method.recipe.training.flow), s, d)
+    setup = fit(method, believed or delays, spec or spec_for(method), s, d)
     replies = SimulatedReplies(policy, ids, delays, DT_S, latency_factor=method.recipe.latency_factor)
-    return ControlLoop(robot(len(ids)), replies, method.rule, timing, ids, ticks, corrector).run()
+    return ControlLoop(robot(len(ids)), replies, setup, ids, ticks, corrector).run()
 
 
 def assert_same_traces(first, second):

@@ -38,3 +38,29 @@ def test_the_training_loop_example_learns():
     ).stdout.splitlines()
     losses = [float(line.split()[-1]) for line in lines]
     assert losses[-1] < losses[0] / 2
+
+
+ALONE = """
+import sys
+import numpy as np
+before = set(sys.modules)
+from delaybench import Runtime
+with Runtime(lambda _: np.ones((20, 2)), rate_hz=30, latency_ms=100) as runtime:
+    assert [runtime.step(None, [0, 0]) for _ in range(90)][-1].round(2).tolist() == [1, 1]
+loaded = {name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+assert {name for name in loaded if "cython" not in name} <= {"delaybench", "numpy"}, loaded
+"""
+
+
+def test_the_runtime_needs_numpy_alone_in_either_install(tmp_path):
+    build = [sys.executable, "-m", "build", "--no-isolation", "--wheel", "--outdir", tmp_path, content.ROOT / "runtime"]
+    subprocess.run(build, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    for folder in (tmp_path / "site", content.ROOT):
+        subprocess.run([sys.executable, "-c", ALONE], cwd=folder, check=True)
+
+
+def test_the_environments_are_registered_whichever_is_imported_first():
+    for order in ("delaybench, gymnasium", "gymnasium, delaybench"):
+        subprocess.run([sys.executable, "-c", f"import {order}; gymnasium.spec('delaybench/Handover-v0')"], check=True)

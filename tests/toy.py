@@ -7,7 +7,7 @@ from delaybench.delays.profile import load_profile
 from delaybench.learning.architecture import Budget
 from delaybench.learning.demonstrations import Demonstrations
 from delaybench.learning.train import TrainingJob
-from delaybench.methods.recipe import load_method
+from delaybench.methods.loading import load_method
 
 TICKS = np.tile(np.arange(100, dtype=np.float32), 2)[:, None]
 SIGN = np.repeat([1, -1], 100)[:, None].astype(np.float32)

@@ -7,14 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from delaybench.control.recorder import Trace as Trace
 from delaybench.errors import DelaybenchError
 from delaybench.files import atomic
 
 TRACE_VERSION = 1
 _VERSION_KEY = b"delaybench.trace"
-
-# One episode: column name → (ticks,) array. docs/formats.md lists the columns.
-Trace = dict[str, np.ndarray]
 
 
 def joint_columns(trace: Mapping[str, np.ndarray], prefix: str) -> tuple[list[str], np.ndarray]:

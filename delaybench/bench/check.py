@@ -29,7 +29,7 @@ from delaybench.bench.watch import require_answers
 from delaybench.config import Settings
 from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
-from delaybench.methods.recipe import method_trained_for
+from delaybench.methods.loading import method_trained_for
 from delaybench.remote.options import RemoteOptions
 from delaybench.rig import DT_S
 

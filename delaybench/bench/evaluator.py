@@ -14,14 +14,15 @@ from delaybench.bench.storage import Conditions, Manifest
 from delaybench.bench.watch import WatchedPolicy
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import Policy, PolicySpec, spec_of, with_horizon
-from delaybench.control.replies import SimulatedReplies
 from delaybench.delays.profile import load_profile
+from delaybench.delays.replies import SimulatedReplies
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
-from delaybench.methods.recipe import load_method
+from delaybench.methods.fitting import fit, timing_table
+from delaybench.methods.loading import load_method
 from delaybench.provenance import code_behind
 from delaybench.remote.options import RemoteOptions, is_server
-from delaybench.rig import DT_S, JOINTS
+from delaybench.rig import DT_S, IS_ARM, JOINTS
 from delaybench.seeding import EpisodeId
 from delaybench.sim.robot import SimulatedRobot
 from delaybench.tasks.definition import load_task
@@ -41,8 +42,8 @@ class Evaluator:
         self.checkpoint = None if policy else checkpoint_path(evaluation.policy)
         self.policy = policy or load_policy(evaluation.policy, evaluation.remote, timed=evaluation.measured_latency)
         self.spec = self._fitting(spec_of(self.policy))
-        self.timing = self.method.timing(self.profile, self.spec, evaluation.execution_horizon, evaluation.delay_ticks)
-        self._corrector = self.method.corrector(self.policy)
+        self.setup = fit(self.method, self.profile, self.spec, evaluation.execution_horizon, evaluation.delay_ticks)
+        self._corrector = self.method.parts.corrector(self.policy)
         ours = self.spec.flow is not None
         timeouts = None if ours or is_server(evaluation.policy) else evaluation.remote or RemoteOptions()
         self.watched = WatchedPolicy(self.policy, evaluation.policy, ours=ours, timeouts=timeouts)
@@ -80,10 +81,10 @@ class Evaluator:
             DT_S,
             latency_factor=self.method.recipe.latency_factor,
             measured=self.evaluation.measured_latency,
+            arm=IS_ARM,
         )
         try:
-            rule = self.method.rule
-            traces = ControlLoop(robot, replies, rule, self.timing, episodes, self.max_ticks, self._corrector).run(stop)
+            traces = ControlLoop(robot, replies, self.setup, episodes, self.max_ticks, self._corrector).run(stop)
         finally:
             robot.close()
         self.watched.require_alive()
@@ -100,7 +101,7 @@ class Evaluator:
             delays=Path(evaluation.delays).stem,
             profile=self.profile.as_table(),
             latency="measured" if evaluation.measured_latency else "profile",
-            timing=self.timing.as_table(),
+            timing=timing_table(self.setup),
             dt_s=DT_S,
             max_ticks=self.max_ticks,
             obs=self.spec.obs or "state",
@@ -121,7 +122,11 @@ class Evaluator:
             }
         if not content.TASKS.holds(self.task.path):
             details["task_file"] = str(self.task.path.resolve())
-        code = code_behind(Evaluator, self.method.rule) | self.task.code() | policy_code(evaluation.policy, self.policy)
+        code = (
+            code_behind(Evaluator, *self.method.classes)
+            | self.task.code()
+            | policy_code(evaluation.policy, self.policy)
+        )
         return Manifest(conditions=conditions, policy=evaluation.policy, details=details, code=code)
 
     def _fitting(self, spec: PolicySpec) -> PolicySpec:

@@ -16,7 +16,8 @@ from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.delays.profile import Profile
 from delaybench.learning.architecture import Budget
-from delaybench.methods.recipe import Training, recipe_files
+from delaybench.learning.settings import Training
+from delaybench.methods.loading import recipe_files
 from delaybench.provenance import stamp_path
 from delaybench.tasks.definition import load_task
 

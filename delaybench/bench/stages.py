@@ -15,7 +15,9 @@ from delaybench.control.policy import PolicySpec
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import Budget
-from delaybench.methods.recipe import Training, load_method
+from delaybench.learning.settings import Training
+from delaybench.methods.fitting import fit
+from delaybench.methods.loading import load_method, method_name
 from delaybench.remote.options import RemoteOptions
 from delaybench.tasks.definition import load_task
 
@@ -93,20 +95,20 @@ def _validate(suite: Suite) -> None:
     for task in suite.tasks:
         load_task(task).build_model()
     for method in map(load_method, suite.methods):
-        flow, training = method.rule.flow, method.recipe.training
-        if flow and flow.backbone not in (None, suite.training.backbone):
+        flow, training = method.objective, method.recipe.training
+        if flow.backbone not in (None, suite.training.backbone):
             raise DelaybenchError(f"The method '{method.name}' needs backbone = '{flow.backbone}' in [training].")
-        if flow and flow.needs_base and not suite.fine_tuning:
+        if flow.needs_base and not suite.fine_tuning:
             raise DelaybenchError(f"The method '{method.name}' builds on a frozen base. Add [fine_tuning] with steps.")
         spec = PolicySpec(horizon=suite.training.horizon, flow=training.flow, takes_prefix=training.prefix)
         for delays, horizon in itertools.product(suite.delays, suite.execution_horizons):
-            method.timing(load_profile(delays, simulated=True), spec, horizon)
+            fit(method, load_profile(delays, simulated=True), spec, horizon)
 
 
 def _shared_name(trainings: dict[str, Training], method: str) -> str:
     """Methods that train alike share a checkpoint, named after the first of them; the plain training is "base"."""
     first = next(other for other, training in trainings.items() if training == trainings[method])
-    return "base" if trainings[method] == Training() else Path(first).stem
+    return "base" if trainings[method] == Training() else method_name(first)
 
 
 def _chain(suite: Suite, out: Path, task: str, seed: int, suffix: str, training: Training, name: str) -> list[Job]:
@@ -146,5 +148,7 @@ def _cells(suite: Suite, out: Path, task: str, method: str, policy: str, suffix:
             obs=suite.demonstrations.obs,
             **suite.model_dump(include={"episodes", "seed", "split"}),
         )
-        folder = out / "results" / Path(task).stem / f"{Path(delays).stem}-s{horizon}" / f"{Path(method).stem}{suffix}"
+        folder = (
+            out / "results" / Path(task).stem / f"{Path(delays).stem}-s{horizon}" / f"{method_name(method)}{suffix}"
+        )
         yield Evaluate(out=folder, evaluation=evaluation)

@@ -15,7 +15,7 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from delaybench import config, files
+from delaybench import __version__, config, files
 from delaybench.analysis.metrics import METRICS_VERSION, Row, score_trace, summarise
 from delaybench.analysis.trace import Trace, read_traces
 from delaybench.errors import DelaybenchError
@@ -53,7 +53,7 @@ class Conditions(BaseModel):
 
 
 def _machine() -> dict[str, Any]:
-    libraries = {name: version(name) for name in ("delaybench", "mujoco", "numpy", "torch")}
+    libraries = {"delaybench": __version__} | {name: version(name) for name in ("mujoco", "numpy", "torch")}
     return {
         "platform": platform.platform(),
         "python": platform.python_version(),

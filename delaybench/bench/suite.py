@@ -12,8 +12,7 @@ from delaybench.config import Settings
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError, choices
 from delaybench.learning.architecture import Budget
-from delaybench.methods.registry import added_rules
-from delaybench.methods.rule import EXECUTION_HORIZON
+from delaybench.methods.loading import is_class, method_name
 from delaybench.rig import CAMERAS
 from delaybench.seeding import MAX_SEED, Split
 
@@ -45,7 +44,7 @@ class Suite(Settings):
     tasks: tuple[str, ...] = Field(min_length=1)
     methods: tuple[str, ...] = Field(min_length=1)
     delays: tuple[str, ...] = Field(default=("trossen",), min_length=1)  # evaluated under each
-    execution_horizons: tuple[int, ...] = Field(default=(EXECUTION_HORIZON,), min_length=1)
+    execution_horizons: tuple[int, ...] = Field(default=(45,), min_length=1)
     episodes: int = Field(default=100, ge=1, le=MAX_EPISODES)
     seed: int = Field(default=0, ge=0, le=MAX_SEED)
     split: Split = "test"
@@ -72,13 +71,13 @@ class Suite(Settings):
     @field_validator("tasks", "methods", "delays", "execution_horizons", "training_seed")
     @classmethod
     def _distinct(cls, values: tuple[str | int, ...]) -> tuple[str | int, ...]:
-        if len({Path(str(value)).stem.lower() for value in values}) < len(values):
+        if len({method_name(str(value)).lower() for value in values}) < len(values):
             raise ValueError("two entries have the same name; remove or rename one")
         return values
 
     @model_validator(mode="after")
     def _contrasts_name_methods(self) -> Self:
-        names = [Path(method).stem.lower() for method in self.methods]
+        names = [method_name(method).lower() for method in self.methods]
         for name in (name for contrast in self.contrasts for name in (contrast.method, contrast.against)):
             if name.lower() not in names:
                 raise ValueError(f"contrasts: '{name}' is not one of the methods. {choices(name, names)}")
@@ -108,6 +107,6 @@ def load_suite(name_or_path: str | Path, methods: Sequence[str] = ()) -> Suite:
 
 
 def _find(catalogue: content.Catalogue, name: str, beside: Path) -> str:
-    if catalogue is content.METHODS and name.lower() in added_rules():
+    if catalogue is content.METHODS and is_class(name):
         return name
     return str(catalogue.find(name, beside))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from delaybench import content
 from delaybench.cli.output import JsonFlag, print_json, print_table
-from delaybench.methods.registry import added_rules
+from delaybench.imports import added_classes
 
 _CATALOGUES = {
     "tasks": content.TASKS,
@@ -22,7 +22,9 @@ def list_content(json: JsonFlag = False) -> None:
         kind: {name: _describe(catalogue.find(name)) for name in catalogue.names()}
         for kind, catalogue in _CATALOGUES.items()
     }
-    listing["methods"] |= {name: f"Added by another package: {reference}" for name, reference in added_rules().items()}
+    listing["methods"] |= {
+        name: f"Added by another package: {reference}" for name, reference in added_classes().items()
+    }
     if json:
         print_json(listing)
         return

@@ -43,7 +43,7 @@ def evaluate(
     """Evaluate a policy under delay, in simulation or on real arms."""
     from delaybench.analysis.pages.tables import summary_lines
     from delaybench.bench.policies import checkpoint_path
-    from delaybench.methods.recipe import method_trained_for
+    from delaybench.methods.loading import method_trained_for
 
     options.require_server_for(remote, policy)
     if not robot:

@@ -42,7 +42,7 @@ def train(
     from delaybench.delays.profile import load_profile
     from delaybench.learning import train as stage
     from delaybench.learning.demonstrations import Demonstrations
-    from delaybench.methods.recipe import load_method
+    from delaybench.methods.loading import load_method
 
     sizes = {
         "steps": steps,

@@ -1,1 +1,1 @@
-"""The one control loop, and the seams that it joins: robot, policy, replies and trace."""
+"""The core that a user's robot, the benchmark and the real arms all run. It needs numpy alone, on Python 3.10."""

@@ -1,36 +1,88 @@
-"""One episode's commands, past and planned, by tick."""
-
-from dataclasses import dataclass
+"""The commands of the last seconds and those to come, by tick, in constant memory."""
 
 import numpy as np
 
-HELD = -1
+HELD = -1  # in place of a chunk's number, at a tick for which nothing is planned
+_ROOM_TICKS = 200  # made at a time
 
 
-@dataclass(frozen=True)
 class Plan:
-    """Methods write chunks into it; the loop sends what stands at the present tick, or holds."""
+    """Every tick from `history_ticks` ago on has a command. Where nothing is planned, the last one is held."""
 
-    commands: np.ndarray  # (ticks, joints)
-    chunk: np.ndarray  # (ticks,) the chunk that each command is from, or HELD where none is planned
-    entry: np.ndarray  # (ticks,) its index in that chunk
-    # What the robot has reported, up to the present tick:
-    joints: tuple[str, ...]
-    state: np.ndarray  # (ticks, joints)
-    age_s: np.ndarray  # (ticks, cameras) of the newest frames
+    def __init__(self, pose: np.ndarray, history_ticks: int) -> None:
+        """Before tick 0 the robot stood at (joints,) `pose`."""
+        self.history_ticks = history_ticks
+        self.tick = 0  # the present one
+        self.end = 0  # the first tick past what is planned
+        self._first, size = -history_ticks, history_ticks + _ROOM_TICKS
+        self._commands, self._states = np.tile(pose, (2, size, 1))
+        self._progress = np.zeros(size)
+        self._labels = [(HELD, HELD)] * size
 
-    def write(self, tick: int, number: int, chunk: np.ndarray, first_entry: int = 0, *, skipped: int = 0) -> None:
-        """Follow `chunk` from `tick` on, beginning at `first_entry`. `skipped` entries were cut from its front."""
-        entries = np.arange(first_entry, len(chunk))[: max(len(self.chunk) - tick, 0)]
-        span = slice(tick, tick + len(entries))
-        self.commands[span], self.chunk[span], self.entry[span] = chunk[entries], number, skipped + entries
+    def commands(self, start: int, count: int) -> np.ndarray:
+        """(count, joints) from tick `start` on: what was sent, then what will be if no chunk arrives. Read-only."""
+        view = self._rows(self._commands, start, count)
+        view.flags.writeable = False
+        return view
+
+    def states(self, start: int, count: int) -> np.ndarray:
+        """(count, joints) measured from tick `start` on, which must not reach past the present."""
+        return self._rows(self._states, start, count)
 
     def remaining(self, tick: int) -> int:
         """The number of ticks from `tick` on until the plan runs out."""
-        planned = np.flatnonzero(self.chunk[tick:] != HELD)
-        return int(planned[-1]) + 1 if len(planned) else 0
+        return max(self.end - tick, 0)
 
-    def upcoming(self, tick: int, count: int) -> np.ndarray:
-        """(count, joints): what will be sent from `tick` ≥ 1 on if nothing arrives, holds included."""
-        ticks = np.arange(tick, tick + count)
-        return self.commands[np.maximum.accumulate(np.where(self.chunk[ticks] == HELD, tick - 1, ticks))]
+    def progress(self, tick: int) -> float:
+        """How many entries of chunks are behind the robot as `tick` begins. Holding adds none, and braking few."""
+        return float(self._progress[min(max(tick - self._first, 1), len(self._progress)) - 1])
+
+    def at(self, tick: int) -> tuple[np.ndarray, tuple[int, int]]:
+        """The command of a tick near the present, with the number of its chunk and its entry in that chunk."""
+        return self._commands[tick - self._first], self._labels[tick - self._first]
+
+    def note(self, tick: int, state: np.ndarray) -> None:
+        """Go on to `tick`, at which the robot is at `state`."""
+        self.tick = tick
+        if tick - self._first + 4 > len(self._labels):
+            self._make_room(tick)
+        self._states[tick - self._first] = state
+
+    def write(self, tick: int, commands: np.ndarray, chunk: int, entry: int) -> None:
+        """Replace all from `tick` on by (n, joints) `commands`, which stand for `chunk`'s entries from `entry` on."""
+        entries = range(entry, entry + len(commands))
+        self._replace(tick, commands, np.arange(1, len(commands) + 1), [(chunk, i) for i in entries])
+
+    def retime(self, tick: int, commands: np.ndarray, progress: np.ndarray) -> None:
+        """Replace all from `tick` on by `commands` that lie (n,) `progress` entries along what was planned."""
+        chunk, entry = self._labels[tick - self._first]
+        self._replace(tick, commands, progress, [(chunk, entry + int(along)) for along in progress])
+
+    def shift(self, offset: np.ndarray) -> None:
+        """Move the past and the future by (joints,) `offset`."""
+        self._commands += offset
+        self._states += offset
+
+    def _replace(self, tick: int, commands: np.ndarray, progress: np.ndarray, labels: list[tuple[int, int]]) -> None:
+        self.end = tick + len(commands)
+        if self.end - self._first >= len(self._labels):
+            self._make_room(self.end)
+        start, stop = tick - self._first, self.end - self._first
+        self._commands[start:stop], self._progress[start:stop] = commands, self._progress[start - 1] + progress
+        self._commands[stop:], self._progress[stop:] = self._commands[stop - 1], self._progress[stop - 1]
+        self._labels[start:] = labels + [(HELD, HELD)] * (len(self._labels) - stop)
+
+    def _rows(self, table: np.ndarray, start: int, count: int) -> np.ndarray:
+        row = start - self._first
+        if row >= 0 and row + count <= len(table):
+            return table[row : row + count]
+        return table.take(np.arange(row, row + count), axis=0, mode="clip")
+
+    def _make_room(self, until: int) -> None:
+        first = self.tick - self.history_ticks
+        size = max(until, self.end) - first + _ROOM_TICKS
+        self._commands, self._states, self._progress = (
+            self._rows(table, first, size).copy() for table in (self._commands, self._states, self._progress)
+        )
+        kept = self._labels[first - self._first :][:size]
+        self._first, self._labels = first, kept + [(HELD, HELD)] * (size - len(kept))

@@ -1,7 +1,7 @@
-"""The policy seam: a policy turns a request into a chunk, and sees nothing else."""
+"""What a policy is to the core: it turns a request into a chunk, and sees nothing else."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,11 +35,8 @@ class Request:
     prefix: np.ndarray
     prefix_length: np.ndarray  # (batch,)
     seed: np.ndarray  # (batch,) uint64: draw noise from it, and results repeat in any batch
-    # For methods that look past the prefix: (batch,) how many entries of `prefix` are the old plan.
-    planned_length: np.ndarray | None = None
-    lead: np.ndarray | None = None  # (batch,) for VLASH: entry 0 belongs to tick `step` + `lead`
-    conditioning: np.ndarray | None = None  # (batch, n) what a rule tells the policy that was trained for it
-    sampler: np.ndarray | None = None  # (batch,) JSON: a rule that steers the denoising steps, and its options
+    # Name → (batch, ...), for a sampler or an objective that reads more. docs/remote-policies.md lists the names.
+    hints: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.step)
@@ -54,7 +51,7 @@ class Request:
 
 
 def _combine(function: Callable[..., np.ndarray], *requests: Request) -> Request:
-    names = [field.name for field in fields(Request) if getattr(requests[0], field.name) is not None]
+    names = [own.name for own in fields(Request)]
     return Request(**{name: map_arrays(function, *(getattr(r, name) for r in requests)) for name in names})
 
 
@@ -69,7 +66,8 @@ class PolicySpec:
     cameras: tuple[str, ...] = CAMERAS  # read when `obs` is "pixels"
     image_size: tuple[int, int] = (96, 96)  # height, width
     takes_prefix: bool = True
-    flow: str | None = None  # of a checkpoint: the rule whose own loss trained it, or "" for the plain one
+    flow: str | None = None  # of a checkpoint: the objective that trained it, or "" for the plain one
+    trained_ticks: tuple[int, int] | None = None  # the shortest and the longest delay that it can be asked to bridge
     words: tuple[str, ...] = ()  # if any, its prompt must hold one of them
     task: str | None = None  # the task whose `environment_state` it reads, if only one
 
@@ -105,6 +103,15 @@ def as_chunks(reply: Any) -> np.ndarray:
     return np.array(reply.detach().cpu().double().numpy() if hasattr(reply, "detach") else reply, float)
 
 
+def checked_chunk(chunk: np.ndarray) -> np.ndarray | str:
+    """`chunk`, or why it must not reach a robot. The bound also keeps the squares in the metrics finite."""
+    return chunk if (np.abs(chunk) < 1e12).all() else "the policy returned NaN or infinity"
+
+
+def raised(error: BaseException) -> str:
+    return f"the policy raised {type(error).__name__}: {error}"
+
+
 def predict_each(policy: Policy, request: Request) -> list[np.ndarray | str]:
     """Each row's (H, joints) chunk, or a message that says why it has none.
 
@@ -113,13 +120,12 @@ def predict_each(policy: Policy, request: Request) -> list[np.ndarray | str]:
     try:
         chunks = as_chunks(policy.predict(request.take(range(len(request)))))
     except (Exception, SystemExit) as error:
-        fault = f"the policy raised {type(error).__name__}: {error}"
+        fault = raised(error)
         if isinstance(error, KeyError) and error.args == ("pixels",):
             fault += " (pass --obs pixels to give it images)"
     else:
         if chunks.shape == request.prefix.shape:
-            # The bound also keeps the squares in the metrics finite.
-            return [c if (np.abs(c) < 1e12).all() else "the policy returned NaN or infinity" for c in chunks]
+            return list(map(checked_chunk, chunks))
         fault = f"the policy returned shape {chunks.shape}, not {request.prefix.shape}: batch, H (--horizon), joints"
     if len(request) == 1:
         return [fault]

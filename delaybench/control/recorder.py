@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from delaybench.analysis.trace import Trace
-from delaybench.control.plan import HELD, Plan
+from delaybench.control.plan import HELD
 from delaybench.control.robot import Reading, Robot
+
+# One episode: column name → (ticks,) array. docs/formats.md lists the columns.
+Trace = dict[str, np.ndarray]
 
 
 class Recorder:
@@ -20,7 +22,6 @@ class Recorder:
         self.time_s = np.zeros(self._shape)
         self._state = np.zeros_like(self.commands)
         self._capture_s = np.zeros((*self._shape, len(robot.cameras)))
-        self._age_s = np.zeros_like(self._capture_s)
         # These describe the request made at a tick, and are NaN at the other ticks.
         self.request = {
             name: np.full(self._shape, np.nan)
@@ -29,16 +30,10 @@ class Recorder:
         self.first_latency_ms = np.full(rows, np.nan)
         self._extra: dict[str, np.ndarray] = {}
 
-    def plan(self, row: int) -> Plan:
-        return Plan(
-            self.commands[row], self.chunk[row], self.entry[row], self._joints, self._state[row], self._age_s[row]
-        )
-
     def add_reading(self, rows: np.ndarray, ticks: np.ndarray, reading: Reading) -> None:
         self.time_s[rows, ticks] = reading.time_s
         self._state[rows, ticks] = reading.state
         self._capture_s[rows, ticks] = reading.capture_s
-        self._age_s[rows, ticks] = reading.time_s[:, None] - reading.capture_s
         self.add_columns(rows, ticks, reading.extra)
 
     def add_columns(self, rows: np.ndarray, ticks: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:

@@ -21,6 +21,7 @@ class Inference(Settings):
     latency_ms: Quantity = 0.0
     cold_start_ms: Milliseconds | None = None  # the latency of an episode's first `cold_calls` calls
     cold_calls: int = Field(default=1, ge=1)  # the first of them is made before the clock starts
+    noise_mrad: float | None = Field(default=None, ge=0, le=1000)  # white, on each entry of a chunk's arm joints
 
 
 class Mechanical(Settings):

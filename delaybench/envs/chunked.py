@@ -10,11 +10,12 @@ from gymnasium.vector.utils import batch_space
 from delaybench.analysis.metrics import score_trace
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import HORIZON, Observation, PolicySpec, Request, map_arrays
-from delaybench.control.replies import SimulatedReplies
 from delaybench.control.robot import Sent
+from delaybench.delays.replies import SimulatedReplies
 from delaybench.envs.common import checked_actions
 from delaybench.envs.single import RigEnv
-from delaybench.methods.recipe import load_method
+from delaybench.methods.fitting import fit
+from delaybench.methods.loading import load_method
 from delaybench.rig import DT_S, JOINTS
 
 
@@ -39,7 +40,7 @@ class ChunkedEnv(
         super().__init__(env)
         assert isinstance(env.unwrapped, RigEnv), "ChunkedEnv wraps a delaybench environment"
         self._rig, self._method = env.unwrapped, load_method(method)
-        self._timing = self._method.timing(self._rig.simulation.profile, PolicySpec(horizon=horizon), execution_horizon)
+        self._setup = fit(self._method, self._rig.simulation.profile, PolicySpec(horizon=horizon), execution_horizon)
         self.action_space = batch_space(env.action_space, horizon)
         self._loop: ControlLoop | None = None
 
@@ -52,14 +53,14 @@ class ChunkedEnv(
         max_ticks = (self.env.spec and self.env.spec.max_episode_steps) or simulation.definition.max_ticks
         self._robot, self._answer = _SteppedRobot(self.env, self._rig), _GivenChunk()
         self._replies = SimulatedReplies(self._answer, episodes, simulation.profile, DT_S, latency_factor=factor)
-        self._loop = ControlLoop(self._robot, self._replies, self._method.rule, self._timing, episodes, max_ticks)
+        self._loop = ControlLoop(self._robot, self._replies, self._setup, episodes, max_ticks)
         return observation, info | {"step": 0, "prefix": np.zeros((0, len(JOINTS)))}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         loop = self._loop
         if loop is None or not loop.running:
             raise ResetNeeded("Call reset() before step().")
-        self._answer.chunk = checked_actions(action, (self._timing.horizon, len(JOINTS)))
+        self._answer.chunk = checked_actions(action, (self._setup.horizon, len(JOINTS)))
         if not self._replies.unanswered:
             loop.start()
         loop.advance()

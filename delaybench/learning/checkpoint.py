@@ -7,19 +7,19 @@ import torch
 
 from delaybench import config
 from delaybench.errors import DelaybenchError
+from delaybench.learning import catalogue
 from delaybench.learning.architecture import Architecture
 from delaybench.learning.archive import CHECKPOINT
 from delaybench.learning.flow import Flow
 from delaybench.learning.network import Network
-from delaybench.methods.registry import find_rule
 
 
-def build_flow(network: Network, rule: str, options: dict[str, Any]) -> Flow:
-    """`network` under the named rule's own flow; with no name, under the plain one."""
-    kind = (find_rule(rule).flow if rule else None) or Flow
+def build_flow(network: Network, objective: str, options: dict[str, Any]) -> Flow:
+    """`network` under the named objective; with no name, under the plain one."""
+    kind: type[Flow] = catalogue.find("objective", objective or catalogue.PLAIN)
     if kind.backbone not in (None, network.architecture.backbone):
-        raise DelaybenchError(f"The rule '{rule}' needs the {kind.backbone} backbone. Train with that backbone.")
-    return kind(network, config.parse(kind.Options, options, f"the options of '{rule}'"))
+        raise DelaybenchError(f"'{objective}' needs the {kind.backbone} backbone. Train with that backbone.")
+    return kind(network, config.parse(kind.Options, options, f"the options of '{objective}'"))
 
 
 def save_checkpoint(path: Path, flow: Flow, record: dict[str, Any]) -> None:
@@ -31,8 +31,11 @@ def save_checkpoint(path: Path, flow: Flow, record: dict[str, Any]) -> None:
 def load_checkpoint(path: Path) -> tuple[Flow, dict[str, Any]]:
     header, arrays = CHECKPOINT.read(path)
     network, training = Network(config.parse(Architecture, header["architecture"], path)), header["record"]["training"]
+    options = dict(training["options"])
+    if training["flow"] == "adaptive":  # 0.2.0 stored the sampler's setting here
+        options.pop("temperature", None)
     try:
-        flow = build_flow(network, training["flow"], training["options"])
+        flow = build_flow(network, training["flow"], options)
         flow.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
     except DelaybenchError as error:
         raise DelaybenchError(f"{path}: {error}") from None

@@ -15,7 +15,7 @@ from delaybench.learning.archive import FEATURES
 from delaybench.learning.coding import bag_of_words
 from delaybench.learning.demonstrations import Demonstrations
 from delaybench.learning.network import Network
-from delaybench.methods.recipe import Training
+from delaybench.learning.settings import Training
 
 USUAL_OFFSET_TICKS = 8  # VLASH's own
 # Simulated poses are exact, and a policy would learn to read its progress from a tilt of a thousandth of a degree.

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from delaybench.config import Settings
-from delaybench.learning.augment import noisy_chunk, prefix_mask
+from delaybench.delays.profile import Profile, load_profile
+from delaybench.learning.augment import draw_delays, noisy_chunk, prefix_mask
+from delaybench.learning.examples import Batch, Examples
 from delaybench.learning.network import Network
-
-if TYPE_CHECKING:
-    from delaybench.learning.examples import Batch, Examples
+from delaybench.learning.settings import Training
 
 DENOISING_STEPS = 10
 NEAR_WEIGHT, NEAR_TICKS = 10.0, 2.0
@@ -33,23 +33,28 @@ class Query:
     planned_length: Tensor  # (batch,)
     conditioning: Tensor  # (batch, n)
     seeds: np.ndarray  # (batch,)
+    temperature: float = 1.0  # the scale of the first noise
 
     def conditioning_or(self, *defaults: float) -> Tensor:
-        """(batch, len(defaults)); the defaults serve a request from another rule, or one that only times the policy."""
+        """(batch, len(defaults)); the defaults serve a request from another method, or one that is only timed."""
         given = self.conditioning
         return given if given.shape[1] == len(defaults) else torch.tensor(defaults).expand(len(given), -1)
 
     def noise(self, draw: int = 0) -> Tensor:
         """(batch, H, joints), fixed by each row's seed and the number of the `draw`."""
         generators = (np.random.default_rng([seed, draw]) for seed in self.seeds)
-        return torch.from_numpy(np.stack([rng.standard_normal(self.plan.shape[1:], np.float32) for rng in generators]))
+        noise = np.stack([rng.standard_normal(self.plan.shape[1:], np.float32) for rng in generators])
+        return self.temperature * torch.from_numpy(noise)
 
 
 class Flow(nn.Module):
-    """Plain flow matching, with a clean prefix where there is one. Methods subclass it, and may add weights."""
+    """Plain flow matching, with a clean prefix where there is one. Other objectives subclass it."""
 
     Options: ClassVar[type[Settings]] = Settings
-    trains: ClassVar[bool] = True  # false for one that only samples a plainly trained network in its own way
+    told: ClassVar[tuple[str, ...]] = ()  # the measurements that it reads as `Query.conditioning`
+    trains_for: ClassVar[str] = ""  # in words, the delays that its loss draws where the recipe names none
+    continues: ClassVar[bool] = True  # whether it goes on from a prefix, which must then be as long as in training
+    temperature: ClassVar[float] = 1.0  # of its first noise, unless the sampler sets one
     needs_base: ClassVar[bool] = False  # true for one that freezes a trained network, and trains only its own weights
     backbone: ClassVar[str | None] = None  # the one that it needs, if any
 
@@ -57,16 +62,38 @@ class Flow(nn.Module):
         super().__init__()
         self.network, self.options = network.requires_grad_(False) if self.needs_base else network, options
 
-    def example(self, examples: "Examples", batch: "Batch") -> tuple[Tensor, Tensor, Tensor | float]:
+    def trained_ticks(self, training: Training, rig: Profile) -> tuple[int, int] | None:
+        """The shortest and the longest prefix that `training` shows it often enough to count."""
+        if not training.prefix:
+            return None
+        if isinstance(training.delay_ticks, int):
+            return training.delay_ticks, training.delay_ticks
+        shortest, longest = 1, training.max_delay_ticks or 0
+        if not longest:
+            a = self.network.architecture
+            drawn = draw_delays(
+                load_profile(training.delays or rig),
+                4000,
+                np.random.default_rng(0),
+                cameras=a.cameras or ("camera",),
+                dt_s=a.dt_s,
+                no_prefix_share=0,
+                composite=training.delay_ticks != "inference",
+            )
+            shortest, longest = np.quantile(drawn.ticks.numpy(), [0.01, 0.99], method="nearest").tolist()
+        # One command tells no speed, and the policy would stall on it.
+        return (max(shortest, 2), max(longest, 2)) if self.continues else (0, longest)
+
+    def example(self, examples: Examples, batch: Batch) -> tuple[Tensor, Tensor, Tensor | float]:
         """The target commands, the state that they count from, and what to add to the network's context."""
         return examples.chunks(batch.rows), batch.state, 0.0
 
-    def prepared(self, examples: "Examples", batch: "Batch") -> tuple[Tensor, Tensor]:
+    def prepared(self, examples: Examples, batch: Batch) -> tuple[Tensor, Tensor]:
         """The example as the clean chunk in the flow's variable, and its context."""
         commands, state, told = self.example(examples, batch)
         return self.network.coder.encode(commands, state), self.network.context(state, batch.scene, batch.words) + told
 
-    def loss(self, examples: "Examples", batch: "Batch", rng: np.random.Generator, progress: float) -> Tensor:
+    def loss(self, examples: Examples, batch: Batch, rng: np.random.Generator, progress: float) -> Tensor:
         """`progress` rises from 0 to 1 over the training. Torch's own generator is seeded for each step."""
         clean, context = self.prepared(examples, batch)
         x, times = noisy_chunk(clean, torch.randn_like(clean), draw_times(clean), batch.delays.ticks)
@@ -98,7 +125,7 @@ class Flow(nn.Module):
         return integrate(denoise, query.noise(), query.plan, query.prefix_length)
 
     def correct(self, observed: Tensor, commands: Tensor, entries: Tensor) -> Tensor:
-        """(batch, joints) planned commands, corrected at their tick. Asked only by a rule that `corrects`."""
+        """(batch, joints) planned commands, corrected at their tick. Asked only under the compensation `correction`."""
         return commands
 
 

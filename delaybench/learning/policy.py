@@ -1,4 +1,4 @@
-"""A checkpoint behind the policy seam."""
+"""A checkpoint as a policy."""
 
 import json
 from collections.abc import Callable
@@ -9,13 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from delaybench import config
 from delaybench.control.policy import Observation, PolicySpec, Request, map_arrays
+from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
-from delaybench.learning.checkpoint import build_flow, load_checkpoint
+from delaybench.learning import catalogue
+from delaybench.learning.checkpoint import load_checkpoint
 from delaybench.learning.coding import bag_of_words
 from delaybench.learning.flow import Flow, Query
+from delaybench.learning.sampler import Sampler
+from delaybench.learning.settings import Training
 from delaybench.learning.threads import one_thread
-from delaybench.methods.registry import find_rule
 
 # Rows are computed in groups of exactly this many, padded, because a matrix product's rounding depends on its
 # shape. So a simulated episode is the same to the last bit in any batch.
@@ -36,6 +40,9 @@ class FlowPolicy:
             image_size=a.image_size if a.cameras else PolicySpec.image_size,
             takes_prefix=record["training"]["prefix"],
             flow=record["training"]["flow"],
+            trained_ticks=flow.trained_ticks(
+                Training.model_validate(record["training"]), Profile.model_validate(record["profile"])
+            ),
             words=a.vocabulary,
             task=record["task"] if a.obs == "state" else None,
         )
@@ -45,9 +52,9 @@ class FlowPolicy:
         return FlowPolicy(*load_checkpoint(path))
 
     def predict(self, request: Request) -> np.ndarray:
-        flow, network, size = self._sampler(request), self.flow.network, len(request)
-        planned = request.prefix_length if request.planned_length is None else request.planned_length
-        conditioning = np.zeros((size, 0)) if request.conditioning is None else request.conditioning
+        network, (sampler, temperature) = self.flow.network, self._sampler(request)
+        planned = request.hints.get("planned_length", request.prefix_length)
+        conditioning = request.hints.get("conditioning", np.zeros((len(request), 0)))
 
         def predict_group(rows: np.ndarray, state: Tensor, scene: Tensor, words: Tensor) -> Tensor:
             query = Query(
@@ -58,8 +65,9 @@ class FlowPolicy:
                 planned_length=torch.from_numpy(planned[rows]),
                 conditioning=_tensor(conditioning[rows]),
                 seeds=request.seed[rows],
+                temperature=temperature,
             )
-            return network.coder.decode(flow.sample(query), state)
+            return network.coder.decode(sampler.sample(self.flow, query), state)
 
         chunks = self._in_groups(predict_group, request.observation, request.prompt)
         committed = np.arange(self.spec.horizon) < request.prefix_length[:, None]
@@ -74,13 +82,14 @@ class FlowPolicy:
 
         return self._in_groups(correct_group, observation, prompts)
 
-    def _sampler(self, request: Request) -> Flow:
-        if request.sampler is None or not request.sampler[0]:
-            return self.flow
-        rule, options = json.loads(request.sampler[0])
-        if (find_rule(rule).flow or Flow).trains:
-            raise DelaybenchError(f"'{rule}' is not a sampler.")
-        return build_flow(self.flow.network, rule, options)
+    def _sampler(self, request: Request) -> tuple[Sampler, float]:
+        """With the temperature of its first noise."""
+        named, *others = set(request.hints.get("sampler", [""]))
+        if others:
+            raise DelaybenchError("The requests of one batch must name the same sampler.")
+        name, options = json.loads(named or f'["{catalogue.PLAIN}", {{}}]')
+        kind, temperature = catalogue.find("sampler", name), float(options.pop("temperature", self.flow.temperature))
+        return kind(config.parse(kind.Options, options, f"the options of '{name}'")), temperature
 
     def _in_groups(self, compute: Callable[..., Tensor], observation: Observation, prompts: np.ndarray) -> np.ndarray:
         network, size = self.flow.network, len(prompts)

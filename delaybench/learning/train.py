@@ -13,7 +13,7 @@ from delaybench import provenance
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
-from delaybench.learning import checkpoint
+from delaybench.learning import catalogue, checkpoint
 from delaybench.learning.architecture import Architecture, Budget
 from delaybench.learning.archive import CHECKPOINT, TRAINING_STATE
 from delaybench.learning.coding import vocabulary_of
@@ -21,9 +21,8 @@ from delaybench.learning.demonstrations import Demonstrations
 from delaybench.learning.examples import Examples
 from delaybench.learning.flow import Flow
 from delaybench.learning.network import Network
+from delaybench.learning.settings import Training
 from delaybench.learning.threads import one_thread
-from delaybench.methods.recipe import Training
-from delaybench.methods.registry import find_rule
 from delaybench.progress import Progress, say_reused
 
 SAVE_EVERY_S = 20.0
@@ -57,8 +56,8 @@ class TrainingJob:
 
     def code(self) -> provenance.Code:
         """Of the training and its loss. What a method does at run time leaves the weights as they are."""
-        loss = find_rule(self.training.flow).flow if self.training.flow else None
-        return provenance.code_behind(train, without=("delaybench.methods",)) | provenance.code_behind(loss)
+        loss = catalogue.find("objective", self.training.flow) if self.training.flow else None
+        return provenance.code_behind(train) | provenance.code_behind(loss)
 
     def architecture(self) -> Architecture:
         data, budget = self.demonstrations, self.budget

@@ -1,1 +1,1 @@
-"""Methods: a training recipe, plus a rule for when to request and how to splice."""
+"""Recipes: methods as files, which name their parts and say how their policy is trained."""

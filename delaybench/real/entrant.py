@@ -14,10 +14,13 @@ from delaybench.bench import storage
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.bench.storage import Conditions, Manifest, Result
+from delaybench.control.method import Method
+from delaybench.control.parts import CORRECTION
 from delaybench.control.policy import with_horizon
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
-from delaybench.methods.recipe import load_method
+from delaybench.methods.fitting import fit, timing_table
+from delaybench.methods.loading import load_method
 from delaybench.provenance import code_behind
 from delaybench.real.inference import LocalCorrector, PolicyProcess
 from delaybench.real.needs import cameras_for, require_understood
@@ -47,17 +50,18 @@ class Entrant:
         policy.spec = with_horizon(policy.spec, evaluation.horizon, policy.source)
         require_understood(policy.spec, self.prompt, policy.source)
         self.policy, self.cameras = policy, cameras_for(policy.spec, evaluation.obs, rig, policy.source)
-        self.timing = self.method.timing(
+        self.setup = fit(
+            self.method,
             self._profile,
             replace(policy.spec, dt_s=DT_S),
             evaluation.execution_horizon,
             evaluation.delay_ticks,
+            simulated=False,
         )
         # A corrector runs at every tick, so the control process holds a copy of its checkpoint.
-        local = (
-            load_policy(evaluation.policy, timed=True) if self.method.rule.corrects and self._policy_digest else None
-        )
-        corrector = self.method.corrector(local)
+        corrects = CORRECTION in self.method.parts.requires() and self._policy_digest
+        local = load_policy(evaluation.policy, timed=True) if corrects else None
+        corrector = self.method.parts.corrector(local)
         self.corrector = LocalCorrector(corrector, policy.spec.image_size) if corrector else None
 
     @contextmanager
@@ -97,7 +101,7 @@ class Entrant:
             policy_digest=self._policy_digest,
             delays=Path(evaluation.delays).stem,
             profile=self._profile.as_table(),
-            timing=self.timing.as_table(),
+            timing=timing_table(self.setup),
             dt_s=DT_S,
             max_ticks=self.max_ticks,
             prompt=self.prompt or None,
@@ -109,7 +113,7 @@ class Entrant:
         extra = {"rig": details, "setup": setup, "trained": self.policy.about["trained"]}
         if remote:
             extra["server"] = {"identity": self.policy.about["identity"], **remote}
-        code = code_behind(self.method.rule)
+        code = code_behind(Method, *self.method.classes)
         return Manifest(conditions=conditions, policy=evaluation.policy, details=extra, code=code)
 
     def stored(self, episode: int) -> Trace | None:

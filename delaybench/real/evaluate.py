@@ -7,6 +7,7 @@ from pathlib import Path
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.storage import Result, locked
 from delaybench.errors import DelaybenchError
+from delaybench.methods.loading import method_name
 from delaybench.real import trial_order
 from delaybench.real.entrant import Entrant
 from delaybench.real.operator import Operator
@@ -56,7 +57,7 @@ def _folder_names(evaluations: Sequence[Evaluation]) -> list[str]:
     seen: Counter[str] = Counter()
     names = []
     for evaluation in evaluations:
-        name = Path(evaluation.method).stem.lower()
+        name = method_name(evaluation.method).lower()
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name}.{seen[name]}")
     return names

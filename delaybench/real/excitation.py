@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from delaybench.analysis.trace import Trace
-from delaybench.control.loop import ControlLoop
+from delaybench.control.loop import ControlLoop, Setup
+from delaybench.control.method import Method
 from delaybench.control.policy import HORIZON, Observation, PolicySpec, Request
-from delaybench.control.replies import SimulatedReplies
 from delaybench.delays.profile import Profile
+from delaybench.delays.replies import SimulatedReplies
 from delaybench.errors import DelaybenchError
-from delaybench.methods.naive import Naive
-from delaybench.methods.rule import Timing
 from delaybench.real.camera import Camera
 from delaybench.real.faults import Stopped
 from delaybench.real.inference import resized
@@ -86,7 +85,7 @@ def _playback_loop(station: Station, ticks: int) -> ControlLoop:
     # A table look-up cannot delay a tick, so it needs no process of its own.
     policy = _Playback(excitation(station.goal, station.limits, ticks))
     replies = SimulatedReplies(policy, episodes, Profile(), DT_S)
-    return ControlLoop(RealRobot(station), replies, Naive, Timing(), episodes, ticks)
+    return ControlLoop(RealRobot(station), replies, Setup(method=Method(), horizon=HORIZON, dt_s=DT_S), episodes, ticks)
 
 
 def _untimed(trace: Trace) -> Trace:

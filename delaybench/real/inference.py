@@ -144,7 +144,7 @@ class ProcessReplies:
         self._policy.ask(request, self._timeouts.first_reply_s)
         return [self._reply(*self._policy.wait(self._robot.station.hold))]
 
-    def submit(self, rows: np.ndarray, request: Request) -> None:
+    def submit(self, rows: np.ndarray, ticks: np.ndarray, request: Request) -> None:
         self._asked_s = self._robot.read_s
         self._policy.ask(request, self._timeouts.reply_s)
 

@@ -124,9 +124,7 @@ class Series:
 
         robot = RealRobot(station, prompt=entrant.prompt, shown=entrant.cameras, wants_end=operator.wants_end)
         replies, ticks = ProcessReplies(entrant.policy, robot), entrant.max_ticks
-        loop = ControlLoop(
-            robot, replies, entrant.method.rule, entrant.timing, [trial.episode], ticks, entrant.corrector
-        )
+        loop = ControlLoop(robot, replies, entrant.setup, [trial.episode], ticks, entrant.corrector)
         trace = run_episode(station, loop, keep)
         if operator.present:
             question = "Success or failure? Keep clear: the arms then move to the staging pose. [s/f]"

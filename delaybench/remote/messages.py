@@ -1,11 +1,11 @@
 """Requests as openpi observations and back, with the extension that carries what openpi has no field for.
 
 An observation is `state`, `images` (channel-first) and `prompt`. The extension adds one map, which holds
-`environment_state` and every other field of `Request` under its own name. docs/remote-policies.md defines it.
+`environment_state` and every other field and hint of `Request` under its own name. docs/remote-policies.md defines it.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ EXTENSION = "delaybench"  # its key, in the metadata and in each observation
 VERSION = 1
 BATCH = "batch"  # the only key of a message that holds a list of observations
 
-_EXTRA_FIELDS = tuple(f.name for f in fields(Request) if f.name not in ("observation", "prompt"))
+_EXTRA_FIELDS = ("step", "prefix", "prefix_length", "seed")
+_HINTS = ("planned_length", "lead", "conditioning", "sampler")
 
 
 def announce(spec: PolicySpec, *, batches: bool, identity: str) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def to_observation(request: Request, row: int, *, extended: bool) -> dict[str, A
     if prompt := str(request.prompt[row]):  # openpi uses its default prompt only where the key is absent
         message["prompt"] = prompt
     if extended:
-        extra = {name: getattr(request, name) for name in _EXTRA_FIELDS}
+        extra = {name: getattr(request, name) for name in _EXTRA_FIELDS} | dict(request.hints)
         extra["environment_state"] = seen.get("environment_state")
         message[EXTENSION] = {
             name: map_arrays(lambda array: array[row], value) for name, value in extra.items() if value is not None
@@ -73,6 +74,7 @@ def _read(message: Any, spec: PolicySpec, seed: int) -> dict[str, Any]:
         observation["pixels"] = {name: _image(image, name) for name, image in images.items()}
 
     row = {name: extra[name] for name in _EXTRA_FIELDS if name in extra}
+    row["hints"] = {name: extra[name] for name in _HINTS if name in extra}
     pose = np.tile(state.astype(float), (spec.horizon, 1))
     row["prefix"] = _numbers(row.get("prefix", pose), "prefix", (spec.horizon, joints))
     row["prefix_length"] = length = int(row.get("prefix_length", 0))

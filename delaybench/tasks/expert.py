@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from delaybench.easing import minimum_jerk
+from delaybench.control.easing import minimum_jerk
 from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, SIDES
 from delaybench.seeding import EpisodeId
 from delaybench.tasks import kinematics

@@ -10,8 +10,8 @@ import pytest
 from delaybench.bench import check
 from delaybench.bench.check_scores import time_policy
 from delaybench.bench.policies import load_policy
+from delaybench.control.splices import Switch
 from delaybench.errors import DelaybenchError
-from delaybench.methods.shifted import Shifted
 from delaybench.rig import STAGING_POSE
 
 BASELINE = check.read_baseline(check.BUILT_IN)
@@ -25,12 +25,7 @@ def worse(policy=None):
 
 @pytest.mark.parametrize("slip", [-1, 1])
 def test_a_splice_that_is_off_by_one_tick_fails(slip, monkeypatch):
-    splice = Shifted.splice
-    monkeypatch.setattr(
-        Shifted,
-        "splice",
-        lambda rule, a: splice(rule, replace(a, chunk=np.roll(a.chunk, slip, 0)[: 50 - max(-slip, 0)])),
-    )
+    monkeypatch.setattr(Switch, "join", lambda _, a: a.chunk[a.start - a.origin + slip * bool(a.number) :])
     assert "position_jump" in worse()
 
 

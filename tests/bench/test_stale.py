@@ -59,10 +59,10 @@ def test_the_digest_follows_imports_and_ignores_comments(tmp_path, monkeypatch):
     assert [name for name, digest in code_behind(mine).items() if digest != before[name]] == ["my_parts.deep.base"]
 
 
-@pytest.mark.parametrize("module", ["methods.naive", "tasks.handover", "control.loop", "learning.flow"])
+@pytest.mark.parametrize("module", ["control.splices", "tasks.handover", "control.loop", "learning.flow"])
 def test_an_evaluation_is_refused_after_an_edit(tmp_path, edit, module, capfd):
     evaluate(BRIEF, tmp_path)
-    edit("methods.legato")
+    edit("learning.objectives.legato")
     evaluate(BRIEF, tmp_path)
     assert "Reusing 1 of the 1 episodes" in capfd.readouterr().err
     edit(module)
@@ -97,7 +97,7 @@ def test_collect_and_train_say_what_they_reuse_and_refuse_what_is_stale(command,
     train = ["train", "data.safetensors", "--steps", 2, "--width", 16, "--batch", 8, "--out", "policy.safetensors"]
     for arguments, module in ((collect, "tasks.expert"), (train, "learning.augment")):
         assert "Reusing" not in command(*arguments)[2]
-        edit("methods.shifted")
+        edit("control.schedules")
         assert f"Reusing {arguments[-1]}" in command(*arguments)[2]
         edit(module)
         status, _, messages = command(*arguments)
@@ -116,6 +116,6 @@ def test_a_suite_makes_again_only_what_an_edit_touches(command, edit, tmp_path):
 
     assert made_again() == set()
     assert "Reusing 6 of the 6 jobs" in command("run", "s.toml", "--out", "run", "--workers", 1, "--no-videos")[2]
-    edit("methods.legato")
+    edit("learning.objectives.legato")
     assert made_again() == {"Handover-legato", "legato"}
     assert len(json.loads(command("report", "run", "--no-videos", "--json")[1])["results"]) == 3

@@ -79,10 +79,11 @@ def test_a_late_reply_lets_the_old_chunk_run_on_then_holds():
 
 
 @pytest.mark.parametrize("method", ["naive", "shifted"])
-def test_latency_beyond_the_horizon_is_held_and_counted(method):
+def test_latency_beyond_the_horizon_holds_and_then_goes_on_from_where_the_robot_is(method):
     (trace,) = run_loop(Ramp(), method, latency(2000), episodes=[0])
-    assert (trace[JOINT][49:] == 49).all()
-    assert score_trace(trace, DT_S)["unused_replies"] == 3
+    r = request_ticks(trace)[0]
+    assert (trace[JOINT][49 : r + 60] == 49).all()
+    assert trace[JOINT][r + 60] == 50
 
 
 def test_first_requests_fall_on_every_phase():

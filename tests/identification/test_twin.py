@@ -7,12 +7,12 @@ from identification.recordings import REAL, as_log, needs_real, recording, waves
 from delaybench.analysis.identification.findings import advise, build_profile, identify_log
 from delaybench.analysis.logs.reader import read_log
 from delaybench.analysis.trace import write_traces
-from delaybench.control.loop import ControlLoop
-from delaybench.control.replies import SimulatedReplies
+from delaybench.control.loop import ControlLoop, Setup
+from delaybench.control.method import Method
+from delaybench.control.schedules import Schedule
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.delays.quantity import mean_ms
-from delaybench.methods.naive import Naive
-from delaybench.methods.rule import Timing
+from delaybench.delays.replies import SimulatedReplies
 from delaybench.rig import DT_S, JOINTS, LAG_FLOOR_MS, STAGING_POSE, is_arm_joint
 from delaybench.seeding import EpisodeId
 from delaybench.sim.robot import SimulatedRobot
@@ -36,7 +36,8 @@ def simulate(profile, folder, episodes=2, ticks=240):
     robot = SimulatedRobot(load_task("Handover"), profile, episodes, obs="joints")
     robot.reset(ids)
     replies = SimulatedReplies(Sway(), ids, profile, DT_S)
-    traces = ControlLoop(robot, replies, Naive, Timing(execution_horizon=3), ids, ticks).run()
+    setup = Setup(method=Method(schedule=Schedule(interval_s=3 * DT_S)), horizon=50, dt_s=DT_S)
+    traces = ControlLoop(robot, replies, setup, ids, ticks).run()
     write_traces(folder / "trace.parquet", traces)
     return profile_of(read_log(folder / "trace.parquet"))[0]
 

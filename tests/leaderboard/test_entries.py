@@ -13,7 +13,8 @@ from delaybench import content
 from delaybench.bench.leaderboard.entry import COUNTS, MEASURES
 from delaybench.bench.leaderboard.verify import agree
 from delaybench.delays.profile import load_profile
-from delaybench.methods.recipe import load_method
+from delaybench.methods.loading import load_method
+from delaybench.methods.recipe import delays_in_words
 
 SUITE = 'tasks = ["Handover"]\nmethods = ["shifted"]\ndelays = ["trossen", "slow"]\nepisodes = 2\n'
 RUN = ["run", "small.toml", "--no-videos", "--workers", 1, "--entries", "entries"]
@@ -86,7 +87,7 @@ def test_another_machines_rounding_is_allowed_for_and_no_more():
     [("naive", "no delay"), ("shifted", "slow"), ("adaptive", "wide"), ("legato", "d ≤ 10"), ("dadp", "pauses")],
 )
 def test_a_recipe_says_which_delays_it_trains_for(method, words):
-    assert load_method(method).recipe.training.delays_in_words(load_profile("slow")) == words
+    assert delays_in_words(load_method(method).recipe.training, load_profile("slow")) == words
 
 
 FLAKY = """

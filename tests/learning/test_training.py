@@ -3,10 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import profile
+from support import Ramp, profile, run_loop
 from toy import DATA, JOB, request
 
-from delaybench.control.policy import PolicySpec
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning import train as training_module
@@ -16,9 +15,10 @@ from delaybench.learning.examples import Examples
 from delaybench.learning.flow import Flow
 from delaybench.learning.network import Network
 from delaybench.learning.policy import FlowPolicy
+from delaybench.learning.settings import Training
 from delaybench.learning.train import train
 from delaybench.learning.vision import CameraEncoder
-from delaybench.methods.recipe import Method, Recipe, Training, load_method, method_trained_for
+from delaybench.methods.loading import load_method, method_trained_for
 
 
 def examples(training):
@@ -94,8 +94,19 @@ def test_files_of_another_kind_are_refused(tmp_path):
 def test_an_inference_only_d_leaves_lag_and_camera_age_out():
     source = examples(Training(prefix=True, no_prefix_share=0, delay_ticks="inference"))
     assert source.draw(5, np.random.default_rng(0)).delays.ticks.tolist() == [3] * 5  # 71 ms; the composite is 4
-    method = Method("m", Recipe(rule="shifted", training=Training(prefix=True, delay_ticks="inference")))
-    assert method.timing(load_profile("slow"), PolicySpec()).delay_ticks == 5  # 135 ms; the composite is 8
+
+
+@pytest.mark.parametrize(
+    ("method", "trained", "prefixes"),
+    [("shifted", (4, 5), [4, 5, 5]), ("legato", (2, 10), [0, 3, 10]), ("vlash", (0, 10), [0, 3, 10])],
+)
+def test_a_checkpoint_is_run_within_the_delays_that_it_was_trained_for(method, trained, prefixes, tmp_path):
+    train(replace(JOB, training=load_method(method).recipe.training), tmp_path / "p")
+    spec = FlowPolicy.load(tmp_path / "p").spec
+    assert spec.trained_ticks == trained
+    for delays, expected in zip(("none", "trossen", "remote"), prefixes, strict=True):
+        (trace,) = run_loop(Ramp(), method, load_profile(delays), spec=spec, s=15, episodes=[0])
+        assert np.nanmax(trace["prefix_length"]) == expected
 
 
 def test_cached_image_features_change_no_weights_and_serve_only_the_same_encoders(tmp_path):

@@ -14,8 +14,10 @@ from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import Budget
 from delaybench.learning.policy import FlowPolicy
+from delaybench.learning.settings import Training
 from delaybench.learning.train import train
-from delaybench.methods.recipe import Training, load_method
+from delaybench.methods.fitting import fit
+from delaybench.methods.loading import load_method
 
 TROSSEN = load_profile("trossen")
 BUDGET = Budget(steps=60, batch=16, width=32, blocks=1)
@@ -50,18 +52,18 @@ def test_a_recipe_with_both_augmentations_trains_and_runs_alike_in_any_batch(nam
     base = bases["transformer" if name == "xiaomi" else "mlp"]
     train(replace(JOB, training=training, base=base, budget=BUDGET.model_copy(update={"steps": 6})), tmp_path / "p")
     policy = FlowPolicy.load(tmp_path / "p")
-    method.timing(TROSSEN, policy.spec)
+    fit(method, TROSSEN, policy.spec)
     assert policy.predict(request(1)).shape == (1, 50, 14)  # a bare request, as a rig's probe is
 
     def run(episodes):
-        options = {"s": 15, "ticks": 30, "corrector": method.corrector(policy), "robot": ClockedRobot}
-        return run_loop(policy, name, TROSSEN, episodes=episodes, **options)
+        options = {"s": 15, "ticks": 30, "corrector": method.parts.corrector(policy), "robot": ClockedRobot}
+        return run_loop(policy, name, TROSSEN, episodes=episodes, spec=policy.spec, **options)
 
     both = run([0, 1])
     assert [(trace["outcome"][0], trace["chunk"].max() > 0) for trace in both] == [("timeout", True)] * 2
     assert 2.05 < both[0]["action.left_joint_0"][-1] < 2.8  # the demonstration is at 2.29
     assert_same_traces(both[1:], run([1]))
-    if method.rule.flow and method.rule.flow.needs_base:
+    if method.objective.needs_base:
         frozen = FlowPolicy.load(base).flow.network.denoiser.write.weight
         assert torch.equal(policy.flow.network.denoiser.write.weight, frozen)
 
@@ -70,8 +72,9 @@ def test_a_recipe_with_both_augmentations_trains_and_runs_alike_in_any_batch(nam
 def test_a_sampler_draws_the_new_chunk_towards_the_old_plan(name, bases):
     policy, plain = FlowPolicy.load(bases["mlp"]), request(8)
     old = np.broadcast_to(2 + np.arange(50)[:, None] / 500, plain.prefix.shape)  # slower than it would go
-    sampler = np.array([load_method(name).timing(TROSSEN, policy.spec).sampler] * 8, object)
-    asked = replace(plain, prefix=old, planned_length=np.full(8, 20), conditioning=np.full((8, 1), 10), sampler=sampler)
+    sampler = np.array([load_method(name).parts.sampler] * 8, object)
+    hints = {"planned_length": np.full(8, 20), "conditioning": np.full((8, 1), 10), "sampler": sampler}
+    asked = replace(plain, prefix=old, hints=hints)
     misses = [np.abs(policy.predict(r) - old)[:, :10].mean() for r in (plain, asked)]
     assert misses[1] < misses[0]
 
@@ -80,8 +83,9 @@ def test_a_sampler_draws_the_new_chunk_towards_the_old_plan(name, bases):
 def test_an_old_plan_with_a_jump_in_it_does_not_throw_the_sampler_off(name, bases):
     policy, plain = FlowPolicy.load(bases["mlp"]), request(2)
     old = np.broadcast_to(2 + 0.8 * (np.arange(50)[:, None] > 2), plain.prefix.shape)
-    sampler = np.array([load_method(name).timing(TROSSEN, policy.spec).sampler] * 2, object)
-    asked = replace(plain, prefix=old, planned_length=np.full(2, 20), conditioning=np.full((2, 1), 10), sampler=sampler)
+    sampler = np.array([load_method(name).parts.sampler] * 2, object)
+    hints = {"planned_length": np.full(2, 20), "conditioning": np.full((2, 1), 10), "sampler": sampler}
+    asked = replace(plain, prefix=old, hints=hints)
     assert np.abs(policy.predict(asked) - 2).max() < 3
 
 
@@ -95,7 +99,7 @@ def test_an_old_plan_with_a_jump_in_it_does_not_throw_the_sampler_off(name, base
 )
 def test_a_policy_that_cannot_run_a_method_is_refused_by_name(name, spec, message):
     with pytest.raises(DelaybenchError, match=message):
-        load_method(name).timing(TROSSEN, spec)
+        fit(load_method(name), TROSSEN, spec)
 
 
 @pytest.mark.parametrize(("name", "message"), [("a2c2", "--base"), ("xiaomi", "transformer backbone")])

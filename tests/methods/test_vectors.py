@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from delaybench.methods import bid, legato, rtc, xiaomi
-from delaybench.methods.ensemble import ensemble_weights
+from delaybench.control.splices import ensemble_weights
+from delaybench.learning.objectives import legato, xiaomi
+from delaybench.learning.samplers import bid, rtc
 
 
 @pytest.mark.parametrize(

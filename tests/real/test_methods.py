@@ -7,8 +7,9 @@ import pytest
 from toy import DATA, JOB
 
 from delaybench.bench.evaluation import Evaluation
+from delaybench.learning.settings import Training
 from delaybench.learning.train import train
-from delaybench.methods.recipe import Training, load_method
+from delaybench.methods.loading import load_method
 from delaybench.real.evaluate import evaluate_on_rig
 
 

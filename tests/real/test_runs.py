@@ -20,8 +20,8 @@ from delaybench.control.policy import PolicySpec
 from delaybench.control.replies import Reply
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
-from delaybench.methods.recipe import load_method
-from delaybench.methods.rule import Timing
+from delaybench.methods.fitting import fit
+from delaybench.methods.loading import load_method
 from delaybench.real import excitation
 from delaybench.real.arm import Arm
 from delaybench.real.check import _watch
@@ -139,7 +139,7 @@ class AtTicks:
     def first(self, rows, request):
         return [Reply(row=0, chunk=Ramp().predict(request)[0], latency_ms=0)]
 
-    def submit(self, rows, request):
+    def submit(self, rows, ticks, request):
         self._due, self._replies = self._arrival_ticks[request.step[0]], self.first(rows, request)
 
     def runnable(self, rows):
@@ -160,10 +160,10 @@ def test_the_same_chunks_and_arrivals_give_the_same_commands_in_simulation(rig, 
     wanted = evaluation(method=method, time_limit_s=1.2, execution_horizon=6)
     result = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)
     (real,) = result.traces()
-    robot, timing = SimulatedRobot(load_task("Handover"), load_profile("trossen"), 1), result.manifest.conditions.timing
+    robot = SimulatedRobot(load_task("Handover"), trossen := load_profile("trossen"), 1)
     robot.reset(episodes := wanted.episode_ids())
-    rule, replies = load_method(method).rule, AtTicks(real["arrival_tick"])
-    (simulated,) = ControlLoop(robot, replies, rule, Timing(**timing), episodes, 36).run()
+    setup, replies = fit(load_method(method), trossen, PolicySpec(), 6, simulated=False), AtTicks(real["arrival_tick"])
+    (simulated,) = ControlLoop(robot, replies, setup, episodes, 36).run()
     assert real["chunk"].max() >= 1
     np.testing.assert_array_equal(real["chunk"], simulated["chunk"])
     np.testing.assert_array_equal(joint_columns(real, "action")[1], joint_columns(simulated, "action")[1])

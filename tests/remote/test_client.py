@@ -13,7 +13,8 @@ from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.control.policy import predict_each
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
-from delaybench.methods.recipe import load_method
+from delaybench.methods.fitting import fit
+from delaybench.methods.loading import load_method
 from delaybench.remote.options import RemoteOptions
 
 KEY = "s3cret-key-0042"
@@ -70,9 +71,9 @@ def test_a_method_that_needs_a_prefix_is_refused_by_name():
     with StockServer().running() as address:
         policy = load_policy(address)
     profile = load_profile("trossen")
-    assert load_method("naive").timing(profile, policy.spec).horizon == 50
+    assert fit(load_method("naive"), profile, policy.spec).horizon == 50
     with pytest.raises(DelaybenchError, match="'shifted' sends a prefix"):
-        load_method("shifted").timing(profile, policy.spec)
+        fit(load_method("shifted"), profile, policy.spec)
     with pytest.raises(DelaybenchError, match="takes no prefix"):
         policy.predict(make_request(prefix=True))
 

@@ -92,5 +92,6 @@ def test_the_bootstrap_keeps_pairs_together():
 
 
 def test_importing_the_package_and_its_metrics_loads_neither_torch_nor_mujoco():
-    code = "import sys, delaybench.analysis.metrics, delaybench.cli.main; assert not {'torch', 'mujoco'} & set(sys.modules)"
+    code = "import sys, delaybench.analysis.metrics, delaybench.cli.main\n"
+    code += "assert not {'torch', 'mujoco'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -28,6 +28,7 @@ from delaybench.bench.suite import Suite
 from delaybench.bench.watch import MAX_ERROR_SHARE
 from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT
 from delaybench.delays.profile import load_profile
+from delaybench.methods.loading import load_method
 from delaybench.methods.recipe import Recipe
 from delaybench.rig import DT_S
 from delaybench.tasks.definition import load_task
@@ -59,7 +60,7 @@ def audit(track: Track) -> list[str]:
 
 
 def built_in_recipes() -> list[Recipe]:
-    return [config.load(Recipe, content.METHODS.find(name)) for name in content.METHODS.names()]
+    return [load_method(name).recipe for name in content.METHODS.names()]
 
 
 def against_traces(track: Track) -> list[str]:
@@ -168,8 +169,8 @@ def _charged(entry: Entry, built_in: Sequence[Recipe]) -> Iterator[str]:
     least = least_charge(cell.recipe, built_in)
     if cell.manifest.conditions.latency == "profile" and cell.recipe.latency_factor < least:
         yield (
-            f"{cell.source}: latency_factor: '{cell.recipe.rule}' costs {least:g} times plain sampling with these "
-            "options. Put that in the recipe, and evaluate again."
+            f"{cell.source}: latency_factor: '{cell.recipe.sampler['name']}' costs {least:g} times plain sampling "
+            "with these options. Put that in the recipe, and evaluate again."
         )
 
 
@@ -178,17 +179,19 @@ def least_charge(own: Recipe, built_in: Sequence[Recipe]) -> float:
 
     Gains and schedules change no work. An option that is left out has its default, which our dearest recipe has.
     """
-    ours = sorted((r for r in built_in if r.rule == own.rule.lower()), key=lambda r: -r.latency_factor)
+    ours = sorted(
+        (r for r in built_in if r.sampler["name"] == own.sampler["name"].lower()), key=lambda r: -r.latency_factor
+    )
     if not ours:
         return 1.0
     alike = next((r for r in ours if _switches(r) == _switches(own)), ours[0])
-    counts = {key: value for key, value in alike.sampling.items() if type(value) is int and value > 0}
-    work = math.prod(n / counts[key] for key, n in own.sampling.items() if key in counts and type(n) in (int, float))
+    counts = {key: value for key, value in alike.sampler.items() if type(value) is int and value > 0}
+    work = math.prod(n / counts[key] for key, n in own.sampler.items() if key in counts and type(n) in (int, float))
     return round(1 + (alike.latency_factor - 1) * work, 2)
 
 
 def _switches(recipe: Recipe) -> dict[str, bool]:
-    return {key: value for key, value in recipe.sampling.items() if isinstance(value, bool)}
+    return {key: value for key, value in recipe.sampler.items() if isinstance(value, bool)}
 
 
 def _grid(entry: Entry, suite: Suite) -> Iterator[str]:

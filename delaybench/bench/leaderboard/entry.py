@@ -19,7 +19,8 @@ from delaybench.analysis.metrics import Row
 from delaybench.bench.storage import EPISODES, Manifest, Result
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
-from delaybench.methods.recipe import Recipe, Training
+from delaybench.learning.settings import Training
+from delaybench.methods.recipe import Recipe, delays_in_words
 from delaybench.remote.options import is_server
 
 SUFFIX = ".entry.parquet"
@@ -144,7 +145,7 @@ def repeats(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def trained_for(cells: Sequence[Cell]) -> str:
     """Which delays the checkpoints were trained for, by their own records."""
     distinct = {cell.manifest.conditions.policy_digest: cell.trained for cell in cells}.values()
-    return "; ".join(sorted({t.training.delays_in_words(t.profile) if t else NOT_STATED for t in distinct}))
+    return "; ".join(sorted({delays_in_words(t.training, t.profile) if t else NOT_STATED for t in distinct}))
 
 
 def entry_path(folder: Path, suite: str, name: str) -> Path:

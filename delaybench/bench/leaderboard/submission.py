@@ -10,6 +10,7 @@ from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.storage import Result
 from delaybench.bench.suite import Suite
 from delaybench.errors import DelaybenchError
+from delaybench.methods.loading import method_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,7 @@ class Submission:
         if not recorded and not (self.trained_for or "").strip():
             raise DelaybenchError("Say which delays your policy was trained for, such as --trained-for 'no delay'.")
         for method in suite.methods:
-            entry_path(self.folder, self.suite_name, self._header(Path(method).stem, "").name)
+            entry_path(self.folder, self.suite_name, self._header(method_name(method), "").name)
 
     def write(self, results: Sequence[Result]) -> list[Path]:
         by_method: dict[str, list[Cell]] = {}

@@ -21,6 +21,8 @@ from delaybench.bench.suite import Suite
 from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
+from delaybench.imports import GROUP, added_classes
+from delaybench.methods.loading import own_code
 from delaybench.progress import Progress
 from delaybench.rig import DT_S
 from delaybench.seeding import EpisodeId
@@ -137,6 +139,11 @@ def _run_again(cell: Cell, episodes: Sequence[int], suite: Suite | None, source:
     c = cell.manifest.conditions
     tasks = {Path(task).stem: task for task in (suite.tasks if suite else ())}
     task_file = cell.manifest.details.get("task_file") if cell.source.is_dir() else None
+    if named := [name for name in own_code(cell.recipe) if name not in added_classes().values()]:
+        raise DelaybenchError(
+            f"{cell}: its recipe names the code {named[0]}, which an entry alone may not run. If you trust it, "
+            f"install its package, with an entry point for it under {GROUP}."
+        )
     # The profile that it was trained for plays no part in running it.
     recipe = cell.recipe.model_copy(update={"training": cell.recipe.training.model_copy(update={"delays": None})})
     with tempfile.TemporaryDirectory() as folder:

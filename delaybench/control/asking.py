@@ -1,0 +1,102 @@
+"""Puts one question to whatever a user gives as a policy, and checks its answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from delaybench.control.parts import Ask
+from delaybench.control.policy import (
+    Corrector,
+    Observation,
+    PolicySpec,
+    as_chunks,
+    checked_chunk,
+    map_arrays,
+    spec_of,
+)
+from delaybench.control.requests import compose
+from delaybench.errors import DelaybenchError
+
+MAX_HORIZON = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    observation: Any  # the runtime's own copy
+    ask: Ask
+    joints: int
+    tick: int
+    seed: int
+    resets: bool  # whether it is the first since `Runtime.reset`
+
+
+class Asker:
+    """The policy is a callable, an object with openpi's `infer`, or one with delaybench's `predict(request)`."""
+
+    def __init__(self, policy: Any, sampler: str, state_key: str | None) -> None:
+        self._policy, self._sampler = policy, sampler
+        takes_requests = hasattr(policy, "predict") and not hasattr(policy, "infer")
+        takes_requests &= hasattr(policy, "spec") or not callable(policy)
+        self.spec: PolicySpec | None = spec_of(policy) if takes_requests else None
+        self.state_key = "agent_pos" if takes_requests else state_key
+        if not (takes_requests or hasattr(policy, "infer") or callable(policy)):
+            raise DelaybenchError(
+                f"The policy is a {type(policy).__name__}. Give a function from an observation to a chunk, "
+                "or an object with infer(observation)."
+            )
+
+    def __call__(self, question: Question) -> np.ndarray | str:
+        """(H, joints), or why there is none."""
+        if question.resets and hasattr(self._policy, "reset"):
+            self._policy.reset()
+        reply = self._reply(question)
+        if isinstance(reply, Mapping):
+            if "actions" not in reply:
+                return f"the policy's reply has no 'actions', only {', '.join(map(repr, reply))}"
+            reply = reply["actions"]
+        try:
+            chunk = as_chunks(reply)
+        except (TypeError, ValueError):
+            return f"the policy returned a {type(reply).__name__} that is not an array of numbers"
+        chunk = chunk[0] if chunk.ndim == 3 and len(chunk) == 1 else chunk
+        if chunk.ndim != 2 or chunk.shape[1] != question.joints or not 1 <= len(chunk) <= MAX_HORIZON:
+            return f"the policy returned shape {chunk.shape}, not (H, {question.joints}) with H from 1 to {MAX_HORIZON}"
+        return checked_chunk(chunk)
+
+    def _reply(self, question: Question) -> Any:
+        observation, ask = question.observation, question.ask
+        if self.spec is None:
+            if ask.state is not None:
+                observation[self.state_key] = _like(observation[self.state_key], ask.state)
+            return getattr(self._policy, "infer", self._policy)(observation)
+        batch, prompts = _batch_of_one(observation)
+        ticks, seeds = np.array([question.tick]), np.array([question.seed], np.uint64)
+        return self._policy.predict(
+            compose(
+                [ask],
+                batch,
+                ticks=ticks,
+                prompts=prompts,
+                seeds=seeds,
+                horizon=self.spec.horizon,
+                sampler=self._sampler,
+            )
+        )
+
+
+def corrected(corrector: Corrector, observation: Observation, command: np.ndarray, entry: int) -> np.ndarray:
+    return np.asarray(corrector.correct(*_batch_of_one(observation), command[None], np.array([entry]))[0], float)
+
+
+def _batch_of_one(observation: Observation) -> tuple[Observation, np.ndarray]:
+    arrays = {key: value for key, value in observation.items() if key != "prompt"}
+    return map_arrays(lambda array: np.asarray(array)[None], arrays), np.array([observation.get("prompt", "")], object)
+
+
+def _like(given: Any, state: np.ndarray) -> Any:
+    """`state` in the type and shape of the array or tensor that it replaces."""
+    if hasattr(given, "new_tensor"):
+        return given.new_tensor(state).reshape(given.shape)
+    return state.astype(np.asarray(given).dtype).reshape(np.shape(given))

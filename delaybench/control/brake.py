@@ -1,0 +1,27 @@
+"""The one brake: it keeps to the planned path, and slows along it."""
+
+import functools
+
+import numpy as np
+
+from delaybench.control.easing import resampling
+from delaybench.control.plan import Plan
+
+BRAKE_S = 0.4
+_BEFORE = 2  # commands before the brake that shape the path's start
+
+
+def brake(plan: Plan, tick: int, entries: int) -> None:
+    """From `tick` on, come to rest at the last of the next `entries` commands, in twice their time."""
+    if entries := min(entries, plan.remaining(tick)):
+        weights, progress = _slowing(entries)
+        path = plan.commands(tick - _BEFORE, _BEFORE + entries)
+        plan.retime(tick, path[-1] + weights @ (path - path[-1]), progress)
+
+
+@functools.lru_cache(maxsize=64)
+def _slowing(entries: int) -> tuple[np.ndarray, np.ndarray]:
+    """The pace falls as a cubic, which has the least jerk of all that begin and end with no acceleration."""
+    time = np.arange(1, 2 * entries + 1) / (2 * entries)
+    progress = 2 * entries * (time - time**3 + time**4 / 2)
+    return resampling(_BEFORE - 1 + progress, _BEFORE + entries), progress

@@ -1,0 +1,79 @@
+"""Compensations: what is sent, given what is planned."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from delaybench.control.easing import lowest_point
+from delaybench.control.parts import CORRECTION, Compensation, setting
+
+_MATCHED_S = 0.2  # of the plan, which is looked for in each chunk
+_DOUBT_PER_S = 0.5  # of lead, as a share of the best fit's misfit
+
+
+@dataclass(kw_only=True)
+class LowPass(Compensation):
+    """A causal first-order filter."""
+
+    cutoff_hz: float = setting(3.0, low=1e-3)
+
+    def command(self, planned: np.ndarray, last: np.ndarray, elapsed_ticks: float) -> np.ndarray:
+        return planned + math.exp(-2 * math.pi * self.cutoff_hz * self.context.dt_s * elapsed_ticks) * (last - planned)
+
+
+class Correction(Compensation):
+    """The policy corrects each command from the newest observation, as A2C2's head does."""
+
+    needs = frozenset({CORRECTION})
+
+
+@dataclass(kw_only=True)
+class LagLead(Compensation):
+    """Makes up the arm's lag, less the lead that the policy has learnt from its demonstrations.
+
+    A policy starts each chunk that lead ahead of the measured state, and the plan is the arm's lag ahead of it. So
+    the difference is how far into their chunks the plan is found, which is measured over the last seconds.
+    """
+
+    max_lead_s: float = setting(0.6)
+    memory_s: float = setting(3.0, low=0.01)
+
+    def reset(self) -> None:
+        self._sums, self._tick = np.zeros(0), 0
+        self._found, self._pace = 0.0, 1.0
+
+    def lead_ticks(self, chunk: np.ndarray, origin: float) -> float:
+        context, plan, tick = self.context, self.plan, math.ceil(origin)
+        arm = ~context.channels.grippers
+        width = max(min(context.ticks(_MATCHED_S), len(chunk) // 8), 2)
+        leads = min(context.ticks(self.max_lead_s), len(chunk) - width) + 1
+        followed = plan.progress(tick + width) - plan.progress(tick) > width - 0.1  # it neither braked nor held
+        if leads >= 3 and followed and plan.tick - tick < plan.history_ticks:
+            self._match(plan.commands(tick, width)[:, arm], chunk[: leads + width - 1, arm], tick, tick - origin)
+        if not self._found or not (lag := (context.delays.lag_s(arm) or 0) / context.dt_s):
+            return 0.0
+        # A plan that has been held back is less far ahead of the arm than it will be at the policy's pace.
+        lead = self._found + min(lag * (1 - self._pace), self._found)
+        # An arm that is blocked leaves the plan ahead too, and must not be pushed harder for it.
+        lead = min(max(lead, 0), lag, max(len(chunk) - 2 * context.delays.wait_ticks, len(chunk) / 4))
+        # An arm that has waited has caught up.
+        return lead and lead * (plan.progress(tick) - plan.progress(tick - math.ceil(lead))) / math.ceil(lead)
+
+    def _match(self, planned: np.ndarray, chunk: np.ndarray, tick: int, late: float) -> None:
+        """Add how badly the (width, joints) `planned` commands fit at each entry of `chunk`, and find the best."""
+        entries = np.arange(len(chunk) - len(planned) + 1)
+        gaps = (chunk[entries[:, None] + np.arange(len(planned))] - planned).reshape(len(entries), -1)
+        misfit = np.einsum("ij,ij->i", gaps, gaps)
+        best = misfit.argmin()
+        old, new = planned[-1] - planned[0], chunk[best + len(planned) - 1] - chunk[best]
+        sums = np.append(misfit, (old @ old, old @ new, late * (old @ old)))
+        if len(self._sums) == len(sums):
+            sums += math.exp((self._tick - tick) * self.context.dt_s / self.memory_s) * self._sums
+        self._sums, self._tick = sums, tick
+        misfit, (squares, products, lateness) = sums[:-3], sums[-3:].tolist()
+        if products > 0:
+            # Where every lead fits about as badly, as while the arm rests, none is taken.
+            doubted = misfit + _DOUBT_PER_S * self.context.dt_s * misfit.min() * entries
+            self._found = max(lowest_point(doubted.tolist()) - lateness / squares, 0)
+            self._pace = squares / products

@@ -1,0 +1,63 @@
+"""The one estimator of the three delays, from what a real robot can see."""
+
+from collections import deque
+
+import numpy as np
+
+from delaybench.control.easing import lowest_point
+from delaybench.control.plan import Plan
+
+LAG_WINDOW_S = 1.5
+MAX_LAG_S = 0.8
+USUAL_LAG_S = 0.067  # what a policy is told until the lag is measured
+_FINEST_S = 1 / 30  # faster loops are read at about this step
+_LAG_EVERY_S = 0.25
+_KEPT_WAITS = 4
+_LEAST_EXPLAINED = 0.3  # of the state's motion, by the lagged commands'
+
+
+class DelayEstimator:
+    def __init__(self, plan: Plan, dt_s: float, first_wait_ticks: int) -> None:
+        self._plan, self._dt_s = plan, dt_s
+        self._waits = deque([first_wait_ticks], _KEPT_WAITS)
+        self._lag_s: float | None = None
+        self._lag_tick = -(2**62)
+        self.age_s = 0.0  # of the newest frame
+
+    def note_wait(self, ticks: int) -> None:
+        self._waits.append(ticks)
+
+    @property
+    def wait_ticks(self) -> int:
+        """How long a slow reply takes: the longest of the last few, unless it stands alone, as a cold start does."""
+        *_, second, longest = sorted([min(self._waits), *self._waits])
+        return longest if 3 * second >= 2 * longest else second
+
+    @property
+    def worst_wait_ticks(self) -> int:
+        return max(self._waits)
+
+    def lag_s(self, arm: np.ndarray) -> float | None:
+        """The least-squares lag of the (joints,) `arm` mask's recent state behind its commands.
+
+        While the arm is still, or does not follow, the last estimate stands. None before there is one.
+        """
+        if (self._plan.tick - self._lag_tick) * self._dt_s < _LAG_EVERY_S:
+            return self._lag_s
+        self._lag_tick = self._plan.tick
+        plan, stride = self._plan, max(round(_FINEST_S / self._dt_s), 1)
+        window, lags = (round(span_s / self._dt_s / stride) + 1 for span_s in (LAG_WINDOW_S, MAX_LAG_S))
+        state = plan.states(plan.tick - stride * (window - 1), stride * (window - 1) + 1)[::stride, arm]
+        span = stride * (window + lags - 2) + 1
+        commands = plan.commands(plan.tick - span, span)[::stride, arm]
+        state = state - state.mean(axis=0)
+        commands = np.ascontiguousarray(commands - commands[-1])
+        # Row k is the commands of 1 + k·stride ticks earlier. Means are taken out, as an arm may sag.
+        earlier = np.ndarray((lags, state.size), float, commands, 0, commands.strides)[::-1].copy()
+        sums = np.cumsum(commands, axis=0)
+        sums = (sums[window - 1 :] - sums[:lags] + commands[:lags])[::-1]
+        spread = np.einsum("ij,ij->i", earlier, earlier) - np.einsum("ij,ij->i", sums, sums) / window
+        excess = spread - 2 * (earlier @ state.ravel())  # the misfit, less the state's own motion
+        if excess.min() < -_LEAST_EXPLAINED * np.square(state).sum():
+            self._lag_s = (1 + stride * lowest_point(excess.tolist())) * self._dt_s
+        return self._lag_s

@@ -1,0 +1,121 @@
+"""The runtime's log, written off the control thread. docs/formats.md defines it."""
+
+import csv
+import json
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from delaybench.errors import DelaybenchError
+
+VERSION = 1
+_FLUSH_S = 0.2
+_MAX_WAITING = 4000  # lines: twenty seconds of a fast loop
+_TICK = ("episode", "timestamp", "chunk", "entry")
+
+logger = logging.getLogger("delaybench")
+
+
+class Journal:
+    """A disk that fails or falls behind costs lines of the log, and never a tick."""
+
+    def __init__(self, path: str | Path, *, may_wait: bool) -> None:
+        """With `may_wait`, as in simulated time, the caller waits for the disk instead."""
+        self.path = _file_at(Path(path).expanduser())
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("x", encoding="utf-8", newline="")
+        except FileExistsError:
+            raise DelaybenchError(f"log: {self.path} exists already. Give a new file, or a folder.") from None
+        except OSError as error:
+            raise DelaybenchError(f"log: {self.path} cannot be written: {error.strerror}.") from None
+        self._table = csv.writer(self._file) if self.path.suffix.lower() == ".csv" else None
+        self._reply: list[Any] = []  # for the next row of a table
+        self._waiting: deque[tuple[Any, ...]] = deque()
+        self._may_wait, self._lost, self._broken = may_wait, 0, False
+        self._closing, self._writing = threading.Event(), threading.Lock()
+        self._thread = threading.Thread(target=self._run, name="delaybench log", daemon=True)
+        self._thread.start()
+
+    def header(self, size: int, **facts: Any) -> None:
+        self._add((self._write_header, size, facts))
+
+    def tick(self, episode: int, time_s: float, label: tuple[int, int], action: np.ndarray, state: np.ndarray) -> None:
+        """The arrays must not change afterwards."""
+        self._add((self._write_tick, (episode, time_s, *label), action, state))
+
+    def chunk(self, episode: int, number: int, request_s: float, latency_s: float, commands: np.ndarray) -> None:
+        self._add((self._write_chunk, episode, number, request_s, latency_s, commands))
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+        if self._lost:
+            logger.warning("%d lines of %s were lost, as the disk did not keep up.", self._lost, self.path)
+
+    def _add(self, line: tuple[Any, ...]) -> None:
+        if len(self._waiting) >= _MAX_WAITING:
+            if not self._may_wait:
+                self._lost += 1
+                return
+            self._drain()
+        self._waiting.append(line)
+
+    def _run(self) -> None:
+        while not self._closing.wait(_FLUSH_S):
+            self._drain()
+        self._drain(close=True)
+
+    def _drain(self, close: bool = False) -> None:
+        with self._writing:
+            try:
+                for _ in range(len(self._waiting)):
+                    write, *values = self._waiting.popleft()
+                    if not self._broken:
+                        write(*values)
+                    if not self._may_wait:
+                        time.sleep(0)  # lets the control thread have the interpreter at once
+                self._file.close() if close else self._file.flush()
+            except OSError as error:
+                if not self._broken:
+                    logger.warning("The log %s stops here: %s. The robot goes on.", self.path, error.strerror)
+                self._broken = True
+
+    def _write_header(self, size: int, facts: dict[str, Any]) -> None:
+        if self._table is None:
+            return self._write_json({"type": "header", "delaybench_log": VERSION, **facts})
+        names: Sequence[str] = facts["joints"] or [f"joint_{i}" for i in range(size)]
+        columns = [f"{kind}.{name}" for kind in ("action", "state") for name in names]
+        self._table.writerow(["delaybench_log", *_TICK, *columns, "latency_ms", "request_s", "reply"])
+
+    def _write_tick(self, facts: tuple[Any, ...], action: np.ndarray, state: np.ndarray) -> None:
+        if self._table is None:
+            measured = [value if value - value == 0 else None for value in state.tolist()]  # JSON has no NaN
+            line = {"type": "tick", **dict(zip(_TICK, facts, strict=True)), "action": action.tolist()}
+            return self._write_json(line | {"state": measured})
+        self._table.writerow([VERSION, *facts, *action.tolist(), *state.tolist(), *(self._reply or [""] * 3)])
+        self._reply = []
+
+    def _write_chunk(self, episode: int, number: int, request_s: float, latency_s: float, chunk: np.ndarray) -> None:
+        if self._table is None:
+            times = {"request_s": request_s, "arrival_s": request_s + latency_s, "latency_ms": 1000 * latency_s}
+            line = {"type": "chunk", "episode": episode, "chunk": number, **times, "commands": chunk.tolist()}
+            return self._write_json(line)
+        self._reply = [1000 * latency_s, request_s, json.dumps(chunk.tolist())]
+
+    def _write_json(self, line: dict[str, Any]) -> None:
+        self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
+
+
+def _file_at(path: Path) -> Path:
+    if path.is_dir() or not path.suffix:
+        return path / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() // 1000 % 10**6:06d}.jsonl"
+    if path.suffix.lower() not in (".jsonl", ".csv"):
+        raise DelaybenchError(f"log: {path} must end in .jsonl or .csv, or be a folder.")
+    return path

@@ -1,0 +1,37 @@
+"""Position and speed limits, which are applied last."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from delaybench.errors import DelaybenchError
+
+
+@dataclass(frozen=True)
+class Limits:
+    low: np.ndarray  # (joints,)
+    high: np.ndarray  # (joints,)
+    max_speed: np.ndarray  # (joints,) in the commands' units a second
+
+    @staticmethod
+    def of(joints: int, low: ArrayLike | None, high: ArrayLike | None, max_speed: ArrayLike | None) -> "Limits":
+        """Each is one number, a number for each joint, or None for no limit."""
+        arrays = []
+        for name, given, none in (("low", low, -np.inf), ("high", high, np.inf), ("max_speed", max_speed, np.inf)):
+            try:
+                arrays.append(np.broadcast_to(np.asarray(none if given is None else given, float), joints))
+            except (TypeError, ValueError):
+                raise DelaybenchError(f"{name}: give one number, or one for each of the {joints} joints.") from None
+        limits = Limits(*arrays)
+        if not (limits.low <= limits.high).all() or not (limits.max_speed > 0).all():
+            raise DelaybenchError("Give each joint a low that is not above its high, and a max_speed above 0.")
+        return limits
+
+    def placed(self, command: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(command, self.low), self.high)
+
+    def slowed(self, command: np.ndarray, previous: np.ndarray, elapsed_s: float) -> np.ndarray:
+        """A command within the limits passes unchanged, to the last bit."""
+        reach = self.max_speed * elapsed_s
+        return np.minimum(np.maximum(command, previous - reach), previous + reach)

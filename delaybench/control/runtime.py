@@ -1,0 +1,284 @@
+"""The runtime: a method in a loop that the caller owns."""
+
+import logging
+import math
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from delaybench.control.asking import Asker, corrected
+from delaybench.control.calls import Fault, answer
+from delaybench.control.channels import Channel, Layout
+from delaybench.control.clock import PathClock
+from delaybench.control.controller import Controller, first_ask
+from delaybench.control.journal import Journal
+from delaybench.control.limits import Limits
+from delaybench.control.link import Injector, Link
+from delaybench.control.method import CHUNK_METHODS, Method
+from delaybench.control.parts import Ask, Part, Prior
+from delaybench.control.plan import HELD
+from delaybench.errors import DelaybenchError, PolicyError, choices
+from delaybench.seeding import EpisodeId
+
+STALL_S, STALL_TICKS = 0.3, 4  # a loop that was away for longer than both starts again from where it left off
+
+Self = TypeVar("Self", bound="CoreRuntime")
+
+logger = logging.getLogger("delaybench")
+
+
+class CoreRuntime:
+    """`delaybench.Runtime`, less the recipes and delay profiles, which need more than numpy."""
+
+    def __init__(
+        self,
+        policy: Any,
+        rate_hz: float,
+        *,
+        method: str | Path | Method | Part | Sequence[Part] = "smooth",
+        latency_ms: float | None = None,
+        delays: Any = None,
+        log: str | Path | None = None,
+        process: bool = False,
+        timeout_s: float | None = None,
+        joints: Sequence[str] | None = None,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        max_speed: ArrayLike | None = None,
+        grippers: Sequence[Channel] | None = None,
+        wrapping: Sequence[Channel] | Mapping[Channel, float] | None = None,
+        quaternions: Sequence[Channel] = (),
+        relative: Sequence[Channel] = (),
+        state_key: str | None = None,
+        seed: int = 0,
+    ) -> None:
+        """Run `policy`, which gives (H, joints) absolute commands that lie 1/`rate_hz` apart.
+
+        `latency_ms`, or a profile as `delays`, switches to simulated time. docs/runtime.md explains every keyword.
+        """
+        _require_number("rate_hz", rate_hz, 0.1, 5000)
+        for name, value, least in (("timeout_s", timeout_s, 1e-3), ("latency_ms", latency_ms, 0)):
+            _require_number(name, least if value is None else value, least, math.inf)
+        if latency_ms is not None and delays is not None:
+            raise DelaybenchError("Give latency_ms or delays, not both.")
+        self.method, self._dt_s, self._seed = self._method(method), 1 / rate_hz, seed
+        asker = Asker(policy, self.method.sampler, state_key)
+        self.method.require_served(asker.spec)
+        if self.method.schedule.send == "future-state" and not asker.state_key:
+            raise DelaybenchError(f"The method '{self.method.name}' replaces the observation's state. Give state_key.")
+        self._corrector, self._sets_state = self.method.corrector(policy), bool(asker.state_key)
+        self._prior = Prior(trained_ticks=asker.spec.trained_ticks if asker.spec else None)
+        names = None if joints is None else tuple(map(str, joints))
+        self._layout = Layout(
+            joints=names, grippers=grippers, wrapping=wrapping, quaternions=quaternions, relative=relative
+        )
+        self._given_limits = (low, high, max_speed)
+        self._limits: Limits | None = None
+        self._size = self._episode = self._steps = self._chunks = self._earlier_chunks = 0
+        self._start_s = self._now_s = self._time = 0.0
+        self._closed = self._warned = False
+        self._controller: Controller | None = None
+        self.chunk = HELD  # the number of the chunk that the last command came from; -1 while holding
+
+        injector = self._injector_of(delays) if delays is not None else _fixed(latency_ms)
+        self._simulated = injector is not None
+        self._link = Link(asker, injector, process=process, timeout_s=timeout_s)
+        self._link.start(EpisodeId(seed, 0), resets=False)
+        try:
+            self._journal = None if log is None else Journal(log, may_wait=self._simulated)
+        except DelaybenchError:
+            self._link.close()
+            raise
+
+    def step(self, observation: Any, state: ArrayLike, *, age_s: float = 0.0) -> np.ndarray:
+        """The (joints,) command to send now, given the measured `state`. It never waits.
+
+        `age_s` is how old the observation's images are, where that is known.
+        """
+        if self._closed:
+            raise DelaybenchError("This runtime is closed. Make a new one.")
+        measured = self._checked(state)
+        now_s = self._steps * self._dt_s if self._simulated else time.monotonic()
+        if not self._steps:
+            self._begin(measured, now_s)
+        elapsed_s, self._now_s, self._steps = now_s - self._now_s, now_s, self._steps + 1
+        if elapsed_s > max(STALL_S, STALL_TICKS * self._dt_s) and self._controller:
+            self._controller, self._link.call, elapsed_s = None, None, self._dt_s
+        controller = self._controller
+        if controller is None:
+            command, label = self._wait(observation, measured)
+        else:
+            command, label = self._follow(controller, observation, measured, age_s)
+        if self._limits:
+            command = self._limited(self._limits, command, elapsed_s or self._dt_s)
+        self._last = command = command.copy()
+        self.chunk = HELD if label[0] == HELD else self._earlier_chunks + label[0]
+        if self._journal:
+            self._journal.tick(self._episode, now_s - self._start_s, (self.chunk, label[1]), command, measured)
+        return command.copy()
+
+    def reset(self) -> None:
+        """Start a new episode from the next step's state. A reply in flight is dropped, and a fault forgotten."""
+        self._episode += bool(self._steps)
+        self._controller, self._steps, self._chunks, self.chunk = None, 0, 0, HELD
+        self._link.start(EpisodeId(self._seed, self._episode), resets=True)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._link.close()
+            if self._journal:
+                self._journal.close()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def log_path(self) -> Path | None:
+        return self._journal.path if self._journal else None
+
+    def _named_method(self, name: str | Path) -> Method:
+        if str(name).lower() not in CHUNK_METHODS:
+            raise DelaybenchError(f"The method '{name}' is unknown here. {choices(str(name), CHUNK_METHODS)}")
+        return CHUNK_METHODS[str(name).lower()]()
+
+    def _injector_of(self, delays: Any) -> Injector:
+        raise DelaybenchError("A delay profile needs the whole of delaybench. Install it, or give latency_ms.")
+
+    def _method(self, given: Any) -> Method:
+        if isinstance(given, str | Path):
+            return self._named_method(given)
+        if isinstance(given, list | tuple):
+            return CHUNK_METHODS["smooth"]().with_parts(*(part() if isinstance(part, type) else part for part in given))
+        made = given() if isinstance(given, type) else given
+        return made if isinstance(made, Method) else self._method([made])
+
+    def _checked(self, state: ArrayLike) -> np.ndarray:
+        try:
+            measured = np.array(state.detach().cpu() if hasattr(state, "detach") else state, float)
+        except (TypeError, ValueError):
+            raise DelaybenchError(f"The state must be an array of positions, not a {type(state).__name__}.") from None
+        if measured.ndim != 1 or not len(measured) or (self._size and len(measured) != self._size):
+            raise DelaybenchError(f"The state has shape {measured.shape}; give ({self._size or 'joints'},) positions.")
+        return measured
+
+    def _begin(self, pose: np.ndarray, now_s: float) -> None:
+        if not np.isfinite(pose).all():
+            raise DelaybenchError("The first state holds NaN or infinity, so there is no pose to hold.")
+        if not self._size:
+            self._layout.check(len(pose))
+            if any(limit is not None for limit in self._given_limits):
+                self._limits = Limits.of(len(pose), *self._given_limits)
+            self._size, layout = len(pose), self._layout
+            if self._journal:
+                grippers = None if layout.grippers is None else layout.indices("grippers", len(pose))
+                facts = {"method": self.method.name, "joints": layout.joints, "grippers": grippers}
+                self._journal.header(len(pose), rate_hz=round(1 / self._dt_s, 9), **facts)
+        self._last, self._start_s, self._now_s = pose, now_s, now_s
+
+    def _wait(self, observation: Any, state: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+        """Hold the pose until the first chunk, which then starts at its entry 0."""
+        if self._link.call is None and self._link.fault is None:
+            self._submit(observation, first_ask(self.method, self._prior, self._dt_s), 0)
+        if (reply := self._reply()) is None:
+            if self._link.fault is not None:
+                raise self._error()
+            return self._last, (HELD, HELD)
+        self._earlier_chunks, self._clock, self._time = self._chunks - 1, PathClock(self._now_s, self._dt_s), 0.0
+        self._controller = controller = Controller(
+            self.method,
+            self._layout,
+            self._prior,
+            self._dt_s,
+            pose=self._last,
+            chunk=reply,
+            waited_s=self._link.latency_s,
+            phase=EpisodeId(self._seed, self._episode).generator("schedule").random() if self._simulated else 0.999,
+        )
+        controller.read(0, np.where(np.isfinite(state), state, self._last))
+        return self._command(controller, observation)
+
+    def _follow(
+        self, controller: Controller, observation: Any, state: np.ndarray, age_s: float
+    ) -> tuple[np.ndarray, tuple[int, int]]:
+        before = self._time
+        self._time = now = before + 1 if self._simulated else self._clock.advance(self._now_s)
+        sound = state if math.isfinite(state.sum()) else np.where(np.isfinite(state), state, self._last)
+        for tick in range(int(before) + 1, int(now) + 1):
+            controller.read(tick, sound, age_s if self._sets_state else 0.0)
+        if self._link.call:
+            self._receive(controller)
+        if now >= controller.next_request:
+            self._submit(observation, controller.ask(now), int(now))
+            if self._simulated:  # a reply with no latency is usable at once
+                self._receive(controller)
+        if self._link.fault is not None and now >= controller.plan.end:
+            raise self._error()
+        return self._command(controller, observation)
+
+    def _command(self, controller: Controller, observation: Any) -> tuple[np.ndarray, tuple[int, int]]:
+        command, label = controller.command(self._time)
+        if self._corrector and label[0] != HELD and self._link.fault is None:
+            corrector = self._corrector
+            changed = answer(lambda planned: corrected(corrector, observation, planned, label[1]), command)
+            if isinstance(changed, str) or not np.isfinite(changed).all():
+                self._link.fault = (
+                    changed if isinstance(changed, str) else "the policy's correction was NaN or infinite"
+                )
+                raise self._error()
+            self._correction = changed - command
+        return command + self._correction if self._corrector else command, label
+
+    def _receive(self, controller: Controller) -> None:
+        if (reply := self._reply()) is not None:
+            controller.receive(self._time, reply)
+            slow = controller.ran_out and 2 * self._link.latency_s > len(reply) * self._dt_s
+            if slow and not self._warned and not self.method.schedule.blocks:
+                self._warned = True
+                logger.warning(
+                    "The policy takes %.0f ms to answer, and a chunk lasts only %.0f ms, so the robot moves in "
+                    "stop-and-go. Longer chunks or a faster policy would keep it moving.",
+                    *(1000 * self._link.latency_s, 1000 * len(reply) * self._dt_s),
+                )
+        elif self._link.fault is not None:
+            controller.halt(self._time)
+
+    def _submit(self, observation: Any, ask: Ask, tick: int) -> None:
+        self._link.submit(observation, ask, joints=self._size, tick=tick, now_s=self._now_s)
+
+    def _reply(self) -> np.ndarray | None:
+        link = self._link
+        if (chunk := link.reply(self._now_s)) is not None:
+            if self._journal:
+                self._journal.chunk(self._episode, self._chunks, link.asked_s - self._start_s, link.latency_s, chunk)
+            self._chunks += 1
+        return chunk
+
+    def _limited(self, limits: Limits, command: np.ndarray, elapsed_s: float) -> np.ndarray:
+        channels = self._controller.channels if self._controller else None
+        if channels is None or channels.plain:
+            return limits.slowed(limits.placed(command), self._last, elapsed_s)
+        near = channels.state(limits.placed(command), self._last)  # a wrapping angle's speed is along the short way
+        return limits.placed(channels.command(limits.slowed(near, self._last, elapsed_s)))
+
+    def _error(self) -> PolicyError:
+        error = PolicyError(f"The robot is at rest, because {self._link.fault}. Call reset() to go on.")
+        error.__cause__ = self._link.fault.cause if isinstance(self._link.fault, Fault) else None
+        return error
+
+
+def _fixed(latency_ms: float | None) -> Injector | None:
+    return None if latency_ms is None else lambda episode: lambda tick, reply: (latency_ms, reply)
+
+
+def _require_number(name: str, value: Any, least: float, most: float) -> None:
+    if not (isinstance(value, int | float | np.number) and least <= value <= most and math.isfinite(value)):
+        limit = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:,.0f}"
+        raise DelaybenchError(f"{name} is {value!r}; give a number, {limit}.")

@@ -1,0 +1,145 @@
+"""Schedules: when to ask the policy for a chunk, and with what."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from delaybench.control.parts import PLAN, PREFIX, Ask, Part, setting
+
+_SENT = ("nothing", "prefix", "prefix-and-plan", "plan", "future-state", "past-state")
+_NEEDS = {"prefix": {PREFIX}, "prefix-and-plan": {PREFIX, PLAN}, "plan": {PLAN}}
+USUAL_AGE_S = 0.05  # of the frames in demonstrations, which a policy has learnt to allow for
+
+
+@dataclass(kw_only=True)
+class Schedule(Part):
+    """Asks every `interval_s`, or sooner where the plan would run out before a slow reply."""
+
+    interval_s: float = setting(1.5, low=1e-4)
+    send: str = setting("nothing", among=_SENT)
+    # How far ahead the plan is committed: a slow reply's "measured" wait, the profile's three delays together
+    # ("composite") or its "inference" delay alone, or seconds.
+    delay: str | float = setting("measured", among=("measured", "composite", "inference"))
+    # Whether a slow reply's wait is taken from the profile, where a simulation gives one, or "measured".
+    expect: str = setting("measured", among=("measured", "profile"))
+
+    blocks: ClassVar[bool] = False  # whether the robot waits for each chunk, and then starts at its entry 0
+
+    def requires(self) -> frozenset[str]:
+        return self.needs | _NEEDS.get(self.send, set())
+
+    def first_wait_ticks(self, told: int | None, measured: int, dt_s: float) -> int:
+        """What the estimate of the latency starts from, given the profile's and the first reply's."""
+        return measured if told is None else told
+
+    def first_request(self, phase: float) -> int:
+        """The tick of the request after the first chunk's. `phase` is in [0, 1)."""
+        return 1 + int(phase * self.next_request(0, self.plan.end))
+
+    def next_request(self, last: int, end: int) -> int:
+        """The tick of the next request, given the last one's, and the tick at which its chunk ends."""
+        return max(min(last + self.interval_ticks, end - self.margin_ticks), last + 1)
+
+    def ask(self, tick: int) -> Ask:
+        plan, context = self.plan, self.context
+        if self.send == "nothing":
+            return Ask()
+        if self.send == "past-state":
+            age = min(context.ticks(context.delays.age_s - USUAL_AGE_S), context.horizon // 3, plan.history_ticks)
+            return Ask(state=plan.states(tick - age, 1)[0].copy(), offset=-age) if age > 1 else Ask()
+        shown = min(plan.remaining(tick), context.horizon) if PLAN in self.requires() else 0
+        if self.send == "plan":
+            return Ask(planned=plan.commands(tick, shown))
+        # Commit to a hold only for as long as the reply cannot be there anyway.
+        ticks = min(self.delay_ticks, max(plan.remaining(tick), context.prior.wait_ticks or 0))
+        ticks = min(ticks and max(ticks, self._trained_ticks[0]), context.horizon - 1)
+        if self.send == "future-state":
+            state = plan.commands(tick + ticks - 1, 1)[0] if ticks else None
+            return Ask(committed=ticks, state=state, offset=ticks)
+        return Ask(committed=ticks, prefix_length=ticks, planned=plan.commands(tick, max(ticks, shown)))
+
+    @property
+    def interval_ticks(self) -> int:
+        return max(self.context.ticks(self.interval_s), 1)
+
+    @property
+    def wait_ticks(self) -> int:
+        """How long a slow reply is expected to take."""
+        told = self.context.prior.slow_wait_ticks if self.expect == "profile" else None
+        return self.context.delays.wait_ticks if told is None else told
+
+    @property
+    def delay_ticks(self) -> int:
+        """The delay that the policy is asked to bridge, within those that it was trained for."""
+        prior = self.context.prior
+        if prior.fixed_ticks is not None:
+            return prior.fixed_ticks
+        if isinstance(self.delay, str):
+            told = {"composite": prior.composite_ticks, "inference": prior.wait_ticks}.get(self.delay)
+            ticks = self.context.delays.wait_ticks if told is None else told
+        else:
+            ticks = self.context.ticks(self.delay)
+        return min(ticks, self._trained_ticks[1])
+
+    @property
+    def margin_ticks(self) -> int:
+        """How long the plan must last after a request."""
+        return self.wait_ticks if self.send in ("nothing", "past-state") else max(self.wait_ticks, self.delay_ticks)
+
+    @property
+    def _trained_ticks(self) -> tuple[int, int]:
+        prior = self.context.prior
+        return prior.trained_ticks if prior.trained_ticks and prior.fixed_ticks is None else (0, self.context.horizon)
+
+
+class Blocking(Schedule):
+    """Executes `interval_s` of a chunk, asks, and waits."""
+
+    blocks = True
+
+    def first_request(self, phase: float) -> int:
+        return 1 + int(phase * min(self.interval_ticks, self.plan.end))
+
+    def next_request(self, last: int, end: int) -> int:
+        return min(end - self.context.horizon + self.interval_ticks, end)
+
+
+@dataclass(kw_only=True)
+class Threshold(Schedule):
+    """Also asks when no more than `queue_share` of a chunk is left."""
+
+    queue_share: float = setting(0.5, high=1)
+
+    @property
+    def margin_ticks(self) -> int:
+        return max(super().margin_ticks, round(self.queue_share * self.context.horizon))
+
+
+class Continuous(Schedule):
+    """Asks again as soon as a reply is in."""
+
+    @property
+    def interval_ticks(self) -> int:
+        return 1
+
+
+@dataclass(kw_only=True)
+class Early(Schedule):
+    """Keeps `reserve_s` of plan in hand beyond the slowest recent reply."""
+
+    interval_s: float = setting(0.5, low=1e-4)
+    reserve_s: float = setting(0.3)
+    first_wait_s: float | None = setting(None)  # a guess to start from, in place of the first reply's wait
+
+    def first_wait_ticks(self, told: int | None, measured: int, dt_s: float) -> int:
+        return measured if self.first_wait_s is None else round(self.first_wait_s / dt_s)
+
+    def next_request(self, last: int, end: int) -> int:
+        # The entries that pass during a wait are lost. If replies are so slow that the plan must run out anyway,
+        # the robot gets on fastest by asking halfway through a chunk or, if they take longer than one, at its end.
+        wait, horizon = self.context.delays.wait_ticks, self.context.horizon
+        latest = end if wait >= horizon else end - horizon // 2 if 2 * wait > horizon else last
+        return max(super().next_request(last, end), latest)
+
+    @property
+    def margin_ticks(self) -> int:
+        return self.context.delays.worst_wait_ticks + self.context.ticks(self.reserve_s)

@@ -1,0 +1,39 @@
+"""Draws a profile's inference delay, and the noise in its chunks."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from delaybench import seeding
+from delaybench.delays.profile import Profile
+from delaybench.delays.quantity import quantile_ms
+from delaybench.seeding import EpisodeId
+
+Chunk = TypeVar("Chunk", bound=np.ndarray | str)
+
+
+class InferenceInjector:
+    """A row for each episode. Draws depend on the episode and the tick, and on nothing else."""
+
+    def __init__(self, profile: Profile, episodes: Sequence[EpisodeId], dt_s: float, factor: float = 1.0) -> None:
+        self._inference, self._drift, self._dt_s, self._factor = profile.inference, profile.drift, dt_s, factor
+        self._episodes, self._keys = episodes, seeding.stream_keys(episodes, "inference")
+        self._calls = np.zeros(len(episodes), int)
+
+    def latency_ms(self, rows: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+        """(rows,) of the calls made at `ticks`."""
+        inference, drift = self._inference, self._drift
+        latency_ms = quantile_ms(inference.latency_ms, seeding.uniform(self._keys[rows], ticks))
+        latency_ms = latency_ms + drift.extra_latency_ms * drift.progress(ticks * self._dt_s)
+        if inference.cold_start_ms is not None:
+            latency_ms = np.where(self._calls[rows] < inference.cold_calls, inference.cold_start_ms, latency_ms)
+        self._calls[rows] += 1
+        return self._factor * latency_ms
+
+    def noisy(self, chunk: Chunk, row: int, tick: int, arm: np.ndarray | None) -> Chunk | np.ndarray:
+        """(H, joints) `chunk` with the profile's noise on the `arm` mask, or on all. A fault's message passes."""
+        if isinstance(chunk, str) or not self._inference.noise_mrad:
+            return chunk
+        noise = self._episodes[row].generator(f"chunk/{tick}").standard_normal(chunk.shape)
+        return chunk + self._inference.noise_mrad / 1000 * (noise if arm is None else noise * arm)

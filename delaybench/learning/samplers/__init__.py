@@ -1,0 +1,1 @@
+"""Samplers: how a chunk is drawn from a trained network."""

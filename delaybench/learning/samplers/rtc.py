@@ -1,0 +1,63 @@
+"""Real-time chunking (arXiv:2506.07339): guide each denoising step towards the old plan. No retraining."""
+
+import functools
+import math
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from delaybench.config import Settings
+from delaybench.learning.denoiser import INPUT_LIMIT
+from delaybench.learning.flow import DENOISING_STEPS, Denoise, Flow, Query
+from delaybench.learning.sampler import Steering
+
+Schedule = Literal["exp", "linear", "ones", "zeros"]
+
+
+def overlap_weights(delay: Tensor, overlap: Tensor, horizon: int, schedule: Schedule) -> Tensor:
+    """(batch, H) W: 1 for the d entries that will be past, fading to 0 where the old plan's e entries end."""
+    entry, end = torch.arange(horizon), overlap[:, None]
+    delay = torch.minimum(delay[:, None], end)
+    linear = ((end - entry) / (end - delay + 1)).clamp(0, 1)
+    exp = linear * linear.expm1() / (math.e - 1)
+    weights = {"exp": exp, "linear": linear, "ones": entry < end, "zeros": entry < delay}
+    return (entry < end).float() * weights[schedule]
+
+
+def guidance_gain(tau: float, limit: float) -> float:
+    """λ."""
+    return min(limit, (tau**2 + (1 - tau) ** 2) / (tau * (1 - tau))) if tau else limit
+
+
+def guided_step(
+    denoise: Denoise, x: Tensor, old: Tensor, pull: Tensor, tau: float, steps: int, jacobian: bool
+) -> Tensor:
+    """x + (v + g)/N, where g is `pull` ⊙ (`old` − x̂), taken back through the network if `jacobian`."""
+    with torch.set_grad_enabled(jacobian):
+        x = x.detach().requires_grad_(jacobian)
+        clean = denoise(x.clamp(-INPUT_LIMIT, INPUT_LIMIT), torch.full(x.shape[:2], tau))
+    guidance = pull * (old - clean.detach())
+    if jacobian:
+        (guidance,) = torch.autograd.grad(clean, x, guidance)
+    return (x + ((clean - x) / (1 - tau) + guidance) / steps).detach()
+
+
+class Rtc(Steering):
+    class Options(Settings):
+        schedule: Schedule = "exp"
+        max_gain: float = Field(default=5.0, ge=0, le=100)  # β
+        jacobian: bool = True  # false takes it as the identity, as LeRobot does
+
+    def sample(self, flow: Flow, query: Query) -> Tensor:
+        options, x = self.options, query.noise()
+        weights = overlap_weights(query.conditioning[:, 0], query.planned_length, x.shape[1], options.schedule)[
+            :, :, None
+        ]
+        denoise = functools.partial(flow.network, context=query.context)
+        for step in range(DENOISING_STEPS):
+            tau = step / DENOISING_STEPS
+            pull = guidance_gain(tau, options.max_gain) * weights
+            x = guided_step(denoise, x, query.plan, pull, tau, DENOISING_STEPS, options.jacobian)
+        return x

@@ -1,0 +1,60 @@
+"""Fits a method to a policy and a delay profile: checks what it needs, and settles what it knows beforehand."""
+
+import dataclasses
+import logging
+from typing import Any
+
+from delaybench.control.loop import Setup
+from delaybench.control.parts import Prior
+from delaybench.control.policy import PolicySpec
+from delaybench.delays.profile import SLOW_REPLY_QUANTILE, Profile
+from delaybench.errors import DelaybenchError
+from delaybench.methods.loading import LoadedMethod
+
+
+def fit(
+    loaded: LoadedMethod,
+    profile: Profile,
+    spec: PolicySpec,
+    execution_horizon: int | None = None,
+    delay_ticks: int | None = None,
+    *,
+    simulated: bool = True,
+) -> Setup:
+    """Real replies need not keep to `profile`, so unless `simulated`, their waits are only ever measured."""
+    method, dt_s = loaded.parts, spec.dt_s
+    method.require_served(spec)
+    if execution_horizon is None:
+        execution_horizon = min(max(round(method.schedule.interval_s / dt_s), 1), spec.horizon)
+    if not 1 <= execution_horizon <= spec.horizon:
+        raise DelaybenchError(
+            f"The execution horizon is {execution_horizon}; give 1 to {spec.horizon}, the chunk's length."
+        )
+    if delay_ticks is not None and not 0 <= delay_ticks < spec.horizon:
+        raise DelaybenchError(f"The delay d is {delay_ticks} ticks; give 0 to {spec.horizon - 1}.")
+    if delay_ticks and spec.trained_ticks and not spec.trained_ticks[0] <= delay_ticks <= spec.trained_ticks[1]:
+        message = "--delay-ticks %d is outside the %d to %d that this checkpoint was trained for."
+        logging.getLogger(__name__).warning(message, delay_ticks, *spec.trained_ticks)
+    charged_dt_s = dt_s / loaded.recipe.latency_factor  # counts inference ticks at the method's own cost
+    wait_ticks = profile.inference_ticks(charged_dt_s)
+    prior = Prior(
+        wait_ticks=wait_ticks,
+        slow_wait_ticks=profile.inference_ticks(charged_dt_s, SLOW_REPLY_QUANTILE) if simulated else None,
+        composite_ticks=max(profile.delay_ticks(dt_s), wait_ticks),
+        fixed_ticks=delay_ticks,
+        trained_ticks=spec.trained_ticks,
+    )
+    schedule = dataclasses.replace(method.schedule, interval_s=execution_horizon * dt_s)
+    return Setup(method=method.changed(schedule=schedule), prior=prior, horizon=spec.horizon, dt_s=dt_s)
+
+
+def timing_table(setup: Setup) -> dict[str, Any]:
+    """For a manifest."""
+    fixed = setup.prior.fixed_ticks
+    return {
+        "horizon": setup.horizon,
+        "execution_horizon": round(setup.method.schedule.interval_s / setup.dt_s),
+        "delay_ticks": fixed,
+        "fixed_delay": fixed is not None,
+        "trained_ticks": setup.prior.trained_ticks and list(setup.prior.trained_ticks),
+    }

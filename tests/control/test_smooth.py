@@ -1,0 +1,212 @@
+"""What `smooth` promises. Each of its parts has a test here that fails without it."""
+
+import runpy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import profile
+
+from delaybench import PolicyError, Runtime, content
+from delaybench.control.compensations import Compensation
+from delaybench.control.smooth import Smooth
+
+MOCKS = runpy.run_path(str(content.ROOT / "benchmarks" / "mock_robots.py"))
+Mock, run_mock = MOCKS["Mock"], MOCKS["run"]
+
+
+def follow(path, ticks=150, *, rate_hz=30, horizon=50, latency_ms=100, change=lambda chunk, call: chunk, **options):
+    """The commands for a policy that gives `path` of the time, on a perfect robot, and that path."""
+    calls = []
+
+    def policy(tick):
+        calls.append(tick)
+        return change(path((tick + np.arange(horizon))[:, None] / rate_hz), len(calls))
+
+    state, commands = path(np.zeros((1, 1)))[0], []
+    with Runtime(policy, rate_hz, latency_ms=latency_ms, **options) as runtime:
+        for tick in range(ticks):
+            commands.append(state := runtime.step(tick, state))
+    return np.array(commands), path(np.arange(ticks)[:, None] / rate_hz)
+
+
+def sway(time_s):
+    return 0.4 * (1 - np.cos(time_s * [1.0, 1.5, 2.0]))
+
+
+def jerk(commands):
+    return np.sqrt(np.square(np.diff(commands, 3, axis=0)).sum(axis=1).mean()) * 30**3
+
+
+def test_the_join_is_the_least_squares_path_from_the_commands_sent():
+    stiffness, goal = (2 * np.sin(np.pi * 1.5 / 30)) ** -6, np.r_[np.ones(200)]
+    third = np.diff(np.eye(203), 3, axis=0)[:, 3:]  # the three commands before are zero
+    expected = np.linalg.solve(np.eye(200) + stiffness * third.T @ third, goal)
+    with Runtime(lambda _: np.ones((50, 1)), 30, latency_ms=0, method=Smooth(cutoff_hz=1.5, old_weight=0)) as runtime:
+        commands = [runtime.step(None, [0.0])[0] for _ in range(40)]
+    np.testing.assert_allclose(commands, expected[:40], atol=1e-9)
+
+
+def test_chunks_that_disagree_are_joined_without_a_jump():
+    def offset(chunk, call):
+        return chunk + np.random.default_rng(call).normal(0, 0.03, 3)
+
+    assert jerk(follow(sway, change=offset)[0]) < jerk(follow(sway, change=offset, method="naive")[0]) / 20
+
+
+def test_noise_inside_chunks_goes_and_nothing_is_delayed():
+    def noisy(chunk, call):
+        return chunk + np.random.default_rng(call).normal(0, 0.0023, chunk.shape)
+
+    commands, path = follow(sway, change=noisy)
+    assert jerk(commands[60:]) < 2 * jerk(path)  # the noise alone has a hundred times that
+    speed = np.gradient(path, axis=0)[60:]
+    assert abs(((commands - path)[60:] * speed).sum() / np.square(speed).sum()) < 0.25  # ticks
+
+
+def test_a_joint_that_really_moves_fast_keeps_its_motion():
+    commands, path = follow(lambda time_s: sway(time_s) + [0, 0, 0.1] * np.sin(2 * np.pi * 2.5 * time_s))
+    assert np.abs(commands - path)[60:].max() < 0.03
+
+
+def test_a_joint_at_rest_stays_there_to_the_last_bit():
+    assert (follow(lambda time_s: sway(time_s) * [1, 0, 1] + 0.7)[0][:, 1] == 0.7).all()
+
+
+def test_the_lag_that_the_policy_does_not_lead_by_is_made_up():
+    slow = Mock(30, 6, 50, lag_s=0.4, trained_lag_s=0.067)
+    assert run_mock(slow, 8)[0] == pytest.approx(1, abs=0.05)
+    assert run_mock(slow, 8, method=Compensation())[0] < 0.75
+    assert run_mock(replace(slow, trained_lag_s=0.4), 8)[0] == pytest.approx(1, abs=0.05)
+
+
+def test_an_arm_that_is_blocked_is_not_pushed_harder():
+    def farthest(**options):
+        state, commands = np.zeros(2), []
+        with Runtime(lambda seen: seen + np.arange(1, 51)[:, None] / 30, 30, latency_ms=100, **options) as runtime:
+            for _ in range(300):
+                commands.append(runtime.step(state, state))
+                state = np.minimum(commands[-1], 3)
+        return np.max(commands[-100:]) - 3
+
+    assert farthest() < farthest(method=Compensation()) + 0.1
+
+
+@pytest.mark.parametrize("seed", range(2000, 2012))
+def test_other_robots_keep_their_pace_and_get_no_more_jerk(seed):
+    mock = replace(Mock.drawn(seed), noise_rad=0.0023)
+    (pace, ours), (_, naive) = run_mock(mock, 9), run_mock(mock, 9, method="naive")
+    assert pace == pytest.approx(1, abs=0.08)  # over these first seconds, the lead is still being found
+    assert ours < naive / 2
+
+
+def test_an_old_frame_is_paired_with_the_state_of_its_time():
+    seen, state = [], np.zeros(1)
+
+    def policy(observation):
+        seen.append((observation["tick"], observation["state"][0]))
+        return observation["state"] + np.arange(1, 51)[:, None]
+
+    states = []
+    with Runtime(policy, 30, latency_ms=100, state_key="state") as runtime:
+        for tick in range(200):
+            states.append(state[0])
+            state = runtime.step({"tick": tick, "state": state}, state, age_s=0.35)
+    assert [shown for _, shown in seen[2:]] == [states[tick - 9] for tick, _ in seen[2:]]
+    assert states[-1] - states[-61] == pytest.approx(60, rel=0.05)
+
+
+@pytest.mark.parametrize("options", [{}, {"joints": ["a", "b", "c", "Jaw"]}, {"grippers": [-1]}])
+@pytest.mark.parametrize("travel", [0.04, 1, 100])
+def test_a_gripper_that_snaps_keeps_its_timing(options, travel):
+    commands, path = follow(lambda t: np.hstack([sway(t), travel * ((t > 1.51) & (t < 3.31))]), **options)
+    np.testing.assert_array_equal(commands[:, 3], path[:, 3])
+
+
+def test_an_arm_joint_that_steps_inside_a_chunk_is_not_taken_for_a_gripper():
+    commands, _ = follow(lambda time_s: sway(time_s) + [0, 0.3, 0] * (time_s > 3))
+    assert np.abs(np.diff(commands, axis=0)).max() < 0.08
+
+
+@pytest.mark.parametrize(
+    ("turn", "low", "options"),
+    [(2 * np.pi, -0.5, {}), (360, -0.5, {}), (360, 0, {}), (4096, 0, {"wrapping": {3: 4096}})],
+)
+def test_a_wrapping_angle_never_goes_the_long_way(turn, low, options):
+    def path(time_s):
+        turns = (0.45 + 0.4 * (time_s - np.sin(time_s)) - low) % 1 + low
+        return np.hstack([sway(time_s) * turn / 6, turns * turn])
+
+    commands, wanted = follow(path, 300, **options)
+    assert np.abs(((commands - wanted)[60:, 3] / turn + 0.5) % 1 - 0.5).max() < 0.005
+    assert (np.abs(commands[:, 3] / turn - low - 0.5) <= 0.5).all()
+
+
+def test_a_jump_of_six_degrees_is_not_taken_for_a_turn():
+    commands, _ = follow(
+        lambda t: 100 * sway(t) * [1, 1, 0] + [40, 40, 0], change=lambda c, n: c + np.array([0, 0, 3]) * (-1) ** n
+    )
+    assert np.abs(np.diff(commands[:, 2])).max() < 1.5
+
+
+def test_a_quaternion_stays_a_unit_and_ignores_a_change_of_sign():
+    def path(time_s):
+        return np.hstack([np.cos(sway(time_s)[:, :1]), np.sin(sway(time_s)[:, :1]) * [0.6, 0.8, 0]])
+
+    commands, wanted = follow(path, change=lambda chunk, call: chunk * (-1) ** call, quaternions=[0])
+    np.testing.assert_allclose(np.linalg.norm(commands, axis=1), 1)
+    np.testing.assert_allclose(commands[60:], wanted[60:], atol=0.005)
+
+
+def test_relative_channels_count_from_the_state_at_the_request():
+    state, step = np.array([5.0, 5.0]), np.arange(1, 51)[:, None] * [0.01, 0] + [0, 5]
+    with Runtime(lambda _: step, 30, latency_ms=100, relative=[0]) as runtime:
+        for _ in range(103):
+            state = runtime.step(None, state)
+    np.testing.assert_allclose(state, [6, 5], atol=0.06)
+
+
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 10**6),
+    method=st.sampled_from(["smooth", "smooth", "naive", "sync", "ensemble", "blend", "lowpass"]),
+    rate_hz=st.sampled_from([10, 30, 200]),
+    joints=st.integers(1, 8),
+    longest=st.sampled_from([1, 3, 8, 60]),
+    slowest_ticks=st.sampled_from([0, 3, 100]),
+    limited=st.booleans(),
+)
+def test_whatever_the_replies_commands_are_finite_within_the_limits_and_free_of_leaps(
+    seed, method, rate_hz, joints, longest, slowest_ticks, limited
+):
+    rng = np.random.default_rng(seed)
+
+    def policy(_):
+        chunk = rng.uniform(-1, 1, joints) + rng.normal(0, rng.choice([0, 0.01]), (rng.integers(longest) + 1, joints))
+        return (
+            rng.choice([lambda: 1 / 0, lambda: chunk * np.nan, lambda: chunk.ravel()])()
+            if rng.random() < 0.03
+            else chunk
+        )
+
+    delays = {"inference": {"latency_ms": {"low": 0, "high": slowest_ticks * 1000 / rate_hz}}}
+    limits = (
+        {"low": -0.8, "high": rng.uniform(0, 1, joints), "max_speed": rng.uniform(0.5, 5, joints)} if limited else {}
+    )
+    commands = [np.zeros(joints)]
+    with Runtime(policy, rate_hz, method=method, delays=profile(**delays), seed=seed, **limits) as runtime:
+        for _ in range(250):
+            try:
+                commands.append(runtime.step(None, commands[-1] + (np.nan if len(commands) % 50 == 49 else 0)))
+            except PolicyError:
+                break
+    steps = np.abs(np.diff([commands[0], *commands], axis=0))
+    assert np.isfinite(commands).all()
+    if limited:
+        assert ((np.array(commands) >= -0.8) & (commands <= limits["high"])).all()
+        assert (steps <= limits["max_speed"] / rate_hz + 1e-12).all()
+    if method == "smooth":  # chunks are up to 2 apart
+        assert np.abs(commands).max() < 2.5
+        assert steps.max() < (0.5 if longest == 60 and rate_hz >= 30 else 1.6)

@@ -1,0 +1,142 @@
+"""Recipes: their parts, their older format, and parts and methods of a user's own."""
+
+import json
+
+import numpy as np
+import pytest
+from support import Ramp, delaybench, run_loop
+
+from delaybench import content
+from delaybench.bench.leaderboard.entry import read_entry
+from delaybench.control.method import CHUNK_METHODS, PARTS
+from delaybench.delays.profile import load_profile
+from delaybench.errors import DelaybenchError
+from delaybench.methods.loading import load_method
+
+TROSSEN = load_profile("trossen")
+GOLDEN = np.load(content.ROOT / "tests" / "methods" / "golden.npz")
+
+
+class Wanderer:
+    """Its chunks disagree, and depend on the state and the prefix that it is shown."""
+
+    def predict(self, request):
+        ticks = (request.step + request.hints["lead"])[:, None] + np.arange(50)
+        path = np.sin(ticks / 10) + 0.1 * np.cos(request.step)[:, None]
+        seen = 0.1 * request.observation["agent_pos"][:, :1] + 0.1 * request.prefix[:, :, 0]
+        return np.repeat((path + seen)[:, :, None], 14, axis=2)
+
+    def correct(self, observation, prompts, commands, entries):
+        return commands + observation["agent_pos"] / 10 + entries[:, None] / 1000
+
+
+def recipe(tmp_path, text):
+    (tmp_path / "mine.toml").write_text(text)
+    return tmp_path / "mine.toml"
+
+
+# `bid`'s cold start there outlasts a chunk, which 0.2.0 threw away.
+@pytest.mark.parametrize("case", sorted(set(GOLDEN) - {"bid remote 45"}))
+def test_each_method_gives_the_commands_that_0_2_0_recorded(case):
+    method, delays, s = case.split()
+    policy, corrects = Wanderer(), "a2c2" in method
+    (trace,) = run_loop(
+        policy, method, load_profile(delays), s=int(s), episodes=[1], ticks=150, corrector=corrects and policy
+    )
+    now = [trace[name] for name in ("action.left_joint_0", "chunk", "entry", "prefix_length")]
+    if case == "adaptive remote 45":  # its plan ends during the cold start, where it had a brake of its own
+        np.testing.assert_allclose(now[0], GOLDEN[case][0], atol=0.1)
+    else:
+        np.testing.assert_allclose(now, GOLDEN[case], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", CHUNK_METHODS)
+def test_the_runtime_alone_has_the_methods_that_the_benchmark_runs(name):
+    ours, theirs = CHUNK_METHODS[name](), load_method(name).parts
+    assert (ours.parts(), ours.brake_s) == (theirs.parts(), theirs.brake_s)
+
+
+@pytest.mark.parametrize("schedule", PARTS["schedule"])
+@pytest.mark.parametrize("splice", PARTS["splice"])
+@pytest.mark.parametrize("send", ["nothing", "prefix-and-plan", "future-state"])
+def test_any_splice_goes_with_any_schedule(schedule, splice, send, tmp_path):
+    path = recipe(
+        tmp_path, f'base = "smooth"\nsplice = "{splice}"\nschedule = {{ name = "{schedule}", send = "{send}" }}'
+    )
+    (trace,) = run_loop(Ramp(), path, TROSSEN, s=15, episodes=[0], ticks=120)
+    assert trace["chunk"].max() >= 5
+    assert np.abs(trace["action.left_joint_0"] - np.arange(120))[40:].max() < (12 if schedule == "blocking" else 1)
+
+
+def test_a_recipe_changes_only_what_it_names_of_its_base(tmp_path):
+    text = 'Base = "rtc"\nsplice = "smooth"\n[sampler]\nMax-Gain = 7\ntemperature = 0\n[schedule]\ninterval_s = 1'
+    mine = load_method(recipe(tmp_path, text)).recipe
+    assert mine.sampler == {"name": "rtc", "schedule": "exp", "max_gain": 7, "jacobian": True, "temperature": 0}
+    assert (mine.schedule["send"], mine.schedule["interval_s"], mine.latency_factor) == ("plan", 1, 1.28)
+    assert [load_method(name).recipe.needs() for name in ("smooth", "rtc", "vlash")] == [
+        "chunks",
+        "sampler",
+        "retraining",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('rule = "naive"', 'base = "naive"'),
+        ('version = 1\nrule = "lowpass"\n[options]\ncutoff_hz = 2', 'base = "lowpass"\ncompensation.cutoff_hz = 2'),
+        ('rule = "blend"\noptions = { queue_share = 0.2 }', 'base = "blend"\nschedule.queue_share = 0.2'),
+        ('Rule = "bid"\nlatency_factor = 2.94\nsampling = { samples = 4 }', 'base = "bid"\nsampler.samples = 4'),
+        (
+            'rule = "legato"\n[training]\nprefix = true\nmax_delay_ticks = 10\noptions = { max_ramp_ticks = 9 }',
+            'base = "legato"\nobjective.max_ramp_ticks = 9',
+        ),
+    ],
+)
+def test_a_recipe_of_version_1_opens_as_its_parts(old, new, tmp_path):
+    assert load_method(recipe(tmp_path, old)).recipe == load_method(recipe(tmp_path, new)).recipe
+
+
+def test_the_recipes_in_entries_of_0_2_0_open():
+    recipes = {
+        path.name: read_entry(path).cells[0].recipe for path in content.ROOT.glob("benchmarks/**/ablation/*.parquet")
+    }
+    assert recipes["adaptive-noisy.entry.parquet"].sampler == {"name": "plain", "temperature": 1}
+    assert recipes["adaptive-no-fade.entry.parquet"].splice == {"name": "fade", "fade_s": 0}
+    assert recipes["d3.entry.parquet"].schedule["delay"] == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('splice = "smoth"', "mine.toml: splice: unknown splice 'smoth'. Did you mean 'smooth'"),
+        ('base = "lowpass"\ncompensation.cutoff = 3', "mine.toml: compensation: unknown key 'cutoff'.*cutoff_hz"),
+        ('splice = { name = "fade", fade_s = -1 }', "mine.toml: splice: fade_s: -1.0 is out of range"),
+        ('splice = { name = "fade", fade_s = "long" }', "mine.toml: splice: fade_s: Input should be a valid number"),
+        ('schedule.send = "prefixes"', "send: 'prefixes' is unknown. Did you mean 'prefix'"),
+        ('base = "rtc"\nsampler.schedule = "cosine"', "mine.toml: sampler: 'rtc': schedule"),
+        ('sampler = "rtc"', "needs the plain objective, and a schedule with send = 'plan'"),
+        ('base = "mine.toml"', "go round in a circle"),
+        ('splice = "nowhere:Splice"', "'nowhere:Splice' cannot be imported"),
+        ('rule = "rct"', "Did you mean 'rtc'"),
+    ],
+)
+def test_a_wrong_recipe_is_named(text, message, tmp_path):
+    with pytest.raises(DelaybenchError, match=message):
+        load_method(recipe(tmp_path, text))
+
+
+def test_a_class_is_a_method_with_nothing_installed_or_through_an_entry_point(tmp_path, monkeypatch):
+    info = tmp_path / "own_method-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: own-method\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[delaybench.methods]\nmine = own_method:Plain\n")
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{content.ROOT}")
+    arguments = ["--task", "Handover", "--policy", "own_policy:make", "--episodes", 1, "--time-limit", 4, "--json"]
+    runs = [
+        delaybench("eval", *arguments, "--method", method, "--out", tmp_path / str(i), cwd=content.ROOT / "examples")
+        for i, method in enumerate(("naive", "own_method:Rebased", "mine"))
+    ]
+    naive, *own = (json.loads(run.stdout) for run in runs)
+    assert [summary["method"] for summary in own] == ["rebased", "mine"]
+    assert max(summary["position_jump"] for summary in own) < naive["position_jump"] / 5
