@@ -13,6 +13,17 @@ from delaybench.envs.common import METADATA, Simulation, checked_actions
 from delaybench.rig import JOINTS
 from delaybench.workers import available_cores
 
+_SHARED = (
+    "task",
+    "_max_episode_steps",
+    "model",
+    "metadata",
+    "render_mode",
+    "spec",
+    "action_space",
+    "observation_space",
+)
+
 
 class RigVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -24,7 +35,9 @@ class RigVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         self.single_observation_space = simulation.observation_space()
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self._max_ticks = max_episode_steps or simulation.definition.max_ticks
+        self.task = simulation.definition.name
+        self._max_episode_steps = max_episode_steps or simulation.definition.max_ticks  # -1 for no limit
+        self._row_attributes: dict[str, tuple[Any, ...]] = {}
         self._rows, self._over = np.arange(num_envs), np.zeros(num_envs, bool)
 
     def reset(
@@ -50,12 +63,35 @@ class RigVectorEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         if len(running := np.flatnonzero(~self._over)):
             rewards[running] = self.simulation.step(running, actions[running])
         robot = self.simulation.robot
-        terminated, truncated = robot.outcome != "", robot.world.tick >= self._max_ticks
+        limits = np.array(self.get_attr("_max_episode_steps"))
+        terminated, truncated = robot.outcome != "", (robot.world.tick >= limits) & (limits != -1)
         self._over = terminated | truncated
         return self.simulation.observe(self._rows), rewards, terminated, truncated, self._info()
 
     def render(self) -> Any:
         return tuple(self.simulation.render(row) for row in range(self.num_envs)) if self.render_mode else None
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """What `name` is, or returns, in each environment, as in Gymnasium's own vector environments."""
+        if name in self._row_attributes:
+            return tuple(own(*args, **kwargs) if callable(own) else own for own in self._row_attributes[name])
+        if name == "task_description":
+            return tuple(map(self.simulation.robot.prompt, range(self.num_envs)))
+        if name == "render":
+            return self.render() or (None,) * self.num_envs
+        if name not in _SHARED:
+            raise AttributeError(f"The environments of this batch have no attribute '{name}'.")
+        return (getattr(self, f"single_{name}" if name.endswith("_space") else name),) * self.num_envs
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """A list or a tuple gives each environment its own value."""
+        values = tuple(values) if isinstance(values, list | tuple) else (values,) * self.num_envs
+        if len(values) != self.num_envs:
+            raise ValueError(f"Give one value, or one for each of the {self.num_envs} environments, not {len(values)}.")
+        self._row_attributes[name] = values
 
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "simulation"):  # Gymnasium 1.1 also closes one whose keywords were refused

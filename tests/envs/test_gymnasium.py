@@ -58,6 +58,24 @@ def test_the_native_vector_env_equals_single_ones_through_a_reset():
         assert data_equivalence(native.step(actions)[:4], serial.step(actions)[:4], exact=True)
 
 
+def test_the_native_vector_env_answers_calls_as_gymnasiums_own_does():
+    native, serial = (gym.make_vec("delaybench/TrayFill-v0", 4, mode) for mode in (None, "sync"))
+    for envs in (native, serial):
+        envs.reset(seed=0)
+        envs.set_attr("label", [1, 2, 3, 4])
+        with pytest.raises(AttributeError):
+            envs.call("absent")
+    for name in ("task", "task_description", "_max_episode_steps", "render", "action_space", "label"):
+        assert native.call(name) == native.get_attr(name) == serial.call(name)
+    assert len(set(native.call("task_description"))) > 1
+
+
+def test_a_limit_of_minus_one_is_no_limit():
+    envs = gym.make_vec("delaybench/Handover-v0", 1, max_episode_steps=-1)
+    pose = envs.reset(seed=0)[0]["agent_pos"]
+    assert not any(envs.step(pose)[3][0] for _ in range(305))
+
+
 @pytest.mark.parametrize("make", [gym.make, gym.make_vec])
 def test_the_default_scenes_are_not_those_of_evaluation(make):
     def scenes(**options):
