@@ -67,6 +67,8 @@ def write_bag(path: Path, time_s: np.ndarray, topics: dict[str, np.ndarray]) -> 
 
 def measure(path: Path) -> tuple[float, float, float, float, float]:
     """Processor seconds and peak bytes, after reading and after identifying; and the lag that was read."""
+    import pandas  # noqa: F401  Arrow imports it when first used
+
     from delaybench.analysis.identification.findings import identify_log
     from delaybench.analysis.logs.reader import read_log
 

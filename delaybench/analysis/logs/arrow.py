@@ -12,7 +12,7 @@ from delaybench.analysis.logs.file import File, Kind, gather, kind_of_numbers
 from delaybench.analysis.logs.log import Columns
 from delaybench.errors import DelaybenchError
 
-BATCH_ROWS = 32_768
+BATCH_ROWS = 8192
 LIST_TEXT = r"^\s*(array\(|tensor\()?[\[(]"  # as Python, numpy and torch print a list
 _WRAPPING = r"(np\.\w+|array|tensor)\(|(dtype|device|grad_fn)=[^,)]*|[\[\](),;]"
 

@@ -45,31 +45,41 @@ def require_runtime_version(version: object, source: object) -> None:
 
 
 def gather(batches: Iterable[tuple[int, Columns]], source: object) -> Columns:
-    """Batches of (rows, columns), end to end. Rows of a batch that lacks a column are NaN or None in it."""
-    parts: dict[str, list[tuple[int, np.ndarray]]] = {}
+    """Batches of (rows, columns), end to end. Rows of a batch that lacks a column are NaN or None in it.
+
+    The columns grow in place, so that the table is never in memory twice.
+    """
+    whole: Columns = {}
+    filled: dict[str, int] = {}
     rows = size = 0
     for length, columns in batches:
         for name, values in columns.items():
-            parts.setdefault(name, []).append((rows, values))
             size += values.size
+            # A batch in which nothing is known does not show the column's type or width.
+            if values.dtype.kind == "f" and np.isnan(values).all():
+                whole.setdefault(name, np.zeros(0))
+                continue
+            if name not in filled:
+                kind = values.dtype if values.dtype.kind in "mMO" else float
+                whole[name], filled[name] = np.zeros((0, *values.shape[1:]), kind), 0
+            if values.shape[1:] != whole[name].shape[1:]:
+                raise DelaybenchError(
+                    f"{source}: column '{name}': rows near {rows + 1} have {values[0].size} values where others have "
+                    f"{whole[name][0].size}. Give every row the same joints."
+                )
+            if values.dtype.kind == "O":
+                whole[name] = whole[name].astype(object, copy=False)
+            if len(whole[name]) < rows + length:
+                _resize(whole[name], rows + length + rows // 8)
+            whole[name][filled[name] : rows] = None  # NaN among numbers
+            whole[name][rows : rows + length], filled[name] = values, rows + length
         rows += length
         require_size(size, source)
-    return {name: _place(parts.pop(name), rows, f"{source}: column '{name}'") for name in list(parts)}
-
-
-def _place(parts: list[tuple[int, np.ndarray]], rows: int, where: str) -> np.ndarray:
-    if len(parts) == 1 and len(parts[0][1]) == rows:
-        return parts[0][1]
-    # A batch in which nothing is known does not show the column's type or width.
-    parts = [part for part in parts if part[1].dtype.kind != "f" or not np.isnan(part[1]).all()] or parts[:1]
-    first = parts[0][1]
-    is_plain = all(values.dtype.kind in "fiub" for _, values in parts)
-    whole = np.full((rows, *first.shape[1:]), np.nan if is_plain else None)
-    for start, values in parts:
-        if values.shape[1:] != first.shape[1:]:
-            raise DelaybenchError(
-                f"{where}: rows near {start + 1} have {values[0].size} values where others have {first[0].size}. "
-                "Give every row the same joints."
-            )
-        whole[start : start + len(values)] = values
+    for name, values in whole.items():
+        _resize(values, rows)
+        values[filled.get(name, 0) :] = None
     return whole
+
+
+def _resize(values: np.ndarray, rows: int) -> None:
+    values.resize((rows, *values.shape[1:]), refcheck=False)
