@@ -115,7 +115,13 @@ def test_a_wrapping_angle_is_unwrapped(turn, low):
 
 
 def test_a_joint_that_really_went_the_long_way_is_left():
-    action = np.where(TIME_S > 1, 3.1, -3.1)
+    action = np.angle(np.exp(1j * (-3.05 - TIME_S / 10)))
     state = np.interp(TIME_S, [1, 2], [-3.1, 3.1])
     log = read_log(table(**{"action.roll": action, "state.roll": state}))
     assert log.columns["action.roll"].tolist() == action.tolist()
+
+
+@pytest.mark.parametrize("resting", [-np.arange(120) % 3 - 2.0, np.ones(120)])
+def test_a_jump_of_nearly_a_turn_from_rest_is_no_wrap(resting):
+    action = resting + 354 * (TIME_S > 2)
+    assert read_log(table(**{"action.roll": action})).columns["action.roll"].tolist() == action.tolist()

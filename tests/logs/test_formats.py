@@ -74,6 +74,13 @@ def test_a_bad_line_is_named(tmp_path, line, message):
         read_log(tmp_path / "log.jsonl")
 
 
+def test_a_json_list(tmp_path):
+    (tmp_path / "log.json").write_text(json.dumps([LINES["nested"](*row) for row in ROWS], indent=1))
+    assert_whole(read_log(tmp_path / "log.json"))
+    with pytest.raises(DelaybenchError, match=r"name it \.jsonl"):
+        read_log(write_lines(tmp_path, [{"t": 0}, {"t": 1}]).rename(tmp_path / "lines.json"))
+
+
 def test_physicalai(tmp_path):
     records = [{"type": "lifecycle", "session_id": "a1", "timestamp": 1.8e9 - 3, "event": "start", "metadata": {}}]
     for step, (t, action, state) in enumerate(ROWS):
@@ -254,6 +261,7 @@ def test_options_from_python():
         ([("", "success"), ("", "dropped"), ("", "")], ["success", "dropped", "unmarked"]),
         ([(True, True), (False, False), (False, True)], ["success", "failure", "success"]),
         ([("", 1), ("", 0), ("", 0)], ["success", "failure", "failure"]),
+        ([("", "\x1b[32mSuccess\x1b[0m")] * 3, ["success"] * 3),
         ([("FAILED", "FAILED")] * 3, ["failure"] * 3),
         ([(1, 1), (2, 2), (0, 0)], None),
         ([("red", "red"), ("blue", "blue"), ("red", "red")], None),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
@@ -91,7 +92,7 @@ _PLAIN = ("flo", "int", "uin")  # how the names of numpy's types of numbers begi
 def _readable(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, EOFError, BadZipFile, zlib.error, NotImplementedError, TokenError) as error:
         raise DelaybenchError(
             f"{path}: not a readable file of plain arrays ({error}) Pickled objects are never loaded, because "
             "they can run code. Save arrays of numbers: np.savez(path, timestamp=t, action=commands)."

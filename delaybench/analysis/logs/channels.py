@@ -149,15 +149,19 @@ def unwrap(timed: Timed, notes: list[str]) -> None:
 
 def _turn(values: np.ndarray, starts: np.ndarray) -> float | None:
     """The length of the turn at which the values wrap, if they do."""
-    extent = np.fmax.reduce(values) - np.fmin.reduce(values)
-    for turn in (turn for turn in _TURNS if 0.85 * turn < extent < 1.02 * turn):
-        known = np.flatnonzero(~np.isnan(values))
-        within = np.diff(np.searchsorted(starts, known, "right")) == 0
-        steps = np.abs(np.diff(values[known]))[within]
-        leaps = steps[steps > turn / 2]
-        is_placed = min(abs(np.nanmin(values)), abs(np.nanmin(values) + turn / 2)) < 0.15 * turn
-        if is_placed and len(leaps) and (leaps > 0.8 * turn).all():
-            return turn
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    for turn in _TURNS:
+        slack = 1e-3 * turn
+        is_placed = any(edge - slack <= low and high <= edge + turn + slack for edge in (0, -turn / 2))
+        if is_placed and high - low > 0.8 * turn:
+            known = np.flatnonzero(~np.isnan(values))
+            steps = np.abs(np.diff(values[known])) * (np.diff(np.searchsorted(starts, known, "right")) == 0)
+            leaps = np.flatnonzero(steps > turn / 2)
+            # The short way round is a step like its neighbours. A joint at rest that leaps has really jumped.
+            around = steps[np.clip(leaps[:, None] + [-3, -2, -1, 1, 2, 3], 0, len(steps) - 1)]
+            fits = turn - steps[leaps] <= 3 * np.minimum(around, turn - around).max(axis=1) + slack
+            if len(leaps) and (steps[leaps] > 0.8 * turn).all() and fits.mean() >= 0.5:
+                return turn
     return None
 
 

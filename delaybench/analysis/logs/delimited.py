@@ -2,6 +2,8 @@
 
 import csv
 import re
+import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -148,6 +150,12 @@ def _batches(
     except pa.ArrowException as error:
         if not ragged and "Empty CSV" not in str(error):
             raise DelaybenchError(f"{path}: not readable as CSV: {error}. Save it as 'CSV UTF-8'.") from None
+    finally:
+        # One of Arrow's threads may be the last to hold the handler, and aborts the process if Python exits first.
+        handler, deadline_s = weakref.ref(on_ragged), time.monotonic() + 1
+        del on_ragged
+        while handler() is not None and time.monotonic() < deadline_s:
+            time.sleep(0.001)
     if ragged:
         row = ragged[0]
         if len(ragged) > 1 or row.actual_columns > row.expected_columns or not _ends_with(path, row.text):

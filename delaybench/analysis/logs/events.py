@@ -1,5 +1,7 @@
 """What a log says of whole episodes and whole chunks, and not of each tick: outcomes and replies."""
 
+import re
+
 import numpy as np
 
 from delaybench.analysis.logs.log import Reply, group
@@ -9,6 +11,7 @@ from delaybench.control.outcomes import SUCCESS, TIMEOUT, UNMARKED
 FAILURE = "failure"
 REPLY_COLUMNS = ("reply", "reply_chunk", "request_s", "arrival_s")
 
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f]")  # colour codes and padding
 _TRUE, _FALSE = ("true", "1", "1.0", "yes", "y"), ("false", "0", "0.0", "no", "n")
 _WORDS = {
     **dict.fromkeys((*_TRUE, SUCCESS, "succeeded", "successful", "pass", "passed"), SUCCESS),
@@ -24,7 +27,11 @@ def take_outcomes(timed: Timed, *, is_trace: bool) -> list[str] | None:
     words = []
     for span in timed.spans():
         cells = dict.fromkeys(column[span][::-1].tolist())
-        said = [w for cell in cells if (w := str(cell).strip().lower()) not in ("", "none", "nan", "n/a", "null")]
+        said = [
+            w
+            for cell in cells
+            if (w := _UNSEEN.sub("", str(cell)).strip().lower()) not in ("", "none", "nan", "n/a", "null")
+        ]
         words.append(next((word for word in said if word in _TRUE), said[0]) if said else UNMARKED)
     # Other numbers are codes or scores, and in a log with no known word the words may mean anything.
     is_coded = any(word[0].isdigit() and word not in _WORDS for word in words)

@@ -1,5 +1,6 @@
 """JSON lines: an object for each tick, with the events of delaybench's runtime or of physicalai between them."""
 
+import codecs
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ from delaybench.analysis.logs.log import Columns
 from delaybench.errors import DelaybenchError
 
 _BLOCK_BYTES = 1 << 21
+_MAX_DOCUMENT_BYTES = 1_000_000_000
 _REPLY_TYPES = ("chunk", "inference")  # the runtime's and physicalai's
 _REPLY_KEYS: tuple[str, ...] = ("episode", "session_id", "request_s", "latency_ms")
 
@@ -36,7 +38,7 @@ def open_jsonl(path: Path, choose: Callable[[dict[str, Kind]], Mapping[str, str]
 
     def batches() -> Iterator[tuple[int, Columns]]:
         done = 0
-        for records in _blocks(path, notes):
+        for records in _document(path) if path.suffix.lower() == ".json" else _blocks(path, notes):
             replies = _take_events(records, header, path, done)
             columns: dict[str, pa.Array] = {}
             for key in dict.fromkeys(key for record in records for key in record):
@@ -51,6 +53,8 @@ def open_jsonl(path: Path, choose: Callable[[dict[str, Kind]], Mapping[str, str]
             done += len(records)
 
     columns = gather(batches(), path)
+    if not kinds and not header:
+        raise DelaybenchError(f"{path}: the file is empty. Export the log again.")
     require_runtime_version(header.get("delaybench_log", 0), path)
     given = config.parse(_Header, header, path)
     return File(
@@ -63,6 +67,22 @@ def open_jsonl(path: Path, choose: Callable[[dict[str, Kind]], Mapping[str, str]
     )
 
 
+def _document(path: Path) -> Iterator[list[Record]]:
+    """A .json file that holds the same objects in one list."""
+    if path.stat().st_size > _MAX_DOCUMENT_BYTES:
+        raise DelaybenchError(f"{path}: over the 1 GB limit of a .json log. Save it as JSON lines (.jsonl).")
+    try:
+        records = from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        if not (isinstance(records, list) and all(isinstance(record, dict) for record in records)):
+            raise ValueError("it holds something else")
+    except ValueError as error:
+        raise DelaybenchError(
+            f"{path}: not a JSON list with an object for each tick ({error}). If it has an object on each line, "
+            "name it .jsonl."
+        ) from None
+    yield records
+
+
 def _blocks(path: Path, notes: list[str]) -> Iterator[list[Record]]:
     number = 0
     with path.open("rb") as file:
@@ -71,11 +91,11 @@ def _blocks(path: Path, notes: list[str]) -> Iterator[list[Record]]:
             for line in lines:
                 number += 1
                 try:
-                    record = from_json(line.removeprefix(b"\xef\xbb\xbf")) if line.strip() else {}
+                    record = from_json(line.removeprefix(codecs.BOM_UTF8)) if line.strip() else {}
                     if not isinstance(record, dict):
                         raise ValueError("it is not an object")
                 except ValueError as error:
-                    if number == 1 or line is not lines[-1] or file.peek(1).strip():
+                    if number == 1 or line is not lines[-1] or file.peek(1).strip() or "EOF" not in str(error):
                         raise DelaybenchError(
                             f"{path}: line {number} is not JSON ({str(error).partition(' at line')[0]}). Write one "
                             'object a line, in UTF-8, like {"timestamp": 0.033, "action": [0.1, 0.2]}.'
@@ -120,7 +140,7 @@ def _fold_events(columns: Columns, chosen: Mapping[str, str]) -> Columns:
     ticks, events = np.flatnonzero(is_tick), np.flatnonzero(~is_tick)
     after = np.searchsorted(ticks, events)
     before, after = ticks[np.maximum(after - 1, 0)], ticks[np.minimum(after, len(ticks) - 1)]
-    for label in (values for name, values in columns.items() if chosen[name] == "episode"):
+    for label in (values for name, values in columns.items() if chosen[name] == "episode" and values.ndim == 1):
         after = np.where(_known(label[events]) & (label[events] != label[after]), before, after)
     for name, values in columns.items():
         if chosen[name] in ("outcome", "latency_ms", "request_s", "arrival_s", "reply", "reply_chunk"):

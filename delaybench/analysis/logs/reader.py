@@ -34,6 +34,8 @@ def read_log(source: Source, options: LogOptions | None = None, *, needs: Sequen
     path = Path(source).expanduser() if is_path else _IN_MEMORY
     located = sources.locate(path, notes) if is_path else Located([])
     tables = _read_tables(_tables(source, located, options, notes), path)
+    if located.dataset is None:
+        tables = [part for table in tables for part in streams.separate(table)]
     tables, state_tables = _commands_and_states(tables, needs, path, notes)
     first, is_trace = tables[0], all(table.is_trace for table in tables)
     if located.dataset is not None:
@@ -101,7 +103,7 @@ def _tables(source: Source, located: Located, options: LogOptions, notes: list[s
 
 
 def _read_tables(tables: Iterable[Table], path: Path) -> list[Table]:
-    """Without the rows that hold nothing, and with commands and states apart if they share no rows."""
+    """Without the rows that hold nothing."""
     parts, size = [], 0
     for table in tables:
         has_value = np.zeros(len(table), bool)
@@ -112,7 +114,7 @@ def _read_tables(tables: Iterable[Table], path: Path) -> list[Table]:
             ordering.take(table.columns, has_value)
         size += len(table) * len(table.columns)
         require_size(size, path)
-        parts += streams.separate(table)
+        parts.append(table)
     return parts
 
 

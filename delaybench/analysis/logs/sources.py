@@ -22,6 +22,7 @@ _FORMATS = {
     "npz": (".npz",),
     "npy": (".npy",),
     "bag": (".mcap", ".db3", ".bag"),
+    "json": (".json",),
 }
 _BAG_INDEX = "metadata.yaml"
 _TRACES, _MANIFEST = "traces", "manifest.json"  # in an evaluation's folder
@@ -89,7 +90,7 @@ def _open(path: Path, options: LogOptions, notes: list[str]) -> list[File]:
             from delaybench.analysis.logs.aloha import open_hdf5
 
             return [open_hdf5(path)]
-        case "jsonl":
+        case "jsonl" | "json":
             return [jsonl.open_jsonl(path, lambda kinds: columns.select(kinds, options.columns, path.stem), notes)]
         case "npz":
             return arrays.open_npz(path)
@@ -118,7 +119,7 @@ def _files_in(folder: Path, notes: list[str]) -> list[Path]:
         found = {path: _format(path) for path in sorted(folder.glob(pattern), key=lambda path: (len(str(path)), path))}
         groups = [[path for path in found if found[path] == name] for name in _FORMATS]
         if files := next(filter(None, groups), None):
-            if others := sum(map(len, groups)) - len(files):
+            if (others := sum(map(len, groups[:-1])) - len(files)) > 0:  # a .json beside logs is their metadata
                 notes.append(f"Only the {found[files[0]]} files were read; {others} of other kinds were not.")
             return files
     raise DelaybenchError(

@@ -48,6 +48,8 @@ def read_table(file: File, path: Path, options: LogOptions, dataset: Dataset | N
             entries = _entries(values, where)
             group, names = _name_entries(table, name, own, entries.shape[1], options, file, dataset)
             table.columns |= {f"{group}.{joint}": as_floats(entries[:, i], where) for i, joint in enumerate(names)}
+        elif name != "reply" and values.size != len(values):
+            raise DelaybenchError(f"{where}: holds a list in each row, but {name} is one value. Map it with --column.")
         elif name == "timestamp":
             suffix = naming.UNIT_SUFFIX.search(own.strip())
             table.columns[name], is_date = _times(values, where)
@@ -85,8 +87,6 @@ def _column(name: str, own: str, values: np.ndarray, where: str) -> np.ndarray:
         if values.ndim == 1:
             return values if values.dtype.kind == "O" else np.full(len(values), None)
         return np.fromiter(values, object, len(values))
-    if values.size != len(values):
-        raise DelaybenchError(f"{where}: holds a list in each row, but {name} is one value. Map it with --column.")
     values = values.ravel()
     if name == "outcome":
         return values.astype(object)
