@@ -4,9 +4,9 @@ import time
 
 import numpy as np
 import pytest
-from identification.recordings import recording
+from identification.recordings import recording, waves
 
-from delaybench.analysis.identification.identify import identify
+from delaybench import Runtime, identify
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 
@@ -54,3 +54,17 @@ def test_times_a_function_or_an_object_with_infer():
 def test_bad_input(keywords, message):
     with pytest.raises(DelaybenchError, match=message):
         identify(**keywords)
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.csv"])
+def test_the_runtimes_own_log_needs_no_options(tmp_path, name):
+    def policy(tick):
+        return np.column_stack([waves((tick + np.arange(40)) / 30, seed) for seed in range(2)])
+
+    sent = [policy(0)[0]] * 3  # the follower is three ticks behind
+    with Runtime(policy, rate_hz=30, latency_ms=120, method="naive", log=tmp_path / name) as runtime:
+        for tick in range(400):
+            sent.append(runtime.step(tick, sent[-3] + 1e-4 * (-1) ** tick).copy())
+    delays = identify(tmp_path / name)
+    assert (delays["lag_ms"], delays["latency_ms"]) == pytest.approx((100, 120), abs=1)
+    assert (delays["horizon"], delays["control_rate_hz"], delays["log"]["rows"]) == (40, 30, 400)

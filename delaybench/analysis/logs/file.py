@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from delaybench.analysis.logs.log import Columns
+from delaybench.control import journal
 from delaybench.errors import DelaybenchError
 
 MAX_VALUES = 300_000_000  # rows × columns read: 90 hours of 14 joints at 30 Hz
-RUNTIME_LOG_VERSION = 1
 
 # What one row holds, going by the first rows. A vector is read as (rows, n), and a matrix as an array or None.
 Kind = Literal["whole", "number", "vector", "matrix", "text"]
@@ -40,7 +40,7 @@ def require_size(values: int, source: object) -> None:
 
 
 def require_runtime_version(version: object, source: object) -> None:
-    if not isinstance(version, int) or version > RUNTIME_LOG_VERSION:
+    if not isinstance(version, int) or version > journal.VERSION:
         raise DelaybenchError(f"{source}: runtime log format {version} is newer than this delaybench; upgrade.")
 
 
