@@ -11,7 +11,7 @@ from collections import Counter
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.score import score
+from delaybench import score
 from delaybench.analysis.diagnosis.synthetic import CAUSES, Recording, make_log
 from delaybench.analysis.logs.log import Log
 

@@ -5,6 +5,7 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from delaybench.analysis.diagnosis.score import score as score
     from delaybench.runtime import Runtime as Runtime
 
 __version__ = "0.3.0.dev0"

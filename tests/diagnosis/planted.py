@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from delaybench.analysis.diagnosis.score import score
+from delaybench import score
 
 DT_S = 1 / 30
 

@@ -3,7 +3,7 @@ import pytest
 from diagnosis.planted import at_boundaries, chunks, first_rows, path, planned, table
 from scipy.ndimage import gaussian_filter1d
 
-from delaybench.analysis.diagnosis.score import score
+from delaybench import score
 
 EVEN = chunks([16] * 30)
 UNEVEN = chunks(np.random.default_rng(0).integers(18, 27, 20))

@@ -4,7 +4,7 @@ from diagnosis.planted import DT_S, at_boundaries, chunks, figures, path, planne
 from scipy.interpolate import CubicSpline
 from scipy.signal import lfilter
 
-from delaybench.analysis.diagnosis.score import score
+from delaybench import score
 
 CHUNK = chunks([30] * 20)
 ROWS = np.arange(len(CHUNK))

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.score import score
+from delaybench import score
 from delaybench.analysis.diagnosis.synthetic import make_log
 from delaybench.analysis.discontinuity import seam_measures
 from delaybench.analysis.smoothness import rms_jerk, sparc

@@ -30,12 +30,12 @@ def compare(first: Score, second: Score) -> dict[str, Any]:
         "metrics": metrics,
         "causes_gone": [cause for cause in first.causes if cause not in second.causes + second.untested],
         "causes_new": [cause for cause in second.causes if cause not in first.causes + first.untested],
-        "notes": differences(first.as_json(), second.as_json()),
+        "notes": differences(first, second),
     }
 
 
-def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
-    """Why the metrics of two logs, given as their JSON, cannot be compared."""
+def differences(first: Score, second: Score | Mapping[str, Any]) -> list[str]:
+    """Why the metrics of two logs cannot be compared. The second may be stored JSON."""
     notes = []
     if {name.lower() for name in first["joints"]} != {name.lower() for name in second["joints"]}:
         notes.append("The logs have different joints, so their metrics are not comparable.")

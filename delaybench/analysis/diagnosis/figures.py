@@ -6,13 +6,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from delaybench.analysis.diagnosis.causes.timing import ordinary_rows
-from delaybench.analysis.diagnosis.finding import Diagnosis
+from delaybench.analysis.diagnosis.cure import Cure
+from delaybench.analysis.diagnosis.finding import Diagnosis, row_at
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.logs.log import Log
 from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR, literal
 
 SHOWN_ROWS = 600
 _ZOOM_TICKS = 24  # to each side
+_CURE_TICKS = 120
 _SHOWN_JOINTS = 6
 _WAITS, _ABOUT_TIME = ("pauses", "stalls"), ("slow_loop", "uneven_intervals")
 
@@ -59,9 +61,7 @@ def _mark_boundaries(axes: Axes, motion: Motion, rows: slice, x: np.ndarray, lab
 def cause_figure(motion: Motion, diagnosis: Diagnosis, episode: int, unit: str) -> Figure:
     """The log around the worst place of a cause, which is shaded."""
     log, place, track = motion.log, diagnosis.where[0], motion.track
-    span = log.spans()[episode]
-    time_s = log.columns["timestamp"][span]
-    row = span.start + min(int(np.searchsorted(time_s, time_s[0] + place.time_s - 0.0006)), len(time_s) - 1)
+    span, row = log.spans()[episode], row_at(log, episode, place.time_s)
     reach = round(_ZOOM_TICKS * max(track.dt_s, 1 / 30) / log.dt_s)
     rows = slice(max(row - reach, span.start), min(row + reach, span.stop))
     figure, (axes,) = _panels(1)
@@ -85,6 +85,30 @@ def cause_figure(motion: Motion, diagnosis: Diagnosis, episode: int, unit: str) 
     axes.axvspan(*x[near], color="#fff0c0", linewidth=0, zorder=0)
     _mark_boundaries(axes, motion, rows, x, "boundary")
     _legend(axes)
+    return figure
+
+
+def cure_figure(cure: Cure, joints: list[str], unit: str) -> Figure:
+    """The joint with the most jerk, around its worst place. Pauses make the logged commands take longer."""
+    jerk = np.abs(np.diff(cure.logged, 3, axis=0))
+    joint = int(np.square(np.diff(cure.before, 3, axis=0)).sum(axis=0).argmax())
+    first = max(min(int(jerk[:, joint].argmax()) - _CURE_TICKS // 2, len(cure.after) - _CURE_TICKS), 0)
+    ticks = slice(first, first + _CURE_TICKS)
+    figure, (position, velocity) = _panels(2)
+    for label, colour, values in (
+        (
+            f"{_label(joints[joint])}, as logged",
+            BOUNDARY_COLOUR,
+            np.repeat(cure.logged[ticks, joint], 1 + cure.holds[ticks]),
+        ),
+        ("with smooth", COMMAND_COLOUR, cure.after[ticks, joint]),
+    ):
+        time_s = np.arange(len(values)) / cure.rate_hz
+        position.plot(time_s, values, color=colour, linewidth=1.2, label=label)
+        velocity.plot(time_s[1:], np.diff(values) * cure.rate_hz, color=colour, linewidth=1.2)
+    position.set_ylabel(f"command, {unit}")
+    velocity.set(xlabel="time, s", ylabel=f"velocity, {unit}/s")
+    _legend(position)
     return figure
 
 

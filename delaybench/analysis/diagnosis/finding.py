@@ -55,6 +55,13 @@ def places(log: Log, rows: np.ndarray, sizes: np.ndarray, joints: list[str] | No
     return found
 
 
+def row_at(log: Log, episode: int, time_s: float) -> int:
+    """The row of a place, whose time was rounded."""
+    span = log.spans()[episode]
+    times_s = log.columns["timestamp"][span]
+    return int(span.start + np.abs(times_s - times_s[0] - time_s).argmin())
+
+
 def duration(seconds: float) -> str:
     return (
         f"{1000 * seconds:.0f} ms" if seconds < 0.9995 else f"{seconds:.3g} s" if seconds < 999 else f"{seconds:,.0f} s"

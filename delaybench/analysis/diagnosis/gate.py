@@ -75,7 +75,7 @@ class Gate:
         return failed + ([] if baseline is None else self._regressions(scored, baseline))
 
     def _regressions(self, scored: Score, baseline: Mapping[str, Any]) -> list[str]:
-        if unlike := differences(scored.as_json(), baseline):
+        if unlike := differences(scored, baseline):
             raise DelaybenchError(f"{scored.log.source} and --baseline: {' '.join(unlike)} Store a new baseline.")
         known = {each["cause"]: each["figures"] for each in baseline["diagnoses"]}
         failed = [f"{cause} was found, and is not in the baseline" for cause in scored.causes if cause not in known]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from delaybench.analysis.diagnosis.boundaries import first_rows
+from delaybench.analysis.diagnosis.cure import Cure, try_cure
 from delaybench.analysis.diagnosis.diagnose import diagnose
 from delaybench.analysis.diagnosis.finding import Cause, Diagnosis, counted
 from delaybench.analysis.diagnosis.motion import Motion, examine
@@ -64,8 +65,13 @@ class Score:
             + "."
         )
 
+    @cached_property
+    def cure(self) -> Cure | str | None:
+        """The commands before and after `smooth`; or why that is not offered; or None if no cause calls for it."""
+        return try_cure(self.motion, self.diagnoses if len(self.motions) == 1 else diagnose(self.motion).diagnoses)
+
     def as_json(self) -> dict[str, Any]:
-        return self._json
+        return self._json | {"cure": self["cure"]}
 
     @cached_property
     def _json(self) -> dict[str, Any]:
@@ -92,6 +98,8 @@ class Score:
         return np.flatnonzero(rows)[first_rows(motion.boundaries.ticks, motion.track)]
 
     def __getitem__(self, key: str) -> Any:
+        if key == "cure":  # apart, so that only those who ask wait for the replay
+            return self.cure.as_json() if isinstance(self.cure, Cure) else None
         return self._json[key]
 
     def __repr__(self) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.finding import Diagnosis, counted
+from delaybench.analysis.diagnosis.cure import Cure
+from delaybench.analysis.diagnosis.finding import Diagnosis, counted, duration
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.score import Score
 from delaybench.analysis.logs.roles import describe_roles
@@ -80,6 +81,30 @@ def where(diagnosis: Diagnosis, scored: Score) -> str:
     )
 
 
+def cure_paragraphs(cure: Cure, scored: Score) -> tuple[str, str, list[str]]:
+    """What the replay showed, how to use the lines that follow, and what the replay cannot tell."""
+    before, after = cure.jerks
+    result = (
+        f"Replayed through the runtime's smooth method, the {duration(len(cure.after) / cure.rate_hz)} of your "
+        f"commands around the worst place have an RMS jerk of {number(after)} in place of {number(before)} "
+        f"({max(after / before - 1, -0.999):+.1%}). They lie {cure.distance:.2g} from the logged ones (RMS)."
+    )
+    if others := [cause.replace("_", " ") for cause in scored.causes if cause not in cure.causes]:
+        result += f" It does not cure: {', '.join(others)}."
+    use = "To use it, let policy(observation) return a chunk of absolute commands, and state be the measured positions:"
+    limits = [
+        "The replay is open loop. The policy would have seen another motion, and answered otherwise, so it cannot tell "
+        "whether the task still succeeds, or how the arm itself moves. Run the robot, and score both logs.",
+        f"It assumes replies that take {cure.latency_ms:.0f} ms, and chunks of {cure.horizon} entries that would have "
+        "gone on as the later commands did. Real chunks may differ more, so expect a smaller gain.",
+    ]
+    return result, use, limits
+
+
+def no_cure(reason: str) -> str:
+    return f"The runtime's smooth method is not offered for this log. {reason}"
+
+
 def describe(scored: Score) -> str:
     """The verdict, what it rests on, and each cause."""
     lines = [_wrap(scored.verdict, ""), "", str(scored.log.source), *map(_wrap, what_was_read(scored))]
@@ -87,6 +112,12 @@ def describe(scored: Score) -> str:
         lines += ["", f"* {diagnosis.title}", _wrap(diagnosis.evidence)]
         lines += [_wrap(f"Worst at: {where(diagnosis, scored)}.")] * bool(diagnosis.where)
         lines.append(_wrap(f"Try: {diagnosis.advice}"))
+    if isinstance(cure := scored.cure, Cure):
+        result, use, limits = cure_paragraphs(cure, scored)
+        lines += ["", "* The cure", _wrap(result), _wrap(use), "", textwrap.indent(cure.code, "    "), ""]
+        lines += map(_wrap, limits)
+    elif cure:
+        lines += ["", _wrap(no_cure(cure), "")]
     if scored.notes:
         lines += ["", *(_wrap(f"Note: {note}", "") for note in scored.notes)]
     return printable("\n".join(lines))

@@ -23,8 +23,8 @@ def spikes(motion: Motion) -> Diagnosis | None:
         return None
     size, ticks = rms(norm(offsets)), int(np.median(lengths))
     evidence = (
-        f"{times(len(at)).capitalize()}, the command leaves its path by {size:.3g} for {counted(ticks, 'tick')} and comes "
-        f"back, against a travel of {track.speed:.3g} a tick."
+        f"{times(len(at)).capitalize()}, the command leaves its path by {size:.3g} for {counted(ticks, 'tick')} "
+        f"and comes back, against a travel of {track.speed:.3g} a tick."
     )
     figures = {"count": len(at), "rms": size, "ticks": ticks}
     advice = "Look for a value that is corrupted or read while it is written, and clamp each command's step."
@@ -226,12 +226,13 @@ def describe_jumps(
         title=f"The {what} jumps, and the cause is unexplained",
         size=f"{times(len(at))}, by up to {largest:.3g}",
         evidence=(
-            f"{times(len(at)).capitalize()}, the {what} jumps or turns sharply, by up to {largest:.3g} against a travel "
-            f"of {track.speed:.3g} a tick. That fits no cause that is tested for."
+            f"{times(len(at)).capitalize()}, the {what} jumps or turns sharply, by up to {largest:.3g} against a "
+            f"travel of {track.speed:.3g} a tick. That fits no cause that is tested for."
         ),
         advice=(
-            "See what the robot and the program did at those times: contact, a limit, a reset or a change of mode. "
-            "A chunk column in the log would show whether they are chunk boundaries."
+            "See what the robot and the program did at those times: contact, a limit, a reset or a change of mode."
+            + " If a policy ran, a chunk column would show whether they are chunk boundaries."
+            * (not len(motion.splices))
         ),
         figures={"count": len(at), "largest": largest},
         where=places(log, first_rows(at, track), jump, joints),

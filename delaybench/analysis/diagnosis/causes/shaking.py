@@ -82,7 +82,9 @@ def in_measured_joints(motion: Motion, measured: Track, *, anything_named: bool)
     joints = list(log.joints("state"))
     if (states := _spectrum(measured)) is None:
         return None
-    commands, extent = _spectrum(motion.rows.without(motion.cut)), _extent(motion.rows)
+    # In the same windows where that is possible, since shorter ones blur the spectrum.
+    commands = _spectrum(motion.rows.without(~measured.joined if log is motion.log else motion.cut))
+    extent = _extent(motion.rows)
     encoder = norm(measured.resolutions) ** 2 / 12 * 8 * np.sin(np.pi * states.hz * log.dt_s) ** 2 / log.dt_s
 
     def asked(average: _Average) -> np.ndarray:

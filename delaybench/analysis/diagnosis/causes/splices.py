@@ -34,7 +34,7 @@ def _kinks(track: Track, at: np.ndarray) -> np.ndarray:
     return (after - before - (before - earlier) - (later - after)) * wide
 
 
-def _reach(motion: Motion, at: np.ndarray) -> int:
+def jump_reach(motion: Motion, at: np.ndarray) -> int:
     """Over how many ticks to each side a blend or a filter spreads the jumps."""
     track = motion.track
     widest = min(_MAX_REACH, len(track) // len(motion.splices) // 4 - 1)
@@ -59,7 +59,7 @@ def at_splices(motion: Motion) -> list[Diagnosis]:
     if not len(at):
         return []
     inside = inside_chunks(motion)
-    if reach := _reach(motion, at):
+    if reach := jump_reach(motion, at):
         broken, near = widen(~track.joined, reach + 1, reach + 1), np.isin(np.arange(len(track)), motion.splices)
         at, inside = at[~broken[at]], inside[~(broken | widen(near, 2 * reach + 1, 2 * reach + 1))[inside]]
     (jump, travel), kink = track.jumps(at, reach), _kinks(track, at)
