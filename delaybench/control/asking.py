@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from delaybench.control.groups import Groups
 from delaybench.control.parts import Ask
 from delaybench.control.policy import (
     Corrector,
@@ -27,24 +28,26 @@ class Question:
     observation: Any  # the runtime's own copy
     ask: Ask
     joints: int
+    groups: Groups | None  # if the state is a dictionary
     tick: int
     seed: int
     resets: bool  # whether it is the first since `Runtime.reset`
 
 
 class Asker:
-    """The policy is a callable, an object with openpi's `infer`, or one with delaybench's `predict(request)`."""
+    """The policy is a callable, or has openpi's `infer`, GR00T's `get_action` or delaybench's `predict(request)`."""
 
     def __init__(self, policy: Any, sampler: str, state_key: str | None) -> None:
         self._policy, self._sampler = policy, sampler
-        takes_requests = hasattr(policy, "predict") and not hasattr(policy, "infer")
+        self._asks_by = next((name for name in ("infer", "get_action") if hasattr(policy, name)), None)
+        takes_requests = hasattr(policy, "predict") and not self._asks_by
         takes_requests &= hasattr(policy, "spec") or not callable(policy)
         self.spec: PolicySpec | None = spec_of(policy) if takes_requests else None
         self.state_key = "agent_pos" if takes_requests else state_key
-        if not (takes_requests or hasattr(policy, "infer") or callable(policy)):
+        if not (takes_requests or self._asks_by or callable(policy)):
             raise DelaybenchError(
                 f"The policy is a {type(policy).__name__}. Give a function from an observation to a chunk, "
-                "or an object with infer(observation)."
+                "or an object with infer(observation) or get_action(observation)."
             )
 
     def __call__(self, question: Question) -> np.ndarray | str:
@@ -52,14 +55,16 @@ class Asker:
         if question.resets and hasattr(self._policy, "reset"):
             self._policy.reset()
         reply = self._reply(question)
+        if isinstance(reply, tuple | list) and len(reply) == 2 and isinstance(reply[0], Mapping):
+            reply = reply[0]  # GR00T's (action, info)
         if isinstance(reply, Mapping):
-            if "actions" not in reply:
-                return f"the policy's reply has no 'actions', only {', '.join(map(repr, reply))}"
-            reply = reply["actions"]
+            reply = reply.get("actions", reply)
         try:
-            chunk = as_chunks(reply)
+            chunk = _packed(reply, question.groups) if isinstance(reply, Mapping) else as_chunks(reply)
         except (TypeError, ValueError):
             return f"the policy returned a {type(reply).__name__} that is not an array of numbers"
+        if isinstance(chunk, str):
+            return chunk
         chunk = chunk[0] if chunk.ndim == 3 and len(chunk) == 1 else chunk
         if chunk.ndim != 2 or chunk.shape[1] != question.joints or not 1 <= len(chunk) <= MAX_HORIZON:
             return f"the policy returned shape {chunk.shape}, not (H, {question.joints}) with H from 1 to {MAX_HORIZON}"
@@ -69,8 +74,13 @@ class Asker:
         observation, ask = question.observation, question.ask
         if self.spec is None:
             if ask.state is not None:
-                observation[self.state_key] = _like(observation[self.state_key], ask.state)
-            return getattr(self._policy, "infer", self._policy)(observation)
+                given, groups = observation[self.state_key], question.groups
+                observation[self.state_key] = (
+                    {**given, **groups.command(ask.state)}
+                    if groups and isinstance(given, Mapping)
+                    else _like(given, ask.state)
+                )
+            return (getattr(self._policy, self._asks_by) if self._asks_by else self._policy)(observation)
         batch, prompts = _batch_of_one(observation)
         ticks, seeds = np.array([question.tick]), np.array([question.seed], np.uint64)
         return self._policy.predict(
@@ -88,6 +98,15 @@ class Asker:
 
 def corrected(corrector: Corrector, observation: Observation, command: np.ndarray, entry: int) -> np.ndarray:
     return np.asarray(corrector.correct(*_batch_of_one(observation), command[None], np.array([entry]))[0], float)
+
+
+def _packed(reply: Mapping[str, Any], groups: Groups | None) -> np.ndarray | str:
+    if groups:
+        return groups.chunk(reply)
+    return (
+        f"the policy's reply has no 'actions', only {', '.join(map(repr, reply))}. "
+        "If those are groups of joints, give the state as a dictionary with the same keys"
+    )
 
 
 def _batch_of_one(observation: Observation) -> tuple[Observation, np.ndarray]:

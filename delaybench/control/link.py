@@ -8,6 +8,7 @@ import numpy as np
 
 from delaybench.control.asking import Asker, Question
 from delaybench.control.calls import Call, CallThread, ProcessFunction, answer
+from delaybench.control.groups import Groups
 from delaybench.control.parts import Ask
 from delaybench.errors import DelaybenchError
 from delaybench.seeding import EpisodeId, mix, stream_keys
@@ -38,7 +39,9 @@ class Link:
         self._key = stream_keys([episode], "policy")
         self._inject = self._injector(episode) if self._injector else None
 
-    def submit(self, observation: Any, ask: Ask, *, joints: int, tick: int, now_s: float) -> None:
+    def submit(
+        self, observation: Any, ask: Ask, *, joints: int, groups: Groups | None, tick: int, now_s: float
+    ) -> None:
         try:
             own = copy.deepcopy(observation)
         except Exception as error:
@@ -46,7 +49,9 @@ class Link:
                 f"The observation cannot be copied: {error}. Give arrays, or dicts of them."
             ) from None
         seed = int(mix(self._key, np.array([tick]))[0]) if self._asker.spec else 0
-        question = Question(observation=own, ask=ask, joints=joints, tick=tick, seed=seed, resets=self._resets)
+        question = Question(
+            observation=own, ask=ask, joints=joints, groups=groups, tick=tick, seed=seed, resets=self._resets
+        )
         self.asked_s, self._resets = now_s, False
         if self._inject:
             self.call = Call(None)

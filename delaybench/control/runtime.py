@@ -15,6 +15,7 @@ from delaybench.control.calls import Fault, answer
 from delaybench.control.channels import Channel, Layout
 from delaybench.control.clock import PathClock
 from delaybench.control.controller import Controller, first_ask
+from delaybench.control.groups import Groups
 from delaybench.control.journal import Journal
 from delaybench.control.limits import Limits
 from delaybench.control.link import Injector, Link
@@ -44,6 +45,7 @@ class CoreRuntime:
         delays: Any = None,
         log: str | Path | None = None,
         process: bool = False,
+        lockstep: bool = False,
         timeout_s: float | None = None,
         joints: Sequence[str] | None = None,
         low: ArrayLike | None = None,
@@ -58,7 +60,8 @@ class CoreRuntime:
     ) -> None:
         """Run `policy`, which gives (H, joints) absolute commands that lie 1/`rate_hz` apart.
 
-        `latency_ms`, or a profile as `delays`, switches to simulated time. docs/runtime.md explains every keyword.
+        `latency_ms`, or a profile as `delays`, switches to simulated time. With `lockstep`, each step is one tick
+        although the policy runs on the wall clock. docs/runtime.md explains every keyword.
         """
         _require_number("rate_hz", rate_hz, 0.1, 5000)
         for name, value, least in (("timeout_s", timeout_s, 1e-3), ("latency_ms", latency_ms, 0)):
@@ -78,6 +81,7 @@ class CoreRuntime:
         )
         self._given_limits = (low, high, max_speed)
         self._limits: Limits | None = None
+        self._groups: Groups | None = None
         self._size = self._episode = self._steps = self._chunks = self._earlier_chunks = 0
         self._start_s = self._now_s = self._time = 0.0
         self._closed = self._warned = False
@@ -86,6 +90,7 @@ class CoreRuntime:
 
         injector = self._injector_of(delays) if delays is not None else _fixed(latency_ms)
         self._simulated = injector is not None
+        self._lockstep = lockstep or self._simulated
         self._link = Link(asker, injector, process=process, timeout_s=timeout_s)
         self._link.start(EpisodeId(seed, 0), resets=False)
         try:
@@ -94,9 +99,10 @@ class CoreRuntime:
             self._link.close()
             raise
 
-    def step(self, observation: Any, state: ArrayLike, *, age_s: float = 0.0) -> np.ndarray:
+    def step(self, observation: Any, state: ArrayLike | Mapping[str, Any], *, age_s: float = 0.0) -> Any:
         """The (joints,) command to send now, given the measured `state`. It never waits.
 
+        A state that is a dictionary gets a dictionary.
         `age_s` is how old the observation's images are, where that is known.
         """
         if self._closed:
@@ -106,7 +112,9 @@ class CoreRuntime:
         if not self._steps:
             self._begin(measured, now_s)
         elapsed_s, self._now_s, self._steps = now_s - self._now_s, now_s, self._steps + 1
-        if elapsed_s > max(STALL_S, STALL_TICKS * self._dt_s) and self._controller:
+        if self._lockstep:
+            elapsed_s = self._dt_s
+        elif elapsed_s > max(STALL_S, STALL_TICKS * self._dt_s) and self._controller:
             self._controller, self._link.call, elapsed_s = None, None, self._dt_s
         controller = self._controller
         if controller is None:
@@ -119,7 +127,7 @@ class CoreRuntime:
         self.chunk = HELD if label[0] == HELD else self._earlier_chunks + label[0]
         if self._journal:
             self._journal.tick(self._episode, now_s - self._start_s, (self.chunk, label[1]), command, measured)
-        return command.copy()
+        return self._groups.command(command.copy()) if self._groups else command.copy()
 
     def reset(self) -> None:
         """Start a new episode from the next step's state. A reply in flight is dropped, and a fault forgotten."""
@@ -160,7 +168,12 @@ class CoreRuntime:
         made = given() if isinstance(given, type) else given
         return made if isinstance(made, Method) else self._method([made])
 
-    def _checked(self, state: ArrayLike) -> np.ndarray:
+    def _checked(self, state: Any) -> np.ndarray:
+        if type(state) is not np.ndarray and isinstance(state, Mapping):
+            if not self._size:
+                self._groups = Groups(state)
+            if self._groups:
+                return self._groups.state(state)
         try:
             measured = np.array(state.detach().cpu() if hasattr(state, "detach") else state, float)
         except (TypeError, ValueError):
@@ -173,6 +186,7 @@ class CoreRuntime:
         if not np.isfinite(pose).all():
             raise DelaybenchError("The first state holds NaN or infinity, so there is no pose to hold.")
         if not self._size:
+            self._layout = self._groups.described(self._layout) if self._groups else self._layout
             self._layout.check(len(pose))
             if any(limit is not None for limit in self._given_limits):
                 self._limits = Limits.of(len(pose), *self._given_limits)
@@ -209,7 +223,7 @@ class CoreRuntime:
         self, controller: Controller, observation: Any, state: np.ndarray, age_s: float
     ) -> tuple[np.ndarray, tuple[int, int]]:
         before = self._time
-        self._time = now = before + 1 if self._simulated else self._clock.advance(self._now_s)
+        self._time = now = before + 1 if self._lockstep else self._clock.advance(self._now_s)
         sound = state if math.isfinite(state.sum()) else np.where(np.isfinite(state), state, self._last)
         for tick in range(int(before) + 1, int(now) + 1):
             controller.read(tick, sound, age_s if self._sets_state else 0.0)
@@ -251,7 +265,7 @@ class CoreRuntime:
             controller.halt(self._time)
 
     def _submit(self, observation: Any, ask: Ask, tick: int) -> None:
-        self._link.submit(observation, ask, joints=self._size, tick=tick, now_s=self._now_s)
+        self._link.submit(observation, ask, joints=self._size, groups=self._groups, tick=tick, now_s=self._now_s)
 
     def _reply(self) -> np.ndarray | None:
         link = self._link

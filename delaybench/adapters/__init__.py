@@ -1,0 +1,1 @@
+"""Thin layers that put `Runtime` into other projects' robot loops."""
