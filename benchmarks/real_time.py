@@ -20,12 +20,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from delaybench.analysis.metrics import LATE_MS
+from delaybench.bench.arms.drills import DRILLS, STOP_TARGET_MS, SWAY, Nobody, problems, run_drill
+from delaybench.bench.arms.rehearsal import NEAR_SLEEP
+from delaybench.bench.arms.trials import single_series
 from delaybench.bench.evaluation import Evaluation
 from delaybench.control.plan import HELD
-from delaybench.real.evaluate import single_series
 from delaybench.real.rehearsal import SimulatedRig, simulated_rig
-from delaybench.real.rehearsal.drills import DRILLS, STOP_TARGET_MS, SWAY, Nobody, problems, run_drill
-from delaybench.real.rehearsal.run import NEAR_SLEEP
 from delaybench.rig import DT_S, RATE_HZ
 
 PUNCTUAL_TARGET = 0.99

@@ -20,10 +20,10 @@ from pathlib import Path
 import numpy as np
 from mujoco.batch import Batch
 
+from delaybench.bench.batches import evaluate
 from delaybench.bench.collect import Collection, collect
-from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.evaluator import BATCH, Evaluator
+from delaybench.bench.simulated import BATCH, SimulatedExperiment
 from delaybench.delays.profile import load_profile
 from delaybench.learning.architecture import Budget
 from delaybench.learning.train import TrainingJob, train
@@ -44,17 +44,17 @@ def seconds(work: Callable[[], object], times: int = 1) -> float:
     return (time.perf_counter() - start_s) / times
 
 
-def bare_replay(evaluator: Evaluator) -> tuple[Callable[[int], None], int]:
+def bare_replay(experiment: SimulatedExperiment) -> tuple[Callable[[int], None], int]:
     """Record a batch's controls, and return what plays them through `mujoco.batch` alone on so many threads.
 
     The second value is their number of ticks.
     """
-    episodes = evaluator.evaluation.episode_ids()
-    robot = evaluator.robot(len(episodes))
+    episodes = experiment.evaluation.episode_ids()
+    robot = experiment.robot(len(episodes))
     world, step = robot.world, robot.world.step
-    controls = np.zeros((evaluator.max_ticks, len(episodes), SUBSTEPS, world.model.nu))
+    controls = np.zeros((experiment.max_ticks, len(episodes), SUBSTEPS, world.model.nu))
     has_belt = bool(world.model.geom_surfacevel.any())
-    surfaces = np.zeros((evaluator.max_ticks, len(episodes), world.model.ngeom, 6))
+    surfaces = np.zeros((experiment.max_ticks, len(episodes), world.model.ngeom, 6))
 
     def recording(rows: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         controls[world.tick[rows], rows] = given
@@ -65,7 +65,7 @@ def bare_replay(evaluator: Evaluator) -> tuple[Callable[[int], None], int]:
     robot.reset(episodes)
     first_state = world.batch.state.copy()
     world.step = recording
-    evaluator.run(episodes, robot)
+    experiment.run(episodes, robot)
     live = [np.flatnonzero(world.tick > tick) for tick in range(world.tick.max())]
     calls = [(rows, controls[tick, rows]) for tick, rows in enumerate(live)]
 
@@ -102,7 +102,7 @@ def shifted(task: str, policy: str) -> Evaluation:
 def state() -> None:
     for task in ("ConveyorPick", "Handover"):
         evaluation = shifted(task, f"{task}-shifted")
-        recorded = bare_replay(Evaluator(evaluation))
+        recorded = bare_replay(SimulatedExperiment(evaluation))
         for cores in (1, 2):
             closed_loop(f"State, {task}", evaluation, cores, *recorded)
 
@@ -117,10 +117,10 @@ def pixels() -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         train(job, checkpoint := Path(folder) / "pixels.safetensors")
-        evaluator = Evaluator(evaluation := shifted("Handover", str(checkpoint)))
-        recorded = bare_replay(evaluator)
+        experiment = SimulatedExperiment(evaluation := shifted("Handover", str(checkpoint)))
+        recorded = bare_replay(experiment)
         _, rate = (closed_loop("Four 96 × 96 cameras, Handover", evaluation, cores, *recorded) for cores in (1, 2))
-    robot = evaluator.robot(1)
+    robot = experiment.robot(1)
     robot.reset(evaluation.episode_ids(0, 1))
     renderer = Renderer(robot.model, FRAME)
     frame_s = seconds(lambda: [renderer.draw(robot.world.qpos[0], name) for name in CAMERAS], 250) / len(CAMERAS)

@@ -8,11 +8,14 @@ from delaybench.learning.architecture import Budget
 from delaybench.learning.demonstrations import Demonstrations
 from delaybench.learning.train import TrainingJob
 from delaybench.methods.loading import load_method
+from delaybench.rig import DT_S, JOINTS
 
 TICKS = np.tile(np.arange(100, dtype=np.float32), 2)[:, None]
 SIGN = np.repeat([1, -1], 100)[:, None].astype(np.float32)
 # Two episodes that move away from 2 rad at 0.3 rad/s, each as its prompt says. The "object" is a clock.
 DATA = Demonstrations(
+    joints=JOINTS,
+    dt_s=DT_S,
     action=np.repeat(2 + SIGN * TICKS / 100, 14, axis=1),
     state=np.repeat(2 + SIGN * (TICKS - 2) / 100, 14, axis=1),
     lengths=np.array([100, 100]),

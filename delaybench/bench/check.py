@@ -23,15 +23,15 @@ from delaybench.bench.check_scores import (
     time_policy,
 )
 from delaybench.bench.evaluation import MAX_EPISODES, Evaluation
-from delaybench.bench.evaluator import Evaluator
 from delaybench.bench.policies import checkpoint_path
+from delaybench.bench.simulated import SimulatedExperiment
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import require_answers
 from delaybench.config import Settings
 from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import method_trained_for
 from delaybench.remote.options import RemoteOptions
-from delaybench.rig import DT_S
 
 BUILT_IN = content.ROOT / "benchmarks" / "regression.json"
 COLUMNS = ("case", "metric", "baseline", "now", "limit", "")
@@ -165,13 +165,13 @@ def measure(
     case: Case, *, threads: int = 1, remote: RemoteOptions | None = None, policy: Policy | None = None
 ) -> Measurement:
     pinned = case.model_dump(exclude={"task_digest", "scores", "joints", "yardstick_ms"})
-    evaluator = Evaluator(Evaluation(**pinned, remote=remote), policy, threads)
+    experiment = SimulatedExperiment(Evaluation(**pinned, remote=remote), policy, threads)
     rows: list[Row] = []
     motions, worst = [], dict[tuple[str, str], tuple[float, Trace]]()
-    for part in evaluator.batches():
-        for trace in evaluator.run(evaluator.evaluation.episode_ids(part.start, part.stop)):
-            rows.append(score_trace(trace, DT_S))
-            motions.append(motion_scores(trace, DT_S))
+    for part in experiment.batches():
+        for trace in experiment.run(experiment.evaluation.episode_ids(part.start, part.stop)):
+            rows.append(score_trace(trace, experiment.dt_s))
+            motions.append(motion_scores(trace, experiment.dt_s))
             for metric, values in motions[-1][1].items():
                 for joint, value in values.items():
                     own = (-value if metric == ARM_SPEED else value, trace)
@@ -181,11 +181,16 @@ def measure(
     scores = {name: summary[name] for name in ("success_rate", *JERK_METRICS)}
     scores |= {name: whole.get(name) for name in (GRIPPER_JERK, ARM_SPEED)}
     scores["error_rate"] = sum(summary["errors"].values()) / case.episodes
-    assert evaluator.watched.answered is not None
-    scores[INFERENCE], yardstick_ms = time_policy(evaluator.watched, evaluator.watched.answered)
+    assert experiment.watched.answered is not None
+    scores[INFERENCE], yardstick_ms = time_policy(experiment.watched, experiment.watched.answered)
     metrics = dict.fromkeys(metric for metric, _ in worst)
     joints = {metric: means(by_joint.get(metric, {}) for _, by_joint in motions) for metric in metrics}
-    now = {"scores": scores, "joints": joints, "yardstick_ms": yardstick_ms, "task_digest": evaluator.task.digest()}
+    now = {
+        "scores": scores,
+        "joints": joints,
+        "yardstick_ms": yardstick_ms,
+        "task_digest": experiment.testbed.conditions().get("task_digest"),
+    }
     return Measurement(case.model_copy(update=now), summary["errors"], worst)
 
 
@@ -214,5 +219,5 @@ def _limit(metric: str, before: float, stored: Case, measured: Case, tolerances:
     if metric == INFERENCE:
         # A faster machine tightens nothing, since a server or a GPU gains nothing from it.
         slower = max((measured.yardstick_ms or 0) / (stored.yardstick_ms or float("inf")), 1)
-        return slower * (before * (1 + tolerances.inference_rise) + 1000 * DT_S)
+        return slower * (before * (1 + tolerances.inference_rise) + 1000 * TROSSEN.dt_s)
     return before * (1 + tolerances.jerk_rise)

@@ -13,7 +13,7 @@ from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR
 from delaybench.analysis.pages.tables import number
 from delaybench.analysis.trace import Trace
 from delaybench.bench.check import COLUMNS, Case, Finding, Measurement
-from delaybench.rig import DT_S
+from delaybench.bench.testbeds import TROSSEN
 
 
 def write_check_page(path: Path, baseline: Path, cases: Sequence[tuple[Case, Measurement, list[Finding]]]) -> None:
@@ -46,11 +46,11 @@ def _section(stored: Case, now: Measurement, findings: list[Finding]) -> dict[st
 def _figure(shown: dict[str, Trace]) -> Figure:
     figure = Figure(figsize=(11, 0.4 + 2.2 * len(shown)), layout="constrained")
     for axes, (joint, trace) in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown.items(), strict=True):
-        time_s = np.arange(len(trace["chunk"])) * DT_S
+        time_s = np.arange(len(trace["chunk"])) * TROSSEN.dt_s
         axes.plot(time_s, trace[f"action.{joint}"], color=COMMAND_COLOUR, linewidth=1.2, label="command")
         axes.plot(time_s, trace[f"state.{joint}"], color="0.55", linewidth=1, label="measured")
         for tick in boundary_ticks(trace["chunk"]):
-            axes.axvline(tick * DT_S, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1)
+            axes.axvline(tick * TROSSEN.dt_s, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1)
         axes.set(xlabel="time, s", ylabel="m" if "gripper" in joint else "rad")
         axes.set_title(f"{joint}, episode {trace['episode'][0]}", fontsize=10, loc="left")
         axes.spines[["top", "right"]].set_visible(False)

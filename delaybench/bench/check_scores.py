@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from delaybench.analysis.discontinuity import SEAM_METRICS, seam_masks, seam_measures
+from delaybench.analysis.logs.roles import is_arm_joint
 from delaybench.analysis.smoothness import joint_speed, rms_jerk
 from delaybench.analysis.trace import Trace, joint_columns
 from delaybench.control.policy import Policy, Request, as_chunks
-from delaybench.rig import IS_ARM, JOINTS
 
 JERK_METRICS = (*SEAM_METRICS, "command_rms_jerk", "measured_rms_jerk")
 GRIPPER_JERK, ARM_SPEED, INFERENCE = "gripper_rms_jerk", "arm_speed", "inference_ms"
@@ -20,21 +20,23 @@ ByJoint = dict[str, dict[str, float]]  # metric → joint → value
 
 def motion_scores(trace: Trace, dt_s: float) -> tuple[dict[str, float], ByJoint]:
     """Of one episode: the scores that an evaluation lacks, and every score for each joint alone."""
-    commands, states = (joint_columns(trace, prefix)[1] for prefix in ("action", "state"))
-    if (gripper_jerk := rms_jerk(commands[:, ~IS_ARM], dt_s)) is None:
+    (joints, commands), (_, states) = (joint_columns(trace, prefix) for prefix in ("action", "state"))
+    is_arm = np.array([is_arm_joint(joint) for joint in joints])
+    if rms_jerk(commands, dt_s) is None:
         return {}, {}
     at_boundary = seam_masks(trace["chunk"])[0]
     by_joint: ByJoint = {}
-    for index, joint in enumerate(JOINTS):
+    for index, joint in enumerate(joints):
         command, state = commands[:, [index]], states[:, [index]]
-        own = {"command_rms_jerk" if IS_ARM[index] else GRIPPER_JERK: rms_jerk(command, dt_s)}
-        if IS_ARM[index]:
+        own = {"command_rms_jerk" if is_arm[index] else GRIPPER_JERK: rms_jerk(command, dt_s)}
+        if is_arm[index]:
             own |= {"measured_rms_jerk": rms_jerk(state, dt_s), ARM_SPEED: joint_speed(state, dt_s).mean()}
             seams = seam_measures(command, dt_s)
             own |= {name: seams[name][at_boundary].mean() for name in SEAM_METRICS if at_boundary.any()}
         for metric, value in own.items():
             by_joint.setdefault(metric, {})[joint] = float(value or 0)
-    return {GRIPPER_JERK: gripper_jerk, ARM_SPEED: float(joint_speed(states[:, IS_ARM], dt_s).mean())}, by_joint
+    overall = {GRIPPER_JERK: rms_jerk(commands[:, ~is_arm], dt_s) or 0.0} if not is_arm.all() else {}
+    return overall | {ARM_SPEED: float(joint_speed(states[:, is_arm], dt_s).mean())}, by_joint
 
 
 def means(tables: Iterable[dict[str, float]]) -> dict[str, float]:

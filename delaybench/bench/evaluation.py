@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from delaybench.control.method import Method
+from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError, choices
 from delaybench.remote.options import RemoteOptions
 from delaybench.seeding import EpisodeId, Split
@@ -12,12 +14,15 @@ MAX_TIME_LIMIT_S = 600
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """`task`, `policy`, `method` and `delays` are built-in names or paths. None means the default."""
+    """`task`, `policy`, `method` and `delays` are built-in names or paths; the last two may be objects.
+
+    None means the default.
+    """
 
     task: str
     policy: str
-    method: str = "naive"
-    delays: str = "trossen"
+    method: str | Method = "naive"
+    delays: str | Profile = "trossen"
     episodes: int = 100
     seed: int = 0
     split: Split = "test"

@@ -9,8 +9,8 @@ from typing import ClassVar, Self
 
 from delaybench import content
 from delaybench.bench import storage
+from delaybench.bench.batches import evaluate
 from delaybench.bench.collect import Collection, collect_to_file
-from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.control.outcomes import POLICY_ERROR

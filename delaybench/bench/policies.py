@@ -2,16 +2,38 @@
 
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from delaybench import content
-from delaybench.control.policy import Policy
+from delaybench.control.policy import Policy, PolicySpec, spec_of
 from delaybench.errors import DelaybenchError
+from delaybench.files import file_digest
 from delaybench.imports import import_object
 from delaybench.provenance import Code, code_behind
 from delaybench.remote.options import RemoteOptions, is_server
 
 _FACTORY = re.compile(r"[\w.]+:[^\W\d]\w*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyFacts:
+    """What an experiment must know of a policy, in whichever process that runs."""
+
+    spec: PolicySpec
+    digest: str | None  # of a checkpoint
+    trained: dict[str, Any] | None  # a checkpoint's record
+    identity: str  # what a server says that it serves
+
+    @staticmethod
+    def of(policy: Policy, checkpoint: Path | None) -> "PolicyFacts":
+        return PolicyFacts(
+            spec=spec_of(policy),
+            digest=file_digest(checkpoint) if checkpoint else None,
+            trained=getattr(policy, "record", None) if checkpoint else None,
+            identity=str(getattr(policy, "identity", "")),
+        )
 
 
 def checkpoint_path(source: str) -> Path | None:
@@ -27,12 +49,17 @@ def checkpoint_path(source: str) -> Path | None:
         raise DelaybenchError(f"{error} {forms}") from None
 
 
-def load_policy(source: str, remote: RemoteOptions | None = None, *, timed: bool = False) -> Policy:
-    """A checkpoint's name or path, `module:factory`, or `ws://host:port`, to which `remote` applies."""
+def load_policy(
+    source: str, remote: RemoteOptions | None = None, *, timed: bool = False, joints: tuple[str, ...] = ()
+) -> Policy:
+    """A checkpoint's name or path, `module:factory`, or `ws://host:port`, to which `remote` applies.
+
+    `joints` are the robot's, for a server that does not announce its own.
+    """
     if is_server(source):
         from delaybench.remote.client import RemotePolicy
 
-        return RemotePolicy(source, remote)
+        return RemotePolicy(source, remote, joints)
     if path := checkpoint_path(source):
         from delaybench.learning.policy import FlowPolicy
 

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from delaybench.bench.collect import Collection
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.evaluator import Evaluator
 from delaybench.bench.jobs import Collect, Evaluate, Job, Train, made_once
 from delaybench.bench.policies import checkpoint_path
+from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.suite import Suite
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.control.policy import PolicySpec
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
@@ -70,7 +71,7 @@ def own_stages(suite: Suite, out: Path, own: OwnPolicy) -> Stages:
             evaluation = replace(cell.evaluation, horizon=own.horizon, remote=own.remote)
             cells.append(replace(cell, evaluation=evaluation, unchanged=own.unchanged))
         if own.is_checkpoint(task):
-            Evaluator(cells[-1].evaluation)  # refuses one that does not fit, before any other has run
+            SimulatedExperiment(cells[-1].evaluation)  # refuses one that does not fit, before any other has run
     return Stages([], cells)
 
 
@@ -81,7 +82,9 @@ def unfit_methods(suite: Suite, own: OwnPolicy) -> dict[str, str]:
         source, obs = own.of(task), suite.demonstrations.obs
         policy = made_once(source, own.remote) if not own.is_checkpoint(task) else None
         try:
-            Evaluator(Evaluation(task=task, policy=source, method=method, horizon=own.horizon, obs=obs), policy)
+            SimulatedExperiment(
+                Evaluation(task=task, policy=source, method=method, horizon=own.horizon, obs=obs), policy
+            )
         except DelaybenchError as error:
             load_method(method)  # a faulty recipe is not the policy's doing
             unfit[method] = str(error)
@@ -102,7 +105,7 @@ def _validate(suite: Suite) -> None:
             raise DelaybenchError(f"The method '{method.name}' builds on a frozen base. Add [fine_tuning] with steps.")
         spec = PolicySpec(horizon=suite.training.horizon, flow=training.flow, takes_prefix=training.prefix)
         for delays, horizon in itertools.product(suite.delays, suite.execution_horizons):
-            fit(method, load_profile(delays, simulated=True), spec, horizon)
+            fit(method, load_profile(delays, simulated=True), spec, TROSSEN.dt_s, horizon)
 
 
 def _shared_name(trainings: dict[str, Training], method: str) -> str:

@@ -134,7 +134,9 @@ def claim(folder: Path, manifest: Manifest, *, resumable: bool) -> Iterator[None
 def _require_same_run(folder: Path, manifest: Manifest, resumable: bool) -> None:
     before = read_manifest(folder)
     stored, wanted = _identity(before), _identity(manifest)
-    if changed := [key for key in wanted if stored[key] != wanted[key]]:
+    if "setup" in before.details:  # of a real rig
+        stored, wanted = before.details["setup"] | stored, manifest.details.get("setup", {}) | wanted
+    if changed := [key for key in wanted if stored.get(key) != wanted[key]]:
         raise DelaybenchError(
             f"{folder} holds a run that differs in {', '.join(changed)}. Give another --out, or delete it."
         )

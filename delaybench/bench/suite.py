@@ -8,19 +8,19 @@ from pydantic import Field, field_validator, model_validator
 
 from delaybench import config, content
 from delaybench.bench.evaluation import MAX_EPISODES
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.config import Settings
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError, choices
 from delaybench.learning.architecture import Budget
 from delaybench.methods.loading import is_class, method_name
-from delaybench.rig import CAMERAS
 from delaybench.seeding import MAX_SEED, Split
 
 
 class Data(Settings):
     episodes: int = Field(default=600, ge=1)
     obs: Literal["state", "pixels"] = "state"
-    cameras: tuple[str, ...] = Field(default=CAMERAS, min_length=1)
+    cameras: tuple[str, ...] = Field(default=TROSSEN.cameras, min_length=1)
     image_size: tuple[int, int] = (64, 64)
     stray_m: float = Field(default=0.0, ge=0, le=0.1)  # how far the expert wanders off a moving target
 

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from delaybench.analysis.metrics import Row
+from delaybench.control.embodiment import Embodiment
 from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.control.policy import Policy, Request, as_chunks
 from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions
-from delaybench.rig import other_units
 
 MAX_ERROR_SHARE = 0.5  # of the episodes; with more, they measure the fault and not the policy
 FIRST_TRIES = 3  # of a policy that has never answered
@@ -48,9 +48,12 @@ class WatchedPolicy:
     It is down if it stalls, if it fails its first requests, or if it fails one that it has answered before.
     """
 
-    def __init__(self, policy: Policy, source: str, *, ours: bool, timeouts: RemoteOptions | None) -> None:
+    def __init__(
+        self, policy: Policy, source: str, robot: Embodiment, *, ours: bool, timeouts: RemoteOptions | None
+    ) -> None:
         """`ours` is for a checkpoint. `timeouts` are for a factory, as a server's client keeps its own."""
         self._policy, self._source, self._ours, self._timeouts = policy, source, ours, timeouts
+        self._robot = robot
         self.answered: Request | None = None  # one request that got a chunk
         self._fault, self._failures = "", 0
         self._slowest_call_s, self._fastest_row_s = 0.0, np.inf
@@ -96,7 +99,7 @@ class WatchedPolicy:
         self._fastest_row_s = min(self._fastest_row_s, took_s / len(request))
         if chunks.shape == request.prefix.shape and np.isfinite(chunks).all():
             # Later in an episode, a checkpoint that strays so far is a poor policy, and is scored as one.
-            if problem := other_units(chunks[at_start] if self._ours else chunks):
+            if problem := self._robot.other_units(chunks[at_start] if self._ours else chunks):
                 raise UnitsError(f"it {problem}")
             self.answered = self.answered or first
         return chunks

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json
 from delaybench.errors import DelaybenchError
-from delaybench.rig import CAMERAS
 
 
 def collect(
@@ -18,7 +18,7 @@ def collect(
     delays: options.DelaysOption = "trossen",
     seed: options.SeedOption = 0,
     obs: Annotated[Literal["state", "pixels"] | None, typer.Option(help="state; for lerobot, pixels.")] = None,
-    cameras: Annotated[str, typer.Option(help="The cameras to record.")] = ",".join(CAMERAS),
+    cameras: Annotated[str, typer.Option(help="The cameras to record.")] = ",".join(TROSSEN.cameras),
     image_size: Annotated[str, typer.Option(metavar="HxW")] = "64x64",
     stray: Annotated[
         float | None, typer.Option(min=0, max=0.1, help="Metres that the expert wanders off a moving target (0.015).")

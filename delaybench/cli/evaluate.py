@@ -19,7 +19,7 @@ def evaluate(
     method: Annotated[
         str | None, typer.Option(help="A method or recipe file (the checkpoint's own, or naive).")
     ] = None,
-    delays: options.DelaysOption = Evaluation.delays,
+    delays: options.DelaysOption = "trossen",
     episodes: int = Evaluation.episodes,
     seed: options.SeedOption = 0,
     out: Annotated[Path | None, typer.Option(help="The result folder (a new one in runs/).")] = None,
@@ -68,11 +68,11 @@ def evaluate(
     out = out or options.fresh_folder("eval")
     with stdout_to_stderr():
         if robot:
-            from delaybench.real.evaluate import evaluate_on_rig
+            from delaybench.bench.arms.trials import evaluate_on_rig
 
             result = evaluate_on_rig(evaluation, robot, out, yes=yes)
         else:
-            from delaybench.bench.evaluate import evaluate as evaluate_in_simulation
+            from delaybench.bench.batches import evaluate as evaluate_in_simulation
 
             result = evaluate_in_simulation(evaluation, out, workers=workers)
     if json:

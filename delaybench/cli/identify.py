@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -126,10 +127,13 @@ def _time(
     calls: int,
 ) -> "Timing":
     from delaybench.analysis.identification.timing import blank_observation, spec_for, time_policy
-    from delaybench.control.policy import PolicySpec
+    from delaybench.bench.testbeds import TROSSEN
 
     with _loaded(source, remote, tuple(pose)) as policy:
         spec = spec_for(policy, pose, horizon, obs)
+        # What neither the policy nor a log says is taken from the simulated rig, which the profile is for.
+        cameras = TROSSEN.cameras if spec.cameras is None and not robot else spec.cameras
+        spec = replace(spec, joints=spec.joints or TROSSEN.joints, cameras=cameras)
         if robot and spec.obs != "state":
             from delaybench.real.excitation import observe_rig
 
@@ -137,7 +141,7 @@ def _time(
         else:
             observation = blank_observation(spec, pose)
         # A policy that does not say what it reads is offered both, if it may be one for the simulated rig.
-        if spec.obs == "state" or (spec.obs is None and robot is None and len(spec.joints) == len(PolicySpec().joints)):
+        if spec.obs == "state" or (spec.obs is None and robot is None and len(spec.joints) == len(TROSSEN.joints)):
             observation |= _simulated_state(task or spec.task or "Handover")
         return time_policy(policy, spec, observation, calls)
 
@@ -159,9 +163,8 @@ def _time_on_sample(source: str, remote: RemoteOptions, path: Path, horizon: int
 @contextmanager
 def _loaded(source: str, remote: RemoteOptions, joints: tuple[str, ...] = ()) -> Iterator[Any]:
     from delaybench.bench.policies import load_policy
-    from delaybench.remote.client import RemotePolicy
 
-    policy = RemotePolicy(source, remote, joints) if is_server(source) else load_policy(source, timed=True)
+    policy = load_policy(source, remote, timed=True, joints=joints)
     try:
         yield policy
     finally:
@@ -175,8 +178,8 @@ def _simulated_state(task: str) -> "Observation":
 
     from delaybench.delays.profile import Profile
     from delaybench.seeding import EpisodeId
-    from delaybench.sim.robot import SimulatedRobot
     from delaybench.tasks.definition import load_task
+    from delaybench.tasks.robot import SimulatedRobot
 
     simulated = SimulatedRobot(load_task(task), Profile(), 1)
     simulated.reset([EpisodeId(0, 0, "validation")])

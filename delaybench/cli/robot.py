@@ -86,8 +86,8 @@ def trials(
     remote: RemoteOptions,
 ) -> None:
     """Compare methods on the rig, interleaved in a random, blinded order. Resumes."""
+    from delaybench.bench.arms.trials import run_trials
     from delaybench.bench.evaluation import Evaluation
-    from delaybench.real.evaluate import run_trials
     from delaybench.real.operator import Operator
 
     evaluations = [
@@ -118,7 +118,7 @@ def trials(
 @app.command()
 @with_remote_options
 def rehearse(
-    method: Annotated[list[str] | None, typer.Option(help=f"{_METHOD_HELP} [default: sync, naive]")] = None,
+    method: Annotated[list[str] | None, typer.Option(help=f"{_METHOD_HELP} [default: sync, naive, smooth]")] = None,
     policy: Annotated[list[str] | None, typer.Option(help=f"{_POLICY_HELP} [default: scripted]")] = None,
     fault: Annotated[list[str] | None, typer.Option(help="Drill only this fault, or 'none'.")] = None,
     episodes: Episodes = 1,
@@ -130,8 +130,8 @@ def rehearse(
     remote: RemoteOptions,
 ) -> None:
     """Run a check, trials and every fault against simulated controllers on this computer."""
+    from delaybench.bench.arms import drills, rehearsal
     from delaybench.bench.evaluation import Evaluation
-    from delaybench.real.rehearsal import drills, run
 
     evaluations = [
         Evaluation(
@@ -142,10 +142,10 @@ def rehearse(
             time_limit_s=time_limit_s,
             remote=remote,
         )
-        for name, source in _pairs(method or ["sync", "naive"], policy or [drills.SWAY])
+        for name, source in _pairs(method or ["sync", "naive", "smooth"], policy or [drills.SWAY])
     ]
     faults = dict.fromkeys(name.lower() for name in fault or drills.DRILLS if name.lower() != "none")
-    report = run.rehearse(evaluations, list(faults), out, prompts=prompts)
+    report = rehearsal.rehearse(evaluations, list(faults), out, prompts=prompts)
     if as_json:
         print_json(report)
     else:
@@ -173,7 +173,7 @@ def _print_check(report: dict[str, Any]) -> None:
 
 
 def _print_rehearsal(report: dict[str, Any]) -> None:
-    from delaybench.real.rehearsal.drills import DRILLS
+    from delaybench.bench.arms.drills import DRILLS
 
     _print_check(report["check"])
     print()

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 import typer
 
 from delaybench import config
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json
 from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import PRESETS, Backbone, Budget
-from delaybench.rig import JOINTS
 
 PLAIN = "naive"  # the recipe that trains for no delay
 
@@ -62,7 +62,7 @@ def train(
         demonstrations = import_lerobot(data, image_size=options.parse_image_size(image_size), cameras=chosen)
     else:
         demonstrations = Demonstrations.load(data)
-    from_rig = demonstrations.joints == JOINTS
+    from_rig = demonstrations.joints == TROSSEN.joints
     if not from_rig and not delays:
         if training != load_method(PLAIN).recipe.training:
             raise DelaybenchError(

@@ -12,6 +12,8 @@ from typing import Any
 from delaybench.control.policy import raised
 from delaybench.errors import DelaybenchError
 
+DIED = "the policy's process died"
+
 Function = Callable[[Any], Any]  # it returns a string to say why it has no answer
 
 
@@ -106,9 +108,13 @@ class ProcessFunction:
             self._connection.send(argument)
             return self._connection.recv()
         except (EOFError, OSError):
-            return Fault("the policy's process died")
+            return Fault(DIED)
 
     def close(self) -> None:
+        """Also ends any processes that the function started, as they share its connection."""
+        assert self.process.pid
+        with contextlib.suppress(AttributeError, OSError):  # Windows, or there is no such group
+            os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
         self.process.join()
 
@@ -123,6 +129,9 @@ def _serve(connection: Any) -> None:
         os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the control process
+    if hasattr(os, "setsid"):
+        os.setsid()
+    multiprocessing.current_process().daemon = False  # or the function could start no processes of its own
     threading.Thread(target=follow_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         function = answer(lambda _: connection.recv(), None)

@@ -1,18 +1,17 @@
 """What the channels of a command are. Parts see them all as plain positions that move continuously."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from delaybench.control.names import is_gripper
 from delaybench.control.plan import Plan
 from delaybench.errors import DelaybenchError, choices
 
 Channel = int | str  # an index, or one of the joints' names
 
-_GRIPPER = re.compile(r"gripper|carriage|jaw|claw", re.IGNORECASE)
 _SNAP_S = 0.07  # a gripper that snaps makes most of its travel in this time
 _SLACK = 0.02  # of a turn, by which a policy may overshoot the end of a wrapping angle's range
 
@@ -58,7 +57,7 @@ class Channels:
     def __init__(self, layout: Layout, size: int, dt_s: float) -> None:
         self._named = layout.mask("grippers", size)
         if layout.grippers is None and layout.joints:
-            self._named = np.array([bool(_GRIPPER.search(name)) for name in layout.joints])
+            self._named = np.array([is_gripper(name) for name in layout.joints])
         self._watched = self._named | (layout.grippers is None and not self._named.any())  # those that may be grippers
         self.grippers = self._named  # (joints,) bool, as far as is known yet
         self.snapping = self._named  # those of them that step from one level to another

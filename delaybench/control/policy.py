@@ -7,7 +7,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from delaybench.errors import DelaybenchError
-from delaybench.rig import CAMERAS, DT_S, JOINTS
 
 HORIZON = 50
 
@@ -57,13 +56,16 @@ def _combine(function: Callable[..., np.ndarray], *requests: Request) -> Request
 
 @dataclass(frozen=True, kw_only=True)
 class PolicySpec:
-    """What a policy needs and offers. A policy may declare it as its `spec` attribute."""
+    """What a policy needs and offers. A policy may declare it as its `spec` attribute.
+
+    A rate, joints or cameras that it leaves out are the robot's.
+    """
 
     horizon: int = HORIZON
-    dt_s: float = DT_S
-    joints: tuple[str, ...] = JOINTS
+    dt_s: float | None = None
+    joints: tuple[str, ...] = ()
     obs: str | None = None  # "state", "pixels", or "joints" for `agent_pos` alone; None takes what is offered
-    cameras: tuple[str, ...] = CAMERAS  # read when `obs` is "pixels"
+    cameras: tuple[str, ...] | None = None  # read when `obs` is "pixels"
     image_size: tuple[int, int] = (96, 96)  # height, width
     takes_prefix: bool = True
     flow: str | None = None  # of a checkpoint: the objective that trained it, or "" for the plain one

@@ -11,8 +11,8 @@ from delaybench import config, content
 from delaybench.config import Settings
 from delaybench.delays.quantity import Milliseconds, Quantity, max_ms, mean_ms, quantile_ms
 from delaybench.errors import DelaybenchError
-from delaybench.rig import DT_S, LAG_FLOOR_MS
 
+LAG_FLOOR_MS = 35.0  # what a tick log shows of a simulated follower when no lag is injected
 SLOW_REPLY_QUANTILE = 0.95
 MAX_HISTORY_MS = 5_000  # of lag and camera age, whose past the simulator must keep
 
@@ -76,12 +76,12 @@ class Profile(Settings):
         """The age of each camera with a table of its own, and of the others."""
         return [self.camera.age_ms, *(self.camera_named(name).age_ms for name in self.cameras)]
 
-    def inference_ticks(self, dt_s: float = DT_S, quantile: float | None = None) -> int:
+    def inference_ticks(self, dt_s: float, quantile: float | None = None) -> int:
         """The mean inference delay, or a quantile of it, in whole ticks."""
         latency = self.inference.latency_ms
         return int(ticks_until(mean_ms(latency) if quantile is None else quantile_ms(latency, quantile), dt_s))
 
-    def delay_ticks(self, dt_s: float = DT_S) -> int:
+    def delay_ticks(self, dt_s: float) -> int:
         """The composite delay d at the mean of each source, with the oldest camera."""
         age_ms = max(mean_ms(age) for age in self.ages_ms())
         latency_ms, lag_ms = mean_ms(self.inference.latency_ms), mean_ms(self.mechanical.lag_ms)

@@ -3,9 +3,10 @@
 import math
 
 from delaybench import rig
+from delaybench.delays.profile import LAG_FLOOR_MS
 
 TICK_S = rig.DT_S
-LEAST_LAG_MS = rig.LAG_FLOOR_MS
+LEAST_LAG_MS = LAG_FLOOR_MS
 
 
 def lowpass_share(lag_ms: float, time_constant_ms: float) -> float:

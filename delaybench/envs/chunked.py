@@ -40,7 +40,9 @@ class ChunkedEnv(
         super().__init__(env)
         assert isinstance(env.unwrapped, RigEnv), "ChunkedEnv wraps a delaybench environment"
         self._rig, self._method = env.unwrapped, load_method(method)
-        self._setup = fit(self._method, self._rig.simulation.profile, PolicySpec(horizon=horizon), execution_horizon)
+        self._setup = fit(
+            self._method, self._rig.simulation.profile, PolicySpec(horizon=horizon), DT_S, execution_horizon
+        )
         self.action_space = batch_space(env.action_space, horizon)
         self._loop: ControlLoop | None = None
 

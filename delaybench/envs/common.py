@@ -14,8 +14,8 @@ from delaybench.rig import CAMERAS, JOINT_HIGH, JOINT_LOW, JOINTS, RATE_HZ
 from delaybench.seeding import EpisodeId, Split
 from delaybench.sim.model import RIG_POSITIONS
 from delaybench.sim.renderer import SPECTATOR, Renderer
-from delaybench.sim.robot import SimulatedRobot
 from delaybench.tasks.definition import load_task
+from delaybench.tasks.robot import SimulatedRobot
 
 METADATA = {"render_modes": ["rgb_array"], "render_fps": RATE_HZ}
 _BOUND = 100.0  # of positions, in rad or m; only an object that has fallen off the table reaches it

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from delaybench.delays.profile import Profile, composite_ticks
 from delaybench.delays.quantity import max_ms, quantile_ms
-from delaybench.rig import DT_S
+
+DEFAULT_DT_S = 1 / 30  # give `dt_s` for data at any other rate
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def draw_delays(
     rng: np.random.Generator,
     *,
     cameras: Sequence[str] = ("camera",),
-    dt_s: float = DT_S,
+    dt_s: float = DEFAULT_DT_S,
     no_prefix_share: float = 0.2,
     composite: bool = True,
     device: torch.device | str = "cpu",
@@ -49,13 +50,13 @@ def draw_delays(
     return Delays(torch.tensor(ticks, device=device), *seconds)
 
 
-def history_ticks(profile: Profile, dt_s: float = DT_S) -> int:
+def history_ticks(profile: Profile, dt_s: float = DEFAULT_DT_S) -> int:
     """How many rows a history needs for any draw from `profile`."""
     longest_ms = max(map(max_ms, [profile.mechanical.lag_ms, *profile.ages_ms()]))
     return math.ceil(longest_ms / 1000 / dt_s) + 2
 
 
-def lagged_state(states: Tensor, lag_s: Tensor, dt_s: float = DT_S) -> Tensor:
+def lagged_state(states: Tensor, lag_s: Tensor, dt_s: float = DEFAULT_DT_S) -> Tensor:
     """Follower-lag injection: (batch, history, joints) → the (batch, joints) state `lag_s` earlier."""
     history = states.shape[1]
     position = (history - 1 - lag_s / dt_s).clamp(min=0)

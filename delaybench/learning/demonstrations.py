@@ -12,7 +12,6 @@ from delaybench import config
 from delaybench.analysis.metrics import Row, roughness
 from delaybench.control.policy import map_arrays
 from delaybench.learning.archive import DEMONSTRATIONS
-from delaybench.rig import DT_S, JOINTS
 
 _HEADER = ("prompts", "cameras", "joints", "dt_s", "task", "source")
 
@@ -29,8 +28,8 @@ class Demonstrations:
     capture_s: np.ndarray  # (ticks, cameras) when each row's frame was captured, from its episode's start
     images: dict[str, np.ndarray] = field(default_factory=dict)  # camera → (ticks, height, width, 3) uint8
     environment_state: np.ndarray | None = None  # (ticks, n) float32, as old as the first camera's frame
-    joints: tuple[str, ...] = JOINTS
-    dt_s: float = DT_S
+    joints: tuple[str, ...]
+    dt_s: float
     task: str | None = None  # the simulated task, if they come from one
     source: dict[str, Any] = field(default_factory=dict)  # how they were made; fit for JSON
 

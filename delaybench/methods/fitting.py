@@ -16,13 +16,14 @@ def fit(
     loaded: LoadedMethod,
     profile: Profile,
     spec: PolicySpec,
+    dt_s: float,
     execution_horizon: int | None = None,
     delay_ticks: int | None = None,
     *,
     simulated: bool = True,
 ) -> Setup:
     """Real replies need not keep to `profile`, so unless `simulated`, their waits are only ever measured."""
-    method, dt_s = loaded.parts, spec.dt_s
+    method = loaded.parts
     method.require_served(spec)
     if execution_horizon is None:
         execution_horizon = min(max(round(method.schedule.interval_s / dt_s), 1), spec.horizon)

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from delaybench import config, content
 from delaybench.control.method import KINDS, PARTS, Method
-from delaybench.control.parts import PLAN, Part
+from delaybench.control.parts import CORRECTION, PLAN, Part
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError, choices
 from delaybench.imports import added_classes, import_object
@@ -36,6 +36,11 @@ class LoadedMethod:
         return self.parts.name
 
     @property
+    def corrects(self) -> bool:
+        """Whether the policy also runs at every tick, to correct the command."""
+        return CORRECTION in self.parts.requires()
+
+    @property
     def objective(self) -> Any:
         """Its subclass of `Flow`."""
         return catalogue.find("objective", self.recipe.objective["name"])
@@ -44,7 +49,7 @@ class LoadedMethod:
 def load_method(given: str | Path | Method) -> LoadedMethod:
     """A built-in recipe, a recipe file, a name that a package adds, `module:Class`, or a method itself."""
     path = recipe_path(given) if isinstance(given, str | Path) else None
-    source = method_name(path or given) if isinstance(given, str | Path) else given.name
+    source = method_name(path or given)
     try:
         recipe, made = _flattened(given, Path.cwd(), _MAX_BASES)
         return _resolved(source, recipe, made, path.parent if path else Path.cwd())
@@ -53,8 +58,10 @@ def load_method(given: str | Path | Method) -> LoadedMethod:
         raise DelaybenchError(str(error) if str(error).startswith(where) else f"{where}: {error}") from None
 
 
-def method_name(given: str | Path) -> str:
+def method_name(given: str | Path | Method) -> str:
     """What results and folders call it."""
+    if isinstance(given, Method):
+        return given.name
     return str(given).rpartition(":")[2].lower() if is_class(given) else Path(given).stem
 
 

@@ -2,12 +2,14 @@
 
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from delaybench.analysis.trace import Trace
+from delaybench.control.limits import Limits
 from delaybench.control.loop import ControlLoop, Setup
 from delaybench.control.method import Method
 from delaybench.control.policy import HORIZON, Observation, PolicySpec, Request
@@ -17,14 +19,13 @@ from delaybench.errors import DelaybenchError
 from delaybench.real.camera import Camera
 from delaybench.real.faults import Stopped
 from delaybench.real.inference import resized
-from delaybench.real.limits import Limits
-from delaybench.real.needs import cameras_for
+from delaybench.real.needs import suited
 from delaybench.real.operator import Operator
 from delaybench.real.rigfile import load_rig
 from delaybench.real.robot import RealRobot, observe, run_episode
 from delaybench.real.station import Station
 from delaybench.real.ticker import Deadlines
-from delaybench.rig import DT_S, IS_ARM, RATE_HZ
+from delaybench.rig import DT_S, IS_ARM, RATE_HZ, TROSSEN
 from delaybench.seeding import EpisodeId
 
 MAX_DURATION_S = 600
@@ -44,7 +45,7 @@ def excitation(rest: np.ndarray, limits: Limits, ticks: int) -> np.ndarray:
     offsets = ((low + high) / 2 + waves / reach * (high - low) / 2) * IS_ARM
     fade = np.sin(np.pi / 2 * np.minimum(np.minimum(time_s, time_s[::-1]) / _FADE_S, 1)) ** 2
     offsets = offsets * fade[:, None]
-    steps = np.abs(np.diff(offsets, axis=0)).max(axis=0) / (0.9 * limits.max_step)
+    steps = np.abs(np.diff(offsets, axis=0)).max(axis=0) / (0.9 * limits.max_speed * DT_S)
     return rest + offsets / np.maximum(steps, 1)
 
 
@@ -113,9 +114,9 @@ def record_cameras(rig_path: Path, *, duration_s: float = 5.0) -> Trace:
 def observe_rig(rig_path: Path, spec: PolicySpec) -> Observation:
     """One observation, as a policy with `spec` would get it. Moves nothing."""
     rig = load_rig(rig_path)
-    cameras = cameras_for(spec, None, rig, "--policy")
+    spec = replace(TROSSEN, cameras=tuple(rig.cameras)).settled(suited(spec, rig, "--policy"), "--policy")
     with Station(rig).connected() as station:
-        return resized(observe(station, cameras), spec.image_size)
+        return resized(observe(station, spec.cameras or ()), spec.image_size)
 
 
 def describe_rig(rig_path: Path) -> dict[str, Any]:

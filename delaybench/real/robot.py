@@ -50,7 +50,6 @@ class RealRobot:
         assert station.goal is not None
         self.station, self.cameras = station, tuple(station.cameras)
         self._prompt, self._shown, self._wants_end = prompt, shown, wants_end
-        self._limits = station.limits
         self._goals: deque[np.ndarray] = deque(maxlen=MAX_TRAIL_TICKS)
         self._wanted = station.goal  # the last command, before any limit
         self._start_s: float | None = None
@@ -86,15 +85,15 @@ class RealRobot:
     def send(self, rows: np.ndarray, commands: np.ndarray) -> Sent:
         assert self.station.goal is not None
         assert self._start_s is not None
-        limited = self._limits.apply(commands[0], self.station.goal)
-        self._require_sane(commands[0], self.station.goal, limited.command)
+        placed, limited = self.station.limits.placed(commands[0]), self.station.limited(commands[0])
+        self._require_sane(commands[0], self.station.goal, limited)
         self.station.require_punctual(self.read_s)
-        self.station.command(limited.command)
+        self.station.command(limited)
         extra = {"command_s": np.array([time.monotonic() - self._start_s])}
-        for kind, clamped in (("position", limited.position_clamped), ("speed", limited.speed_clamped)):
+        for kind, clamped in (("position", placed != commands[0]), ("speed", limited != placed)):
             extra[f"{kind}_clamps"] = np.array([clamped.sum()])
         extra |= dict(zip(_UNCLAMPED, commands.T.copy(), strict=True))
-        return Sent(commands=limited.command[None], extra=extra)
+        return Sent(commands=limited[None], extra=extra)
 
     def _require_sane(self, wanted: np.ndarray, previous: np.ndarray, goal: np.ndarray) -> None:
         # Measured from both, as a held command is the limited one, and a limited one may trail what was wanted.

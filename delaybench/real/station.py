@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from delaybench.control.limits import Limits
+from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.real.arm import Arm
 from delaybench.real.camera import Camera, Frame
 from delaybench.real.faults import ARM_BLOCKED, ARM_FROZEN, ARM_LOST, LOOP_STALLED, Stopped
-from delaybench.real.limits import Limits
 from delaybench.real.rigfile import RigFile
 from delaybench.real.signals import Signals
 from delaybench.real.ticker import Deadlines
@@ -82,13 +83,13 @@ class Station:
         return Limits(
             low=np.concatenate([arm.low for arm in self.arms.values()]),
             high=np.concatenate([arm.high for arm in self.arms.values()]),
-            max_step=self.rig.per_joint(motion.max_speed_rad_s, motion.max_gripper_speed_m_s) * DT_S,
+            max_speed=self.rig.per_joint(motion.max_speed_rad_s, motion.max_gripper_speed_m_s),
         )
 
     @property
     def outside_note(self) -> str:
         """For whoever confirms a move: which joints stand outside the limits, if any."""
-        outside = IS_ARM & (np.abs(self.limits.nearest(self.state) - self.state) > _AT_POSE_RAD)
+        outside = IS_ARM & (np.abs(self.limits.placed(self.state) - self.state) > _AT_POSE_RAD)
         names = ", ".join(np.array(JOINTS)[outside])
         return names and f" These joints are outside the limits, and first go straight to the nearest one: {names}."
 
@@ -120,8 +121,15 @@ class Station:
 
     def command(self, goal: np.ndarray) -> None:
         """One tick's command, kept within the limits of position and speed."""
+        self._send(self.limited(goal), self.rig.motion.goal_time_s)
+
+    def limited(self, goal: np.ndarray) -> np.ndarray:
+        """What `command` would send. The driver passes on anything, NaN included."""
         assert self.goal is not None
-        self._send(self.limits.apply(goal, self.goal).command, self.rig.motion.goal_time_s)
+        if not (finite := np.isfinite(goal)).all():
+            joint = JOINTS[int(finite.argmin())]
+            raise Stopped(POLICY_ERROR, f"the command for {joint} is NaN or infinite, and was not sent")
+        return self.limits.slowed(self.limits.placed(goal), self.goal, DT_S)
 
     def hold(self) -> None:
         """One tick at rest. The goal is repeated, or the driver would go on sending its last slope."""
@@ -143,7 +151,7 @@ class Station:
         The grippers stay as they are: they may hold something.
         """
         self.tick(arms_only=True)
-        rest = self.limits.nearest(SLEEP_POSE)
+        rest = self.limits.placed(SLEEP_POSE)
         if self.goal is None and _alike(self.state, SLEEP_POSE):
             rest = SLEEP_POSE
         elif self.goal is not None or not _alike(self.state, rest):
@@ -190,7 +198,7 @@ class Station:
     def _move_step(self) -> np.ndarray:
         """(joints,) how far a slow move may go in one tick."""
         speed = self.rig.per_joint(self.rig.motion.move_speed_rad_s, _GRIPPER_MOVE_M_S)
-        return np.minimum(speed * DT_S, self.limits.max_step)
+        return np.minimum(speed, self.limits.max_speed) * DT_S
 
     def _trailing(self, goal: np.ndarray) -> str:
         """A joint that is too far from where a slow move should have brought it, if any."""
@@ -202,7 +210,7 @@ class Station:
         self.deadlines.restart()
         self.tick(arms_only=arms_only)
         start = self._release(arms_only) if self.goal is None else self.goal
-        way = self.limits.nearest(target) - start
+        way = self.limits.placed(target) - start
         # Half a cosine, whose peak speed is π/2 of its mean; then repeats, to end the driver's slope.
         ticks = math.ceil(np.pi / 2 * (np.abs(way) / self._move_step).max())
         shares = (1 - np.cos(np.linspace(0, np.pi, ticks + 1))) / 2
@@ -224,7 +232,7 @@ class Station:
         """
         self._moved, self._braking = True, {}
         found = np.concatenate([arm.release() for arm in self.arms.values()])
-        goal = self.limits.nearest(found)
+        goal = self.limits.placed(found)
         if (goal == found).all():
             self.goal = goal
             return goal

@@ -12,12 +12,11 @@ from pydantic import BaseModel, Field
 
 from delaybench import config
 from delaybench.control.policy import PolicySpec, Request
-from delaybench.errors import DelaybenchError, choices
+from delaybench.errors import DelaybenchError
 from delaybench.remote import messages
 from delaybench.remote.channel import Channel, RemoteError, RemoteTimeout
 from delaybench.remote.images import capture_size, fit
 from delaybench.remote.options import MAX_HORIZON, MAX_IMAGE_SIDE, RemoteOptions, Resize
-from delaybench.rig import CAMERAS, JOINTS, STAGING_POSE
 
 # openpi's ALOHA configs accept `cam_low`, but it never reaches the model.
 STOCK = PolicySpec(
@@ -26,6 +25,7 @@ STOCK = PolicySpec(
     image_size=(224, 224),
     takes_prefix=False,
 )
+_ALOHA_WIDTH = 14  # of the state in a first call, where neither the caller nor the server names the joints
 MAX_BATCH_IMAGE_BYTES = 2**26
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class RemotePolicy:
 
     def __init__(self, address: str, options: RemoteOptions | None = None, joints: tuple[str, ...] = ()) -> None:
         """`joints` are the robot's, for a server that does not announce its own."""
-        self._stock = replace(STOCK, joints=joints or STOCK.joints)
+        self._stock = replace(STOCK, joints=joints)
         self.address, self._options = address, options or RemoteOptions()
         self.first_call_ms: float | None = None  # the server's cold start, once a call has been made
         self._owned = ExitStack()
@@ -87,12 +87,8 @@ class RemotePolicy:
         """Settle `spec` from the options, the server's metadata and openpi's conventions, in that order."""
         options, announcement = self._options, self._read_announcement()
         spec, self._batches = announcement.spec, announcement.batches
-        if options.cameras is not None:
-            for name in options.cameras:
-                if name not in CAMERAS:
-                    raise DelaybenchError(f"--remote-cameras: no camera '{name}'. {choices(name, CAMERAS)}")
-            if spec.obs != "state":
-                spec = replace(spec, cameras=options.cameras, obs="pixels" if options.cameras else "joints")
+        if options.cameras is not None and spec.obs != "state":
+            spec = replace(spec, cameras=options.cameras, obs="pixels" if options.cameras else "joints")
         self._image_size = options.image_size or spec.image_size
         is_sized = "image_size" in (self._announced or {})
         self._resize: Resize = options.resize or ("stretch" if is_sized else "pad")
@@ -112,6 +108,8 @@ class RemotePolicy:
                 "Use the same release of delaybench on both sides."
             )
         result = config.parse(_Announcement, {**announced, "spec": asdict(self._stock) | announced}, source)
+        if announced.get(messages.ANY_CAMERAS):
+            result.spec = replace(result.spec, cameras=None)
         spec = result.spec
         if spec.obs not in (None, "pixels", "state", "joints"):
             raise RemoteError(f"{source}: 'obs' must be 'pixels', 'state', 'joints' or nil.")
@@ -127,8 +125,8 @@ class RemotePolicy:
         spec = self.spec
         black = np.zeros((3, *spec.image_size), np.uint8)
         message = {
-            "state": STAGING_POSE if spec.joints == JOINTS else np.zeros(len(spec.joints)),
-            "images": dict.fromkeys(spec.cameras if spec.obs == "pixels" else (), black),
+            "state": np.zeros(len(spec.joints) or _ALOHA_WIDTH),
+            "images": dict.fromkeys((spec.cameras or ()) if spec.obs == "pixels" else (), black),
             "prompt": "hold still",
         }
         length = self._ask(self._prepare(messages.to_request([message], spec)), range(1)).shape[1]
@@ -138,7 +136,8 @@ class RemotePolicy:
         """`request` with the images that the server is to get."""
         options, observation = self._options, dict(request.observation)
         pixels = observation.pop("pixels", {})
-        names = self.spec.cameras if self.spec.obs == "pixels" else pixels if self.spec.obs is None else ()
+        declared = self.spec.cameras if self.spec.obs == "pixels" else None if self.spec.obs is None else ()
+        names = pixels if declared is None else declared
         if missing := [name for name in names if name not in pixels]:
             raise DelaybenchError(f"The server at {self.address} needs images from {', '.join(missing)}.")
         channels = slice(None, None, -1 if options.channel_order == "bgr" else 1)
@@ -163,7 +162,7 @@ class RemotePolicy:
             actions = np.array(reply["actions"], float)
         except (TypeError, ValueError):
             raise RemoteError(f"The 'actions' from {self.address} are not an array of numbers.") from None
-        chunks, joints = actions[None] if len(rows) == 1 else actions, len(self.spec.joints)
+        chunks, joints = actions[None] if len(rows) == 1 else actions, request.prefix.shape[2]
         if chunks.ndim != 3 or chunks.shape[::2] != (len(rows), joints) or not chunks.size:
             raise RemoteError(
                 f"The server at {self.address} sent actions of shape {actions.shape}, where a request "

@@ -77,7 +77,7 @@ class LeRobotPolicy:
 
     def warm_up(self) -> None:
         black = np.zeros((3, *self.spec.image_size), np.uint8)
-        message = {"state": STAGING_POSE, "images": dict.fromkeys(self.spec.cameras, black), "prompt": "wait"}
+        message = {"state": STAGING_POSE, "images": dict.fromkeys(self.spec.cameras or (), black), "prompt": "wait"}
         if self._scene:
             message["delaybench"] = {"environment_state": np.zeros(self._scene.shape)}
         self.predict(to_request([message], self.spec))

@@ -16,6 +16,7 @@ from delaybench.remote.images import fit
 
 EXTENSION = "delaybench"  # its key, in the metadata and in each observation
 VERSION = 1
+ANY_CAMERAS = "any_cameras"  # announced, in place of `cameras`, by a policy that reads all that the robot has
 BATCH = "batch"  # the only key of a message that holds a list of observations
 
 _EXTRA_FIELDS = ("step", "prefix", "prefix_length", "seed")
@@ -24,7 +25,11 @@ _HINTS = ("planned_length", "lead", "conditioning", "sampler")
 
 def announce(spec: PolicySpec, *, batches: bool, identity: str) -> dict[str, Any]:
     """A server's first frame."""
-    return {EXTENSION: {"version": VERSION, "batches": batches, "identity": identity, **asdict(spec)}}
+    declared = {key: value for key, value in asdict(spec).items() if value or key not in ("dt_s", "joints")}
+    if spec.cameras is None:
+        del declared["cameras"]
+        declared[ANY_CAMERAS] = True
+    return {EXTENSION: {"version": VERSION, "batches": batches, "identity": identity, **declared}}
 
 
 def to_observation(request: Request, row: int, *, extended: bool) -> dict[str, Any]:
@@ -55,7 +60,7 @@ def to_request(messages: Sequence[Any], spec: PolicySpec, seed: int = 0) -> Requ
 def _read(message: Any, spec: PolicySpec, seed: int) -> dict[str, Any]:
     if not isinstance(message, Mapping) or "state" not in message:
         raise DelaybenchError("An observation must be a map with the key 'state'.")
-    joints = len(spec.joints)
+    joints = len(spec.joints) or np.size(message["state"])
     state = _numbers(message["state"], "state", (joints,))
     extra = message.get(EXTENSION, {})
     observation: dict[str, Any] = {"agent_pos": state}
@@ -65,11 +70,12 @@ def _read(message: Any, spec: PolicySpec, seed: int) -> dict[str, Any]:
         raise DelaybenchError(f"This policy reads object poses: send '{EXTENSION}': 'environment_state'.")
     images = message.get("images", {})
     if spec.obs == "pixels":
-        if missing := [name for name in spec.cameras if name not in images]:
+        cameras = list(images) if spec.cameras is None else spec.cameras
+        if spec.cameras is None and not cameras:
+            raise DelaybenchError("'images' is empty, and this policy needs them.")
+        if missing := [name for name in cameras if name not in images]:
             raise DelaybenchError(f"'images' lacks {', '.join(missing)}, which this policy needs.")
-        observation["pixels"] = {
-            name: fit(_image(images[name], name), spec.image_size, "stretch") for name in spec.cameras
-        }
+        observation["pixels"] = {name: fit(_image(images[name], name), spec.image_size, "stretch") for name in cameras}
     elif images and spec.obs is None:
         observation["pixels"] = {name: _image(image, name) for name, image in images.items()}
 

@@ -5,11 +5,11 @@ import pytest
 from support import Still, assert_same_traces
 
 from delaybench.bench import evaluate as stage
-from delaybench.bench import evaluator
+from delaybench.bench import simulated
+from delaybench.bench.batches import evaluate
 from delaybench.bench.collect import Collection, collect
-from delaybench.bench.evaluate import evaluate
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.evaluator import Evaluator
+from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.storage import locked, trace_files
 from delaybench.errors import DelaybenchError
 from delaybench.tasks import kinematics
@@ -19,14 +19,14 @@ SHORT = Evaluation(task="ConveyorPick", policy="ConveyorPick-shifted", method="s
 
 def test_an_episode_is_the_same_in_any_batch_on_any_threads():
     ids = SHORT.episode_ids()
-    together = Evaluator(SHORT, threads=2).run(ids)
-    assert_same_traces([together[3], together[1]], Evaluator(SHORT).run([ids[3], ids[1]]))
+    together = SimulatedExperiment(SHORT, threads=2).run(ids)
+    assert_same_traces([together[3], together[1]], SimulatedExperiment(SHORT).run([ids[3], ids[1]]))
 
 
 @pytest.mark.parametrize(("batch", "lanes"), [(1, 1), (1, 2), (2, 2)], ids=["processes", "lanes", "cut-up"])
 def test_workers_and_resuming_change_nothing(tmp_path, monkeypatch, batch, lanes):
     whole = evaluate(SHORT, tmp_path / "whole")
-    monkeypatch.setattr(evaluator, "BATCH", batch)
+    monkeypatch.setattr(simulated, "BATCH", batch)
     monkeypatch.setattr(stage, "MAX_LANES", lanes)
     monkeypatch.setattr(stage, "LEAST_LANE_EPISODES", 1)
     pooled = evaluate(SHORT, tmp_path / "pooled", workers=2)
@@ -63,8 +63,8 @@ def test_a_shipped_prefix_policy_works_with_no_delay_too(tmp_path):
 
 def test_a_simulation_that_diverges_fails_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    evaluator, ids = Evaluator(SHORT), SHORT.episode_ids(0, 3)
-    robot = evaluator.robot(3)
+    experiment, ids = SimulatedExperiment(SHORT), SHORT.episode_ids(0, 3)
+    robot = experiment.robot(3)
     drive = robot.task.drive
 
     def explode(rows):
@@ -73,7 +73,7 @@ def test_a_simulation_that_diverges_fails_alone(tmp_path, monkeypatch):
             robot.world.qvel[1] = 1e30
 
     robot.task.drive = explode
-    traces, clean = evaluator.run(ids, robot), evaluator.run(ids)
+    traces, clean = experiment.run(ids, robot), experiment.run(ids)
     assert (traces[1]["outcome"][0], len(traces[1]["chunk"])) == ("diverged", 21)
     assert "diverged" in traces[1]["error"][0]
     assert_same_traces(traces[::2], clean[::2])
@@ -92,7 +92,7 @@ def test_a_simulation_that_diverges_fails_alone(tmp_path, monkeypatch):
 )
 def test_what_cannot_run_is_refused_by_name(change, message):
     with pytest.raises(DelaybenchError, match=message):
-        Evaluator(replace(SHORT, **change))
+        SimulatedExperiment(replace(SHORT, **change))
 
 
 def test_demonstrations_show_a_lagging_follower_and_stamped_frames():
@@ -116,4 +116,4 @@ def test_a_straying_expert_wanders_by_about_that_much_and_still_succeeds():
 def test_a_long_prefix_is_rounded_alike_in_odd_and_even_rows():
     slow = replace(SHORT, task="Handover", policy="Handover-shifted", delays="slow", time_limit_s=3)
     ids = slow.episode_ids()
-    assert_same_traces(Evaluator(slow).run(ids)[1:], Evaluator(slow).run(ids[1:]))
+    assert_same_traces(SimulatedExperiment(slow).run(ids)[1:], SimulatedExperiment(slow).run(ids[1:]))

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from delaybench import content, provenance
-from delaybench.bench.evaluate import evaluate
+from delaybench.bench.batches import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.storage import read_result
 from delaybench.provenance import StaleError, code_behind

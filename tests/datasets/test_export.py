@@ -13,7 +13,7 @@ from delaybench.learning.datasets import lerobot_export
 from delaybench.learning.datasets.lerobot_export import export_lerobot
 from delaybench.learning.datasets.lerobot_import import import_lerobot
 from delaybench.learning.demonstrations import Demonstrations
-from delaybench.rig import CAMERAS
+from delaybench.rig import CAMERAS, DT_S, JOINTS
 
 from .recordings import LENGTHS, PLUGIN, PROMPTS, pictures, pose
 
@@ -24,6 +24,8 @@ def demonstrations(cameras=("cam_high", "cam_left_wrist")):
     rng, frames = np.random.default_rng(0), np.concatenate([np.arange(n) for n in LENGTHS])
     action = np.concatenate([pose(e, range(n)) for e, n in enumerate(LENGTHS)]).astype(np.float32)
     return Demonstrations(
+        joints=JOINTS,
+        dt_s=DT_S,
         action=action,
         state=0.9 * action,
         lengths=np.array(LENGTHS),

@@ -47,7 +47,7 @@ def test_quantities_have_their_moments(quantity, mean, std):
 
 @pytest.mark.parametrize(("name", "d"), [("none", 1), ("trossen", 5), ("trossen-3cam", 4), ("slow", 8), ("remote", 11)])
 def test_the_composite_delay(name, d):
-    assert load_profile(name).delay_ticks() == d
+    assert load_profile(name).delay_ticks(1 / 30) == d
 
 
 @pytest.mark.parametrize("name", content.PROFILES.names())

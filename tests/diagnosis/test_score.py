@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from delaybench.analysis.discontinuity import SEAM_METRICS
 from delaybench.analysis.metrics import summarise
-from delaybench.bench.evaluate import evaluate
+from delaybench.bench.batches import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.cli.main import app
 from delaybench.errors import DelaybenchError

@@ -52,7 +52,7 @@ def test_a_recipe_with_both_augmentations_trains_and_runs_alike_in_any_batch(nam
     base = bases["transformer" if name == "xiaomi" else "mlp"]
     train(replace(JOB, training=training, base=base, budget=BUDGET.model_copy(update={"steps": 6})), tmp_path / "p")
     policy = FlowPolicy.load(tmp_path / "p")
-    fit(method, TROSSEN, policy.spec)
+    fit(method, TROSSEN, policy.spec, 1 / 30)
     assert policy.predict(request(1)).shape == (1, 50, 14)  # a bare request, as a rig's probe is
 
     def run(episodes):
@@ -99,7 +99,7 @@ def test_an_old_plan_with_a_jump_in_it_does_not_throw_the_sampler_off(name, base
 )
 def test_a_policy_that_cannot_run_a_method_is_refused_by_name(name, spec, message):
     with pytest.raises(DelaybenchError, match=message):
-        fit(load_method(name), TROSSEN, spec)
+        fit(load_method(name), TROSSEN, spec, 1 / 30)
 
 
 @pytest.mark.parametrize(("name", "message"), [("a2c2", "--base"), ("xiaomi", "transformer backbone")])

@@ -1,5 +1,7 @@
 """Policies that the tests load by name, in the policy's own process."""
 
+import time
+
 import numpy as np
 
 from delaybench.control.policy import PolicySpec
@@ -13,6 +15,14 @@ class Ramp:
         ticks = request.step[:, None] + np.arange(50)
         arm = 0.1 + 0.002 * ticks + 0.001 * (request.step[:, None] % 7)
         return arm[..., None] * np.tile([0, 1, 1, 0, 0, 0, 0.02], 2)
+
+
+class Slow(Ramp):
+    """Twice as slow as the default profile allows for."""
+
+    def predict(self, request):
+        time.sleep(0.35)
+        return super().predict(request)
 
 
 class Wild:

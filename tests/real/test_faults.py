@@ -7,10 +7,10 @@ import pytest
 
 from delaybench.analysis.trace import read_traces
 from delaybench.bench import storage
-from delaybench.real.evaluate import evaluate_on_rig, single_series
+from delaybench.bench.arms.drills import Nobody, problems, run_drill
+from delaybench.bench.arms.trials import evaluate_on_rig, single_series
 from delaybench.real.faults import Stopped
 from delaybench.real.park import park_rig
-from delaybench.real.rehearsal.drills import Nobody, problems, run_drill
 from delaybench.real.rigfile import load_rig
 from delaybench.real.station import Station
 

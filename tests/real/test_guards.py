@@ -2,35 +2,41 @@
 
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from delaybench.bench.arms import trial_order
+from delaybench.control.limits import Limits
 from delaybench.errors import DelaybenchError
-from delaybench.real import ticker, trial_order
+from delaybench.real import ticker
 from delaybench.real.excitation import excitation
 from delaybench.real.faults import Stopped
-from delaybench.real.limits import Limits
+from delaybench.real.station import Station
 from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, STAGING_POSE
 
-LIMITS = Limits(JOINT_LOW, JOINT_HIGH, np.tile([0.1] * 6 + [0.005], 2))
+LIMITS = Limits(JOINT_LOW, JOINT_HIGH, np.tile([3] * 6 + [0.15], 2))
 
 
-def test_no_command_passes_the_limits_and_every_change_is_flagged():
+def limited(wanted, previous):
+    return Station.limited(SimpleNamespace(limits=LIMITS, goal=previous), wanted)
+
+
+def test_no_command_passes_the_limits():
     rng, previous = np.random.default_rng(0), STAGING_POSE
     for scale in rng.choice([1e-4, 0.1, 100], 2000):
-        wanted = previous + scale * rng.normal(size=14)
-        limited = LIMITS.apply(wanted, previous)
-        assert ((limited.command >= JOINT_LOW) & (limited.command <= JOINT_HIGH)).all()
-        assert (np.abs(limited.command - previous) <= LIMITS.max_step + 1e-12).all()
-        assert ((limited.command != wanted) == (limited.position_clamped | limited.speed_clamped)).all()
-        previous = limited.command
+        command = limited(previous + scale * rng.normal(size=14), previous)
+        assert ((command >= JOINT_LOW) & (command <= JOINT_HIGH)).all()
+        assert (np.abs(command - previous) <= LIMITS.max_speed * DT_S + 1e-12).all()
+        previous = command
+    np.testing.assert_array_equal(limited(STAGING_POSE + 1e-4, STAGING_POSE), STAGING_POSE + 1e-4)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_command_that_is_no_number_is_a_fault(value):
     with pytest.raises(Stopped, match="right_joint_1"):
-        LIMITS.apply(np.where(np.arange(14) == 8, value, 0), STAGING_POSE)
+        limited(np.where(np.arange(14) == 8, value, 0), STAGING_POSE)
 
 
 class Clock:
@@ -66,7 +72,7 @@ def test_a_late_control_process_is_not_a_frozen_device():
 @pytest.mark.parametrize("rest", [STAGING_POSE, JOINT_LOW, JOINT_HIGH])
 @pytest.mark.parametrize("step", [0.1, 0.002])
 def test_the_excitation_is_small_and_needs_no_clamp(rest, step):
-    commands = excitation(rest, Limits(JOINT_LOW, JOINT_HIGH, np.full(14, step)), 600)
+    commands = excitation(rest, Limits(JOINT_LOW, JOINT_HIGH, np.full(14, step / DT_S)), 600)
     np.testing.assert_allclose(commands[[0, -1]], [rest, rest], atol=1e-12)
     assert ((commands >= JOINT_LOW) & (commands <= JOINT_HIGH)).all()
     assert np.abs(commands - rest).max() <= 0.1

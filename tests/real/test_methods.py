@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from toy import DATA, JOB
 
+from delaybench.bench.arms.trials import evaluate_on_rig
 from delaybench.bench.evaluation import Evaluation
 from delaybench.learning.settings import Training
 from delaybench.learning.train import train
 from delaybench.methods.loading import load_method
-from delaybench.real.evaluate import evaluate_on_rig
 
 
 @pytest.mark.parametrize("method", ["a2c2", "adaptive"])

@@ -3,10 +3,14 @@ import re
 import numpy as np
 import pytest
 
+from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.experiment import Experiment
+from delaybench.bench.policies import PolicyFacts
 from delaybench.control.policy import PolicySpec
 from delaybench.errors import DelaybenchError
-from delaybench.real.needs import cameras_for
+from delaybench.methods.loading import load_method
 from delaybench.real.rigfile import TEMPLATE, load_rig
+from delaybench.real.testbed import RigTestbed
 from delaybench.rig import JOINTS
 
 # These files are only read; nothing connects.
@@ -73,12 +77,20 @@ def test_a_bad_file_is_refused_by_name(load, text, message):
         load(text)
 
 
+def cameras_for(spec, obs, rig, source):
+    facts = PolicyFacts(spec=spec, digest=None, trained=None, identity="")
+    testbed = RigTestbed(rig, "towel", "trossen", None, source)
+    return Experiment(
+        Evaluation(task="towel", policy=source, obs=obs), testbed, load_method("naive"), facts
+    ).spec.cameras
+
+
 @pytest.mark.parametrize(
     ("spec", "obs", "message"),
     [
         (PolicySpec(obs="state"), None, "object poses"),
         (PolicySpec(), "state", "object poses"),
-        (PolicySpec(obs="pixels"), None, "cameras cam_low, cam_left_wrist, cam_right_wrist"),
+        (PolicySpec(obs="pixels", cameras=("cam_low", "cam_high")), None, "cameras cam_low, and"),
         (PolicySpec(joints=JOINTS[::-1]), None, "in that order"),
         (PolicySpec(dt_s=0.02), None, "50 Hz"),
     ],

@@ -14,6 +14,8 @@ from typer.testing import CliRunner
 
 from delaybench.analysis.trace import joint_columns
 from delaybench.bench import storage
+from delaybench.bench.arms.drills import DRILLS
+from delaybench.bench.arms.trials import evaluate_on_rig
 from delaybench.cli.robot import app
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import PolicySpec
@@ -25,8 +27,7 @@ from delaybench.methods.loading import load_method
 from delaybench.real import excitation
 from delaybench.real.arm import Arm
 from delaybench.real.check import _watch
-from delaybench.real.evaluate import evaluate_on_rig
-from delaybench.real.rehearsal.drills import DRILLS
+from delaybench.real.inference import ProcessReplies
 from delaybench.real.rigfile import load_rig
 from delaybench.remote import messages
 from delaybench.remote.server import serving
@@ -131,16 +132,17 @@ def test_a_server_drives_the_rig_and_gets_only_the_prompt_that_was_given(
 
 
 class AtTicks:
-    """Replies that arrive at the ticks of an earlier trace."""
+    """Replies that arrive when those of an earlier trace did."""
 
-    def __init__(self, arrival_ticks):
-        self._arrival_ticks, self._due = arrival_ticks, None
+    def __init__(self, trace):
+        self._trace, self._due = trace, None
 
     def first(self, rows, request):
-        return [Reply(row=0, chunk=Ramp().predict(request)[0], latency_ms=0)]
+        return [Reply(row=0, chunk=Ramp().predict(request)[0], latency_ms=self._trace["first_latency_ms"][0])]
 
     def submit(self, rows, ticks, request):
-        self._due, self._replies = self._arrival_ticks[request.step[0]], self.first(rows, request)
+        self._due, latency_ms = (self._trace[key][ticks[0]] for key in ("arrival_tick", "latency_ms"))
+        self._replies = [replace(self.first(rows, request)[0], latency_ms=latency_ms)]
 
     def runnable(self, rows):
         return rows
@@ -152,21 +154,45 @@ class AtTicks:
         return []
 
 
-@pytest.mark.parametrize("method", ["sync", "shifted"])
-def test_the_same_chunks_and_arrivals_give_the_same_commands_in_simulation(rig, evaluation, tmp_path, method):
-    from delaybench.sim.robot import SimulatedRobot
+@pytest.mark.parametrize("method", ["sync", "shifted", "smooth"])
+def test_the_same_chunks_and_arrivals_give_the_same_commands_in_simulation(
+    rig, evaluation, tmp_path, monkeypatch, method
+):
     from delaybench.tasks.definition import load_task
+    from delaybench.tasks.robot import SimulatedRobot
 
+    first_pose, first = [], ProcessReplies.first
+    monkeypatch.setattr(
+        ProcessReplies, "first", lambda *given: first_pose.append(given[2].observation["agent_pos"]) or first(*given)
+    )
     wanted = evaluation(method=method, time_limit_s=1.2, execution_horizon=6)
     result = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)
     (real,) = result.traces()
     robot = SimulatedRobot(load_task("Handover"), trossen := load_profile("trossen"), 1)
     robot.reset(episodes := wanted.episode_ids())
-    setup, replies = fit(load_method(method), trossen, PolicySpec(), 6, simulated=False), AtTicks(real["arrival_tick"])
-    (simulated,) = ControlLoop(robot, replies, setup, episodes, 36).run()
+    setup = fit(load_method(method), trossen, PolicySpec(), DT_S, 6, simulated=False)
+    # A method may answer to the measured lag, so the simulated robot reports what the real one measured.
+    read, observe, ticks = robot.read, robot.observe, iter([*range(36), 35])
+    states, age_s = joint_columns(real, "state")[1], real["timestamp"] - real["capture.cam_high"]
+
+    def read_as_measured(rows):
+        reading, tick = read(rows), next(ticks)
+        capture_s = np.full_like(reading.capture_s, reading.time_s[0] - age_s[tick])
+        return replace(reading, state=states[[tick]], capture_s=capture_s)
+
+    robot.read, robot.observe = read_as_measured, lambda rows: observe(rows) | {"agent_pos": first_pose[0]}
+    (simulated,) = ControlLoop(robot, AtTicks(real), setup, episodes, 36).run()
     assert real["chunk"].max() >= 1
     np.testing.assert_array_equal(real["chunk"], simulated["chunk"])
-    np.testing.assert_array_equal(joint_columns(real, "action")[1], joint_columns(simulated, "action")[1])
+    np.testing.assert_array_equal(joint_columns(real, "unclamped")[1], joint_columns(simulated, "action")[1])
+
+
+def test_a_policy_slower_than_the_profile_says_causes_no_stop_on_every_chunk(rig, evaluation, tmp_path):
+    wanted = evaluation("Slow", time_limit_s=4, execution_horizon=50)
+    (trace,) = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True).traces()
+    before, after = trace["chunk"][:-1], trace["chunk"][1:]
+    assert np.nanmin(trace["latency_ms"]) > 350
+    assert ((before >= 0) & (after > before)).any()  # one chunk follows another, with no held tick between
 
 
 def test_clamps_are_applied_and_counted(rig, configure, evaluation, tmp_path):
@@ -215,7 +241,7 @@ def test_what_identify_needs(rig):
 
 @pytest.fixture
 def rehearse(rig, monkeypatch):
-    monkeypatch.setattr("delaybench.real.rehearsal.run.simulated_rig", lambda *_, **__: nullcontext(rig))
+    monkeypatch.setattr("delaybench.bench.arms.rehearsal.simulated_rig", lambda *_, **__: nullcontext(rig))
     monkeypatch.setattr("delaybench.real.check._watch", lambda read, _: _watch(read, 0))  # for speed
     return lambda *options: CliRunner().invoke(app, ["rehearse", "--time-limit", "0.2", *options])
 
@@ -223,13 +249,13 @@ def rehearse(rig, monkeypatch):
 def test_a_sound_rehearsal_passes(rehearse, tmp_path):
     run = rehearse("--fault", "killed-controller", "--out", str(tmp_path))
     assert run.exit_code == 0, run.output
-    assert run.stdout.count("not marked") == 2
+    assert run.stdout.count("not marked") == 3
     assert "left unconfirmed" in run.stdout
     assert "both braked" not in run.stdout
     assert "ok    parking" in run.stdout
     assert run.stdout.splitlines()[-1].startswith("The rehearsal passed")
     results = storage.find_results(tmp_path / "trials")
-    assert [result.manifest.conditions.method for result in results] == ["naive", "sync"]
+    assert [result.manifest.conditions.method for result in results] == ["naive", "smooth", "sync"]
 
 
 def test_a_clamped_gripper_and_a_failed_drill_fail_the_rehearsal(rehearse, monkeypatch):

@@ -14,10 +14,10 @@ import pytest
 
 from delaybench.analysis.trace import read_traces
 from delaybench.bench import storage
+from delaybench.bench.arms.drills import Nobody
+from delaybench.bench.arms.trials import evaluate_on_rig, single_series
 from delaybench.errors import DelaybenchError
-from delaybench.real.evaluate import evaluate_on_rig, single_series
 from delaybench.real.faults import Stopped
-from delaybench.real.rehearsal.drills import Nobody
 
 
 class Terminal:
@@ -103,7 +103,7 @@ def test_an_unattended_run_resumes_only_on_the_same_setup(rig, configure, evalua
     first = storage.trace_path(tmp_path, 0).read_bytes()
 
     configure(motion={"goal_time_s": 0.05})
-    with pytest.raises(DelaybenchError, match="differ in goal_time_s"):
+    with pytest.raises(DelaybenchError, match="differs in goal_time_s"):
         evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)
     configure()
     result = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)

@@ -71,9 +71,9 @@ def test_a_method_that_needs_a_prefix_is_refused_by_name():
     with StockServer().running() as address:
         policy = load_policy(address)
     profile = load_profile("trossen")
-    assert fit(load_method("naive"), profile, policy.spec).horizon == 50
+    assert fit(load_method("naive"), profile, policy.spec, 1 / 30).horizon == 50
     with pytest.raises(DelaybenchError, match="'shifted' sends a prefix"):
-        fit(load_method("shifted"), profile, policy.spec)
+        fit(load_method("shifted"), profile, policy.spec, 1 / 30)
     with pytest.raises(DelaybenchError, match="takes no prefix"):
         policy.predict(make_request(prefix=True))
 

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from support import fitted_lag_ms, need_opengl, profile
 
-from delaybench.delays.profile import load_profile
-from delaybench.rig import CAMERAS, DT_S, JOINTS, LAG_FLOOR_MS, is_arm_joint
+from delaybench.analysis.logs.roles import is_arm_joint
+from delaybench.delays.profile import LAG_FLOOR_MS, load_profile
+from delaybench.rig import CAMERAS, DT_S, JOINTS
 from delaybench.seeding import EpisodeId
 from delaybench.sim.follower import Follower
 from delaybench.sim.model import build_model
-from delaybench.sim.robot import SimulatedRobot
 from delaybench.tasks.definition import load_task
+from delaybench.tasks.robot import SimulatedRobot
 
 ROW = np.zeros(1, int)
 ARM = [i for i, name in enumerate(JOINTS) if is_arm_joint(name)]

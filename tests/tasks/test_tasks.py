@@ -8,8 +8,8 @@ from delaybench import content
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.seeding import EpisodeId
-from delaybench.sim.robot import SimulatedRobot
 from delaybench.tasks.definition import load_task
+from delaybench.tasks.robot import SimulatedRobot
 from delaybench.tasks.tray_fill import FOODS
 
 LEFT_GRIPPER, RIGHT_GRIPPER = 6, 13

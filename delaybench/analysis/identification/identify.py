@@ -150,7 +150,7 @@ def conclude(
     if log and log.clock == "synthetic" and findings.mechanical.lag_ms is not None:
         notes.append(f"Timestamps are synthetic, so lags are right only if the loop held {1 / log.dt_s:g} Hz.")
     spec = timing.spec if timing else PolicySpec()
-    dt_s = spec.dt_s
+    dt_s = spec.dt_s or twin.TICK_S
     if control_rate:
         dt_s = 1 / control_rate
     elif log and log.group("action") and round(1 / log.dt_s) <= _MAX_CONTROL_RATE_HZ:

@@ -66,8 +66,8 @@ def spec_for(policy: Any, pose: Pose, horizon: int | None, obs: str | None = Non
     """What the policy declares, or else what the log and the options say."""
     spec = spec_of(policy)
     if spec is not getattr(policy, "spec", None):
-        spec = replace(spec, horizon=horizon or spec.horizon, joints=tuple(pose) or spec.joints)
-    return replace(spec, obs=obs or spec.obs)
+        spec = replace(spec, horizon=horizon or spec.horizon)
+    return replace(spec, obs=obs or spec.obs, joints=spec.joints or tuple(pose))
 
 
 def blank_observation(spec: PolicySpec, pose: Pose | None = None) -> Observation:
@@ -79,7 +79,7 @@ def blank_observation(spec: PolicySpec, pose: Pose | None = None) -> Observation
     if spec.obs in ("pixels", None):
         rng = np.random.default_rng(0)
         shape = (1, *spec.image_size, 3)
-        observation["pixels"] = {name: rng.integers(0, 256, shape, np.uint8) for name in spec.cameras}
+        observation["pixels"] = {name: rng.integers(0, 256, shape, np.uint8) for name in spec.cameras or ()}
     return observation
 
 

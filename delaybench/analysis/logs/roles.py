@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal
 
+from delaybench.control.names import GRIPPER, words_of
+
 Role = Literal["joint", "gripper", "finger", "counter", "velocity", "effort"]
 
 _PLURALS: dict[Role, str] = {
@@ -20,7 +22,7 @@ _PATTERNS: dict[Role, str] = {
     "effort": r"\b(eff|efforts?|torques?|tau|force|load)\b|\bcurrent$",
     "counter": r"\b(idx|counter|count|seq|qsize|queue|timestamps?|timestep|latency|age|ms)\b"
     r"|^(index|id|step|tick|t|time|frame|chunk|size|len|length|horizon)( index| id| size| step| in chunk| s)?$",
-    "gripper": r"gripper|carriage|\b(jaw|claw|grip|grasp|suction|vacuum)s?\b|\b(hand|finger)( pos| joint| open)?$",
+    "gripper": GRIPPER,
     "finger": r"finger|thumb|pinky|\b(index|middle|ring|little|knuckle|mcp|pip|dip|(ff|mf|rf|lf|th)j)\b"
     r"|\bhand( joint| j)? \d+\b",
 }
@@ -33,11 +35,6 @@ _PARTS_OF_AN_ARM = (
 def role_by_name(name: str) -> Role:
     """A channel is an arm's joint unless its name says otherwise."""
     return next((role for role, pattern in _PATTERNS.items() if re.search(pattern, words_of(name))), "joint")
-
-
-def words_of(name: str) -> str:
-    """Such as "left wrist 2", of "leftWrist_2"."""
-    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
 
 
 def names_a_part_of_an_arm(name: str) -> bool:

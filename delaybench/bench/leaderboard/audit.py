@@ -25,12 +25,12 @@ from delaybench.bench.leaderboard.entry import (
 )
 from delaybench.bench.leaderboard.tracks import Track
 from delaybench.bench.suite import Suite
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import MAX_ERROR_SHARE
 from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT
 from delaybench.delays.profile import load_profile
 from delaybench.methods.loading import load_method
 from delaybench.methods.recipe import Recipe
-from delaybench.rig import DT_S
 from delaybench.tasks.definition import load_task
 
 _MEANING = {
@@ -123,7 +123,7 @@ def _facts(cell: Cell) -> dict[tuple[str, str], Any]:
 
 def _suite_facts(suite: Suite) -> dict[tuple[str, str], Any]:
     shared = suite.model_dump(include={"seed", "episodes", "split"})
-    shared |= {"obs": suite.demonstrations.obs, "robot": "simulated", "latency": "profile", "dt_s": DT_S}
+    shared |= {"obs": suite.demonstrations.obs, "robot": "simulated", "latency": "profile", "dt_s": TROSSEN.dt_s}
     facts: dict[tuple[str, str], Any] = {(key, ""): value for key, value in shared.items()}
     for task in map(load_task, suite.tasks):
         facts |= {(key, task.name): v for key, v in zip(_OF_TASK, (task.digest(), task.max_ticks, None), strict=True)}

@@ -10,9 +10,8 @@ from delaybench.bench.leaderboard.entry import Entry
 from delaybench.bench.leaderboard.ranking import Sample, contrast, standings
 from delaybench.bench.leaderboard.tracks import Track
 from delaybench.bench.suite import Suite
-from delaybench.delays.profile import Profile
+from delaybench.delays.profile import LAG_FLOOR_MS, Profile
 from delaybench.delays.quantity import mean_ms
-from delaybench.rig import LAG_FLOOR_MS
 
 VERSION = 1
 DIGITS = 5

@@ -12,10 +12,10 @@ import tomli_w
 from delaybench import content
 from delaybench.analysis.metrics import score_trace
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.evaluator import BATCH, Evaluator
 from delaybench.bench.leaderboard.entry import COUNTS, MEASURES, Cell, Entry, repeats, rows_table
 from delaybench.bench.leaderboard.ranking import REDUCED
 from delaybench.bench.policies import checkpoint_path, load_policy
+from delaybench.bench.simulated import BATCH, SimulatedExperiment
 from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.suite import Suite
 from delaybench.control.policy import Policy
@@ -24,7 +24,6 @@ from delaybench.files import file_digest
 from delaybench.imports import GROUP, added_classes
 from delaybench.methods.loading import own_code
 from delaybench.progress import Progress
-from delaybench.rig import DT_S
 from delaybench.seeding import EpisodeId
 
 LEAST_SAME_OUTCOMES = 0.9
@@ -160,14 +159,14 @@ def _run_again(cell: Cell, episodes: Sequence[int], suite: Suite | None, source:
             horizon=c.timing.get("horizon"),
             obs=c.obs if c.obs != "joints" else None,
             prompt=c.prompt,
-            time_limit_s=c.max_ticks * DT_S if c.max_ticks else None,
+            time_limit_s=c.max_ticks * c.dt_s if c.max_ticks else None,
         )
-        evaluator = Evaluator(evaluation, policy)
-    if evaluator.task.digest() != c.task_digest:
+        experiment = SimulatedExperiment(evaluation, policy)
+    if experiment.testbed.conditions().get("task_digest") != c.task_digest:
         raise DelaybenchError(f"{cell}: {c.task} has changed since. Verify with the delaybench that made the entry.")
     ids = [EpisodeId(c.seed, index, c.split) for index in episodes]
-    traces = (trace for start in range(0, len(ids), BATCH) for trace in evaluator.run(ids[start : start + BATCH]))
-    return Cell(cell.manifest, rows_table([score_trace(trace, DT_S) for trace in traces], cell.source), cell.source)
+    traces = (trace for start in range(0, len(ids), BATCH) for trace in experiment.run(ids[start : start + BATCH]))
+    return Cell(cell.manifest, rows_table([score_trace(trace, c.dt_s) for trace in traces], cell.source), cell.source)
 
 
 def _built_in(task: str, cell: Cell) -> Path:

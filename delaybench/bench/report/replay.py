@@ -13,8 +13,8 @@ from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.seeding import EpisodeId
 from delaybench.sim.model import RIG_POSITIONS, build_model, set_joints
-from delaybench.sim.robot import SimulatedRobot
 from delaybench.tasks.definition import load_task
+from delaybench.tasks.robot import SimulatedRobot
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from delaybench.analysis.metrics import arm_positions
 from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR
 from delaybench.analysis.smoothness import joint_speed
 from delaybench.bench.report.replay import Replay
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.files import atomic
-from delaybench.rig import DT_S, RATE_HZ
 from delaybench.sim.renderer import SPECTATOR, Renderer
 from delaybench.workers import run_jobs
 
@@ -33,7 +33,7 @@ def write_video(replays: Sequence[Replay], path: Path, workers: int = 1) -> None
         if path.suffix.lower() == ".gif":
             _write_gif(frames, scratch)
         else:
-            imageio.mimwrite(scratch, list(frames), fps=RATE_HZ, codec="libx264", quality=6)
+            imageio.mimwrite(scratch, list(frames), fps=round(1 / TROSSEN.dt_s), codec="libx264", quality=6)
 
 
 def _write_gif(frames: np.ndarray, path: Path) -> None:
@@ -42,11 +42,11 @@ def _write_gif(frames: np.ndarray, path: Path) -> None:
         128, Image.Quantize.FASTOCTREE
     )
     first, *rest = (Image.fromarray(f).quantize(palette=palette, dither=Image.Dither.NONE) for f in frames[::3])
-    first.save(path, save_all=True, append_images=rest, duration=round(3000 * DT_S), loop=0)
+    first.save(path, save_all=True, append_images=rest, duration=round(3000 * TROSSEN.dt_s), loop=0)
 
 
 def _speed(replay: Replay) -> np.ndarray:
-    return np.r_[0, joint_speed(arm_positions(replay.trace, "action"), DT_S)]
+    return np.r_[0, joint_speed(arm_positions(replay.trace, "action"), TROSSEN.dt_s)]
 
 
 def _panel(ticks: int, top_speed: float, replay: Replay) -> np.ndarray:

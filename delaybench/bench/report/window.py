@@ -8,8 +8,8 @@ import time
 import mujoco
 
 from delaybench.bench.report.replay import Replay
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.errors import DelaybenchError
-from delaybench.rig import DT_S
 
 
 def _require_display() -> None:
@@ -33,7 +33,7 @@ def show(replay: Replay) -> None:
                 data.qpos[:] = qpos
                 mujoco.mj_forward(replay.model, data)
             window.sync()
-            time.sleep(DT_S)
+            time.sleep(TROSSEN.dt_s)
 
 
 def show_in_dm_control(task: str, delays: str) -> None:

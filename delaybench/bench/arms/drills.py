@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from delaybench.bench.arms.series import Series
+from delaybench.bench.arms.trials import single_series
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.control.outcomes import POLICY_ERROR
-from delaybench.real.evaluate import single_series
 from delaybench.real.faults import ARM_BLOCKED, ARM_FROZEN, ARM_LOST, CAMERA_STALLED, INTERRUPTED, LOOP_STALLED, Stopped
 from delaybench.real.operator import Operator
 from delaybench.real.rehearsal.recording import AGE_MS
 from delaybench.real.rehearsal.rig import SimulatedRig
-from delaybench.real.series import Series
-from delaybench.rig import DT_S, SIDES
 
 _POLICIES = "delaybench.real.rehearsal.policies"
 SWAY = f"{_POLICIES}:Sway"
@@ -39,24 +39,25 @@ def _pause_camera(_: SimulatedRig, series: Series) -> float:
     name, camera = next(iter(station.cameras.items()))
     while station.goal is not None:
         camera.device.as_playback().pause()  # again and again: a rewind undoes it
-        time.sleep(DT_S)
+        time.sleep(TROSSEN.dt_s)
     return station.frames[name].capture_s + AGE_MS / 1000
 
 
 def _silence_policy(_: SimulatedRig, series: Series) -> float:
     """Silence shows when a reply is overdue."""
     policy, due_s = series.entrants[0].policy, float("inf")
-    policy.process.send_signal(signal.SIGSTOP)
+    assert policy.process.pid
+    os.kill(policy.process.pid, signal.SIGSTOP)
     while series.station.goal is not None:
         due_s = policy.due_s
-        time.sleep(DT_S / 4)
+        time.sleep(TROSSEN.dt_s / 4)
     return due_s
 
 
 def _last_reading_s(series: Series) -> float:
     """Wait for the stop. A fault that shows in a command or a reading is timed from the start of that tick."""
     while series.station.goal is not None:
-        time.sleep(DT_S)
+        time.sleep(TROSSEN.dt_s)
     return series.station.ticked_s
 
 
@@ -133,12 +134,12 @@ def run_drill(fault: str, rig: SimulatedRig, out: Path, *, phase: float = 0.1) -
         # A policy's own fault comes with its second chunk, which may be early.
         if tick == (_FAULT_TICK if drill.policy == SWAY else 0):
             if drill.cause == LOOP_STALLED:
-                time.sleep(series.station.rig.timeouts.loop_stall_s + DT_S)
+                time.sleep(series.station.rig.timeouts.loop_stall_s + TROSSEN.dt_s)
                 inject()
             else:
                 injector.start()
 
-    injector = threading.Timer(phase * DT_S, inject)
+    injector = threading.Timer(phase * TROSSEN.dt_s, inject)
     evaluation = Evaluation(task="rehearsal", policy=drill.policy, episodes=1, time_limit_s=10, execution_horizon=15)
     series = single_series(evaluation, rig.path, out, Nobody(at_tick))
     cause, message = None, "nothing stopped the episode"
@@ -151,7 +152,7 @@ def run_drill(fault: str, rig: SimulatedRig, out: Path, *, phase: float = 0.1) -
     finally:
         if injector.ident is not None:
             injector.join()
-    sound = SIDES[drill.breaks_left :]
+    sound = [side for side in rig.controllers if not (drill.breaks_left and side == "left")]
     journals = [rig.controllers[side].journal(began_s[0]) for side in sound] if began_s else [[]]
     braked_s = [next((entry["time_s"] for entry in journal if entry["braked"]), None) for journal in journals]
     stopped_s = None if None in braked_s else max(filter(None, braked_s))
@@ -175,10 +176,11 @@ def run_drill(fault: str, rig: SimulatedRig, out: Path, *, phase: float = 0.1) -
 def problems(outcome: Outcome) -> list[str]:
     """What went wrong in a drill. Speed is judged apart, since it depends on the computer's load."""
     drill = DRILLS[outcome.fault]
+    broken = {"left"} if drill.breaks_left else set()
     found = {
         f"expected {drill.cause}": outcome.cause != drill.cause or drill.words not in outcome.message,
         "a sound controller was not told to brake": outcome.stop_ms is None,
-        "a sound controller did not confirm its brake": bool({*outcome.unconfirmed} & {*SIDES[drill.breaks_left :]}),
+        "a sound controller did not confirm its brake": bool({*outcome.unconfirmed} - broken),
         "the broken controller was reported as braked": drill.breaks_left and "left" not in outcome.unconfirmed,
         "the arms moved after the stop": outcome.moved_again,
         "no trace was saved": not outcome.trace_ticks,

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from delaybench.bench.arms.drills import DRILLS, Nobody, problems, run_drill
+from delaybench.bench.arms.trials import run_trials, single_series
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.storage import Result
 from delaybench.errors import DelaybenchError, choices
+from delaybench.methods.loading import method_name
 from delaybench.real.check import check_rig
-from delaybench.real.evaluate import run_trials, single_series
 from delaybench.real.operator import Operator
 from delaybench.real.park import park_rig
-from delaybench.real.rehearsal.drills import DRILLS, Nobody, problems, run_drill
 from delaybench.real.rehearsal.rig import SimulatedRig, simulated_rig
 from delaybench.real.rigfile import load_rig
 from delaybench.real.robot import clamped_shares
@@ -58,7 +59,7 @@ def rehearse(
         if len(evaluations) > 1:
             results = run_trials(evaluations, rig.path, out / "trials", operator)
         else:
-            folder = out / "trials" / Path(evaluations[0].method).stem
+            folder = out / "trials" / method_name(evaluations[0].method)
             results = single_series(evaluations[0], rig.path, folder, operator).run()
         trials = [_judged(result) for result in results]
         drills = [_drill(fault, rig, out / "drills") for fault in faults]

@@ -4,17 +4,18 @@ import logging
 import os
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from delaybench.analysis.metrics import LATE_MS
 from delaybench.analysis.trace import Trace
+from delaybench.bench.arms.entrant import STOPPED, Entrant
+from delaybench.bench.policies import PolicyFacts
 from delaybench.bench.storage import Result
 from delaybench.control.loop import ControlLoop
 from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
-from delaybench.real.entrant import STOPPED, Entrant
 from delaybench.real.faults import ARM_BLOCKED, ARM_LOST, INTERRUPTED, Stopped
-from delaybench.real.inference import PolicyProcess, ProcessReplies
+from delaybench.real.inference import PolicyLine, ProcessReplies
 from delaybench.real.needs import probe
 from delaybench.real.operator import Operator
 from delaybench.real.rigfile import RigFile
@@ -52,23 +53,23 @@ class Series:
             folders = stack.enter_context(ExitStack())  # held until the arms are at rest
             station = stack.enter_context(self.station.connected())
             for entrant in self.entrants:
-                probe(entrant.policy, station, entrant.cameras, entrant.prompt)
+                probe(entrant.policy, entrant.experiment.spec, station, entrant.testbed.prompt)
             on_claimed()
             for entrant in self.entrants:
-                folders.enter_context(entrant.claimed(self._rig, station.details))
+                folders.enter_context(entrant.claimed(station.details))
             if waiting := [pair for pair in enumerate(self._trials, 1) if self._must_run(*pair)]:
                 self._run_trials(waiting)
             return [self._finish(entrant) for entrant in self.entrants]
 
     def _load_policies(self, stack: ExitStack) -> None:
-        loaded: dict[str, PolicyProcess] = {}
+        loaded: dict[str, tuple[PolicyLine, PolicyFacts]] = {}
         for entrant in self.entrants:
             source = entrant.evaluation.policy
             if source not in loaded:
                 logger.info("Loading the policy %s", source)
-                loaded[source] = stack.enter_context(PolicyProcess(source, entrant.evaluation.remote))
-                loaded[source].load(self._rig.timeouts.first_reply_s)
-            entrant.adopt(loaded[source], self._rig)
+                policy = stack.enter_context(closing(entrant.start_policy()))
+                loaded[source] = policy, policy.load(self._rig.timeouts.first_reply_s)
+            entrant.adopt(*loaded[source])
 
     def _must_run(self, number: int, trial: Trial) -> bool:
         trace = trial.entrant.stored(trial.episode.index)
@@ -90,9 +91,10 @@ class Series:
         return True
 
     def _run_trials(self, waiting: list[tuple[int, Trial]]) -> None:
-        prompts = sorted({f"the prompt '{e.prompt}'" if e.prompt else "no prompt" for e in self.entrants})
+        given, first = {entrant.testbed.prompt for entrant in self.entrants}, self.entrants[0].experiment
+        prompts = sorted(f"the prompt '{prompt}'" if prompt else "no prompt" for prompt in given)
         self._operator.confirm(
-            f"{len(waiting)} of {len(self._trials)} trials are to run, for up to {self.entrants[0].time_limit_s:g} s "
+            f"{len(waiting)} of {len(self._trials)} trials are to run, for up to {first.max_ticks * first.dt_s:g} s "
             f"each, at up to {self._rig.motion.max_speed_rad_s:g} rad/s, with {' or '.join(prompts)}. "
             f"Both arms first move slowly to the staging pose.{self.station.outside_note}",
             self.station.hold,
@@ -122,9 +124,12 @@ class Series:
             else:
                 entrant.store(marked(trace, UNMARKED))
 
-        robot = RealRobot(station, prompt=entrant.prompt, shown=entrant.cameras, wants_end=operator.wants_end)
-        replies, ticks = ProcessReplies(entrant.policy, robot), entrant.max_ticks
-        loop = ControlLoop(robot, replies, entrant.setup, [trial.episode], ticks, entrant.corrector)
+        experiment, spec = entrant.experiment, entrant.experiment.spec
+        robot = RealRobot(
+            station, prompt=entrant.testbed.prompt, shown=spec.cameras or (), wants_end=operator.wants_end
+        )
+        replies = ProcessReplies(entrant.policy, robot, spec.image_size)
+        loop = ControlLoop(robot, replies, experiment.setup, [trial.episode], experiment.max_ticks, entrant.corrector)
         trace = run_episode(station, loop, keep)
         if operator.present:
             question = "Success or failure? Keep clear: the arms then move to the staging pose. [s/f]"

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from delaybench.bench.arms import trial_order
+from delaybench.bench.arms.entrant import Entrant
+from delaybench.bench.arms.series import Series, Trial
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.storage import Result, locked
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import method_name
-from delaybench.real import trial_order
-from delaybench.real.entrant import Entrant
 from delaybench.real.operator import Operator
 from delaybench.real.rigfile import load_rig
-from delaybench.real.series import Series, Trial
 from delaybench.real.signals import signals_passed_on
 
 MAX_TRIALS = 10_000
@@ -20,9 +20,10 @@ MAX_TRIALS = 10_000
 
 def single_series(evaluation: Evaluation, rig_path: Path, out: Path, operator: Operator) -> Series:
     _require_few(evaluation.episodes)
-    entrant = Entrant(evaluation, out)
+    rig = load_rig(rig_path)
+    entrant = Entrant(evaluation, rig, out)
     trials = [Trial(entrant, episode) for episode in evaluation.episode_ids()]
-    return Series(load_rig(rig_path), [entrant], trials, operator)
+    return Series(rig, [entrant], trials, operator)
 
 
 def evaluate_on_rig(evaluation: Evaluation, rig_path: Path, out: Path, *, yes: bool) -> Result:
@@ -39,10 +40,10 @@ def run_trials(evaluations: Sequence[Evaluation], rig_path: Path, out: Path, ope
     _require_few(episodes * len(evaluations))
     if len(evaluations) < 2:
         raise DelaybenchError("Trials compare two or more methods or policies. For one, use `eval --robot`.")
-    if len(set(evaluations)) < len(evaluations):
+    if any(evaluation in evaluations[:i] for i, evaluation in enumerate(evaluations)):
         raise DelaybenchError("A method is given twice with the same policy. Give each pair once.")
     names = _folder_names(evaluations)
-    entrants = {name: Entrant(e, out / name) for name, e in zip(names, evaluations, strict=True)}
+    entrants = {name: Entrant(e, rig, out / name) for name, e in zip(names, evaluations, strict=True)}
     with locked(out), signals_passed_on():
         order = trial_order.load_or_draw(out, names, episodes)
         trials = [

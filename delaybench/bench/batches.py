@@ -15,14 +15,12 @@ from delaybench.analysis.metrics import Row, score_trace
 from delaybench.analysis.trace import Trace, read_traces, write_traces
 from delaybench.bench import storage
 from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.evaluator import Evaluator
+from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.storage import Result
 from delaybench.bench.watch import PolicyFailedError, require_answers
 from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.control.policy import Policy
 from delaybench.progress import Progress, say_reused
-from delaybench.rig import DT_S
-from delaybench.sim import opengl
 from delaybench.workers import run_jobs
 
 # Threads that each run their own episodes, one's Python beside another's physics. More would wait for the interpreter.
@@ -38,10 +36,10 @@ def evaluate(
     Only a checkpoint is copied, into threads or processes. Any other policy is made once, and the `workers` are
     the simulator's threads.
     """
-    evaluator = Evaluator(evaluation, policy, workers)
-    fixed = evaluator.checkpoint is not None and not evaluation.measured_latency
-    with storage.claim(out, evaluator.manifest(), resumable=fixed or unchanged):
-        parts = evaluator.batches()
+    experiment = SimulatedExperiment(evaluation, policy, workers)
+    fixed = experiment.checkpoint is not None and not evaluation.measured_latency
+    with storage.claim(out, experiment.manifest(), resumable=fixed or unchanged):
+        parts = experiment.batches()
         if not fixed:
             _forget_errors(out)
         kept = {part: path for part in parts if (path := storage.trace_path(out, part.start)).exists()}
@@ -50,18 +48,19 @@ def evaluate(
             say_reused(f"{sum(map(len, kept))} of the {evaluation.episodes} episodes in {out}")
         if not todo and (result := storage.stored_result(out)):
             return _warned(result)
-        if fixed and workers > MAX_LANES and len(todo) >= 2 * workers:  # fewer do not repay starting a process
+        by_name = isinstance(evaluation.method, str) and isinstance(evaluation.delays, str)
+        if fixed and by_name and workers > MAX_LANES and len(todo) >= 2 * workers:  # fewer do not repay a process
             fresh = run_jobs(functools.partial(_batch_in_worker, evaluation, out), todo, workers)
-        elif fixed and workers > 1 and (evaluator.spec.obs != "pixels" or opengl.backend() in opengl.HEADLESS):
-            fresh = _in_lanes(evaluation, out, todo, workers)
+        elif fixed and workers > 1 and experiment.testbed.runs_in_threads(experiment.spec):
+            fresh = _in_lanes(evaluation, experiment.dt_s, out, todo, workers)
         else:
-            fresh = (_batch(evaluator, out, part) for part in todo)
-        progress = Progress(f"eval {evaluator.task.name} {evaluator.method.name}", evaluation.episodes, "episodes")
+            fresh = (_batch(experiment, out, part) for part in todo)
+        progress = Progress(f"eval {experiment.testbed.task} {experiment.method.name}", evaluation.episodes, "episodes")
         rows: list[Row] = []
         try:
             with closing(fresh):
                 for part in parts:
-                    rows += storage.score_file(kept[part], DT_S) if part in kept else next(fresh)
+                    rows += storage.score_file(kept[part], experiment.dt_s) if part in kept else next(fresh)
                     require_answers(evaluation.policy, rows)
                     progress.update(len(rows))
         except PolicyFailedError:
@@ -84,16 +83,18 @@ def _warned(result: Result) -> Result:
     return result
 
 
-def _batch(evaluator: Evaluator, out: Path, part: range) -> list[Row]:
-    return _stored(out, part, evaluator.run(evaluator.evaluation.episode_ids(part.start, part.stop)))
+def _batch(experiment: SimulatedExperiment, out: Path, part: range) -> list[Row]:
+    return _stored(out, part, experiment.dt_s, experiment.run(experiment.evaluation.episode_ids(part.start, part.stop)))
 
 
-def _stored(out: Path, part: range, traces: list[Trace]) -> list[Row]:
+def _stored(out: Path, part: range, dt_s: float, traces: list[Trace]) -> list[Row]:
     write_traces(storage.trace_path(out, part.start), traces)
-    return [score_trace(trace, DT_S) for trace in traces]
+    return [score_trace(trace, dt_s) for trace in traces]
 
 
-def _in_lanes(evaluation: Evaluation, out: Path, parts: list[range], workers: int) -> Generator[list[Row], None, None]:
+def _in_lanes(
+    evaluation: Evaluation, dt_s: float, out: Path, parts: list[range], workers: int
+) -> Generator[list[Row], None, None]:
     """Whole batches go to the lanes while there is one for each. The last are cut up, so that no lane idles."""
     from delaybench.learning.threads import one_thread
 
@@ -101,9 +102,9 @@ def _in_lanes(evaluation: Evaluation, out: Path, parts: list[range], workers: in
     own, stop = threading.local(), threading.Event()
 
     def run(piece: range) -> list[Trace]:
-        if not hasattr(own, "evaluator"):
-            own.evaluator = Evaluator(evaluation, threads=workers // lanes)
-        return own.evaluator.run(evaluation.episode_ids(piece.start, piece.stop), stop=stop)
+        if not hasattr(own, "experiment"):
+            own.experiment = SimulatedExperiment(evaluation, threads=workers // lanes)
+        return own.experiment.run(evaluation.episode_ids(piece.start, piece.stop), stop=stop)
 
     cut_up = []
     for number, part in enumerate(parts):
@@ -113,14 +114,14 @@ def _in_lanes(evaluation: Evaluation, out: Path, parts: list[range], workers: in
         try:
             done = pool.map(run, itertools.chain(*cut_up))
             for part, pieces in zip(parts, cut_up, strict=True):
-                yield _stored(out, part, [trace for _ in pieces for trace in next(done)])
+                yield _stored(out, part, dt_s, [trace for _ in pieces for trace in next(done)])
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
 
 
-_worker_evaluator = functools.cache(Evaluator)
+_worker_experiment = functools.cache(SimulatedExperiment)
 
 
 def _batch_in_worker(evaluation: Evaluation, out: Path, part: range) -> list[Row]:
-    return _batch(_worker_evaluator(evaluation), out, part)
+    return _batch(_worker_experiment(evaluation), out, part)

@@ -1,0 +1,93 @@
+"""One method with its policy in a series of trials, and the result folder that it fills."""
+
+import itertools
+import os
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from delaybench.analysis.trace import Trace, read_traces, write_traces
+from delaybench.bench import storage
+from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.experiment import Experiment
+from delaybench.bench.policies import PolicyFacts, checkpoint_path, load_policy
+from delaybench.bench.storage import Result
+from delaybench.control.policy import Policy, Request, predict_each
+from delaybench.errors import DelaybenchError
+from delaybench.methods.loading import load_method
+from delaybench.real.inference import LocalCorrector, PolicyLine
+from delaybench.real.rigfile import RigFile
+from delaybench.real.testbed import RigTestbed
+from delaybench.remote.options import RemoteOptions
+
+STOPPED = "stopped"  # the folder for attempts that were cut short and then repeated
+
+
+class HostedPolicy:
+    """Runs in the policy's own process. Called with None, it loads the policy and says what that is."""
+
+    def __init__(self, source: str, remote: RemoteOptions | None, joints: tuple[str, ...]) -> None:
+        self._source, self._remote, self._joints = source, remote, joints
+
+    def __call__(self, request: Request | None) -> PolicyFacts | np.ndarray | str:
+        if request is not None:
+            return predict_each(self._policy, request)[0]
+        os.dup2(2, 1)  # standard output is for results
+        try:
+            self._policy: Policy = load_policy(self._source, self._remote, timed=True, joints=self._joints)
+        except (DelaybenchError, OSError) as error:
+            return str(error)
+        return PolicyFacts.of(self._policy, checkpoint_path(self._source))
+
+
+class Entrant:
+    def __init__(self, evaluation: Evaluation, rig: RigFile, folder: Path) -> None:
+        self.evaluation, self.folder, self.method = evaluation, folder, load_method(evaluation.method)
+        self.testbed = RigTestbed(rig, evaluation.task, evaluation.delays, evaluation.prompt, evaluation.policy)
+        self._checkpoint = checkpoint_path(evaluation.policy)
+
+    def start_policy(self) -> PolicyLine:
+        source = self.evaluation.policy
+        return PolicyLine(source, HostedPolicy(source, self.evaluation.remote, self.testbed.embodiment.joints))
+
+    def adopt(self, policy: PolicyLine, facts: PolicyFacts) -> None:
+        """Take the loaded policy, or refuse it."""
+        try:
+            self.experiment = Experiment(self.evaluation, self.testbed, self.method, facts)
+        except DelaybenchError as error:
+            raise DelaybenchError(f"{error} Nothing has moved.") from None
+        self.policy = policy
+        # A corrector runs at every tick, so the control process holds a copy of its checkpoint.
+        local = load_policy(policy.source, timed=True) if self.method.corrects and self._checkpoint else None
+        corrector = self.method.parts.corrector(local)
+        self.corrector = LocalCorrector(corrector, self.experiment.spec.image_size) if corrector else None
+
+    def claimed(self, rig_details: dict[str, Any]) -> AbstractContextManager[None]:
+        """Start the result folder, or go on with an unfinished one of the same run."""
+        manifest, experiment = self.experiment.manifest(), self.experiment
+        manifest.details["rig"] = rig_details
+        manifest.details["setup"]["cameras"] = sorted(experiment.spec.cameras or ())
+        finished = (self.folder / storage.EPISODES).exists()
+        return storage.claim(self.folder, manifest, resumable=bool(self._checkpoint) or not finished)
+
+    def stored(self, episode: int) -> Trace | None:
+        path = storage.trace_path(self.folder, episode)
+        return read_traces(path)[0] if path.exists() else None
+
+    def store(self, trace: Trace) -> None:
+        write_traces(storage.trace_path(self.folder, int(trace["episode"][0])), [trace])
+
+    def set_aside(self, episode: int) -> None:
+        """Keep an attempt that is to be repeated, where it is not scored."""
+        path = storage.trace_path(self.folder, episode)
+        names = (self.folder / STOPPED / f"{path.stem}-attempt-{n}.parquet" for n in itertools.count(1))
+        (self.folder / STOPPED).mkdir(exist_ok=True)
+        path.rename(next(name for name in names if not name.exists()))
+
+    def finish(self) -> Result:
+        rows = [
+            row for path in storage.trace_files(self.folder) for row in storage.score_file(path, self.experiment.dt_s)
+        ]
+        return storage.write_rows(self.folder, rows)

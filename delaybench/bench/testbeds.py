@@ -1,0 +1,55 @@
+"""What an experiment runs on: a robot with a task. The only module of the benchmark that knows which there are."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from delaybench import rig
+from delaybench.bench.evaluation import Evaluation
+from delaybench.control.embodiment import Embodiment
+from delaybench.control.policy import PolicySpec
+from delaybench.control.robot import Robot
+from delaybench.delays.profile import Profile
+from delaybench.provenance import Code
+from delaybench.seeding import EpisodeId
+
+TROSSEN = rig.TROSSEN  # the robot of the built-in tasks, and so of suites, demonstrations and the leaderboard
+
+
+class Testbed(Protocol):
+    embodiment: Embodiment
+    task: str  # as results name it
+    max_ticks: int  # of an episode, unless the evaluation has a time limit of its own
+    profile: Profile  # the delays that are injected, or on real arms expected
+    simulated: bool
+
+    def suited(self, spec: PolicySpec, source: str) -> PolicySpec:
+        """`spec` with `obs` settled. Refuses a policy that needs what this lacks; rate and joints are checked later."""
+
+    def conditions(self) -> dict[str, Any]:
+        """Fields of `storage.Conditions` that only the testbed knows."""
+
+    def details(self) -> dict[str, Any]:
+        """For the manifest. A run goes on only if the table under "setup" is the same."""
+
+    def code(self) -> Code:
+        """Its own code, after a change to which a stored run is not continued."""
+
+
+class SimulatedRobot(Robot, Protocol):
+    def reset(self, episodes: Sequence[EpisodeId]) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+class SimulatedTestbed(Testbed, Protocol):
+    def robot(self, size: int, spec: PolicySpec, threads: int) -> SimulatedRobot:
+        """With `size` rows, each showing what `spec` reads, under the profile's lag and camera age."""
+
+    def runs_in_threads(self, spec: PolicySpec) -> bool:
+        """Whether several of its robots may run at once, off the main thread."""
+
+
+def simulated_testbed(evaluation: Evaluation) -> SimulatedTestbed:
+    from delaybench.tasks.testbed import TaskTestbed
+
+    return TaskTestbed(evaluation.task, evaluation.delays, evaluation.prompt)
