@@ -123,15 +123,15 @@ class Evaluate(Job):
 
     def inputs(self) -> list[Path]:
         e = self.evaluation
-        return [*_task_files(e.task), *recipe_files(e.method), Path(e.delays), Path(e.policy)]
+        return [*_task_files(e.task), *recipe_files(str(e.method)), Path(str(e.delays)), Path(e.policy)]
 
     def moved(self, place: Place) -> Self:
         e = self.evaluation
         moved = replace(
             e,
             task=_moved_task(e.task, place),
-            method=str(place(Path(e.method))) if recipe_files(e.method) else e.method,
-            delays=str(place(Path(e.delays))),
+            method=str(place(Path(str(e.method)))) if recipe_files(str(e.method)) else e.method,
+            delays=str(place(Path(str(e.delays)))),
             policy=str(place(Path(e.policy))),
         )
         return replace(self, out=place(self.out), evaluation=moved)

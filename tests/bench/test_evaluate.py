@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import Still, assert_same_traces
 
-from delaybench.bench import evaluate as stage
+from delaybench.bench import batches as stage
 from delaybench.bench import simulated
 from delaybench.bench.batches import evaluate
 from delaybench.bench.collect import Collection, collect
