@@ -23,12 +23,16 @@ class InferenceInjector:
 
     def latency_ms(self, rows: np.ndarray, ticks: np.ndarray) -> np.ndarray:
         """(rows,) of the calls made at `ticks`."""
+        self._calls[rows] += 1
+        return self.drawn_ms(rows, ticks, self._calls[rows] - 1)
+
+    def drawn_ms(self, rows: np.ndarray, ticks: np.ndarray, calls: np.ndarray) -> np.ndarray:
+        """The same, given how many `calls` came before each."""
         inference, drift = self._inference, self._drift
         latency_ms = quantile_ms(inference.latency_ms, seeding.uniform(self._keys[rows], ticks))
         latency_ms = latency_ms + drift.extra_latency_ms * drift.progress(ticks * self._dt_s)
         if inference.cold_start_ms is not None:
-            latency_ms = np.where(self._calls[rows] < inference.cold_calls, inference.cold_start_ms, latency_ms)
-        self._calls[rows] += 1
+            latency_ms = np.where(calls < inference.cold_calls, inference.cold_start_ms, latency_ms)
         return self._factor * latency_ms
 
     def noisy(self, chunk: Chunk, row: int, tick: int, arm: np.ndarray | None) -> Chunk | np.ndarray:

@@ -1,5 +1,6 @@
 """The delay profile: inference latency, the follower's lag and camera age."""
 
+import re
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,10 +10,12 @@ from pydantic import Field, model_validator
 
 from delaybench import config, content
 from delaybench.config import Settings
-from delaybench.delays.quantity import Milliseconds, Quantity, max_ms, mean_ms, quantile_ms
+from delaybench.delays.quantity import MAX_MS, Milliseconds, Quantity, max_ms, mean_ms, quantile_ms
 from delaybench.errors import DelaybenchError
 
 LAG_FLOOR_MS = 35.0  # what a tick log shows of a simulated follower when no lag is injected
+DEFAULT_PROFILE = "trossen"
+_LATENCY = re.compile(r"\s*([-+]?\d+\.?\d*)\s*(?:ms)?\s*", re.IGNORECASE)
 SLOW_REPLY_QUANTILE = 0.95
 MAX_HISTORY_MS = 5_000  # of lag and camera age, whose past the simulator must keep
 
@@ -120,11 +123,36 @@ def composite_ticks(latency_ms: ArrayLike, other_ms: ArrayLike, dt_s: float) -> 
     return np.maximum(total_ticks, ticks_until(latency_ms, dt_s))
 
 
-def load_profile(name_or_path: str | Path | Profile, *, simulated: bool = False) -> Profile:
-    """A built-in profile or a TOML file. With `simulated`, refuse one that the simulated rig cannot show."""
-    if isinstance(name_or_path, Profile):
-        return name_or_path
-    path = content.PROFILES.find(name_or_path)
+Delays = str | float | Path | Profile
+
+
+def given_latency_ms(delays: Delays) -> float | None:
+    """The number, if `delays` is one, such as 250 or "250 ms"."""
+    match = None if isinstance(delays, Profile) else _LATENCY.fullmatch(str(delays))
+    if match and not 0 <= float(match[1]) <= MAX_MS:
+        raise DelaybenchError(f"delays: a latency of {match[1]} ms is out of range; give 0 to {MAX_MS:,.0f}.")
+    return float(match[1]) if match else None
+
+
+def delays_name(delays: Delays) -> str:
+    """What results and folders call it."""
+    if isinstance(delays, Profile):
+        return profile_name(delays)
+    return Path(str(delays)).stem if (latency_ms := given_latency_ms(delays)) is None else f"{latency_ms:g}"
+
+
+def load_profile(delays: Delays, *, simulated: bool = False) -> Profile:
+    """A built-in profile, a TOML file, or a number: the default profile with that latency in ms.
+
+    With `simulated`, refuse one that the simulated rig cannot show.
+    """
+    if isinstance(delays, Profile):
+        return delays
+    if (latency_ms := given_latency_ms(delays)) is not None:
+        words = f"{latency_ms:g} ms inference, with the lag and camera age of {DEFAULT_PROFILE}"
+        changes = {"inference": Inference(latency_ms=latency_ms), "description": words, "provenance": {}}
+        return load_profile(DEFAULT_PROFILE).model_copy(update=changes)
+    path = content.PROFILES.find(str(delays))
     profile = config.load(Profile, path)
     if simulated:
         profile.require_simulable(path)

@@ -8,7 +8,8 @@ from gymnasium import spaces
 
 from delaybench.control.outcomes import SUCCESS
 from delaybench.control.policy import Observation, PolicySpec
-from delaybench.delays.profile import Profile, load_profile
+from delaybench.delays.profile import Delays, load_profile
+from delaybench.envs.episodes import next_episode
 from delaybench.errors import DelaybenchError, choices
 from delaybench.rig import CAMERAS, JOINT_HIGH, JOINT_LOW, JOINTS, RATE_HZ
 from delaybench.seeding import EpisodeId, Split
@@ -30,7 +31,7 @@ class Simulation:
         task: str,
         *,
         obs: str = "state",
-        delays: str | Profile = "trossen",
+        delays: Delays = "trossen",
         cameras: Sequence[str] = CAMERAS,
         image_size: tuple[int, int] = PolicySpec.image_size,
         split: Split = "train",
@@ -69,12 +70,7 @@ class Simulation:
         return spaces.Dict(space)
 
     def reset(self, row: int, seed: int | None, rng: np.random.Generator) -> None:
-        """A seed starts at its episode 0 in this split; each later reset takes the next episode."""
-        if seed is None and row in self.episodes:
-            episode = EpisodeId(self.episodes[row].seed, self.episodes[row].index + 1, self._split)
-        else:
-            episode = EpisodeId(int(rng.integers(2**62)) if seed is None else seed, 0, self._split)
-        self.episodes[row] = episode
+        self.episodes[row] = episode = next_episode(self.episodes.get(row), seed, rng, self._split)
         self.robot.reset([episode], np.array([row]))
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -106,12 +102,3 @@ class Simulation:
         if self._spectator is not None:
             self._spectator.close()
             self._spectator = None
-
-
-def checked_actions(actions: Any, shape: tuple[int, ...]) -> np.ndarray:
-    actions = np.asarray(actions, float)
-    if actions.shape != shape:
-        raise ValueError(f"The action has shape {actions.shape}; give {shape}, absolute positions in rad and m.")
-    if not np.isfinite(actions).all():
-        raise ValueError("The action holds NaN or infinity; give absolute positions in rad and m.")
-    return actions

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from delaybench.control.policy import map_arrays
-from delaybench.envs.common import Simulation, checked_actions
+from delaybench.envs.common import Simulation
+from delaybench.envs.episodes import checked_actions
 from delaybench.envs.single import ROW
 from delaybench.errors import DelaybenchError
 from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, JOINTS

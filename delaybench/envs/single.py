@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium.utils import EzPickle
 
 from delaybench.control.policy import Observation, map_arrays
-from delaybench.envs.common import METADATA, Simulation, checked_actions
+from delaybench.envs.common import METADATA, Simulation
+from delaybench.envs.episodes import checked_actions
 from delaybench.rig import JOINTS
 
 ROW = np.zeros(1, int)

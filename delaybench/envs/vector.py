@@ -9,7 +9,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from delaybench.control.policy import Observation
-from delaybench.envs.common import METADATA, Simulation, checked_actions
+from delaybench.envs.common import METADATA, Simulation
+from delaybench.envs.episodes import checked_actions
 from delaybench.rig import JOINTS
 from delaybench.workers import available_cores
 
