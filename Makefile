@@ -11,6 +11,7 @@ test: .venv/.installed-dev  ## everything that CI runs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/delaybench check
 	$(BIN)/delaybench leaderboard --check
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile

@@ -1,5 +1,11 @@
-"""Intervals at 95%. Episodes, never boundaries, are the unit that is resampled."""
+"""Means over paired episodes, with 95% intervals. Nothing is drawn at random, so every figure can be recomputed.
 
+A scene (a task's episode number) recurs under each profile and horizon, so scenes, not episodes, are the independent
+units. Training seeds, where there are several, are a second source of error. Tasks are fixed.
+scipy is imported where it is used, as most commands need only `wilson_interval`.
+"""
+
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +13,69 @@ from statistics import NormalDist
 
 import numpy as np
 
-RESAMPLES = 2000
-Z = NormalDist().inv_cdf(0.975)
+ALPHA = 0.05
+Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    # (tasks, training seeds, scenes): each unit's share of the error. Shares subtract as their values do,
+    # which is what pairs two entries.
+    shares: np.ndarray
+
+    @staticmethod
+    def ratio(sums: np.ndarray, counts: np.ndarray) -> "Estimate | None":
+        """Σ sums / Σ counts, both (tasks, training seeds, scenes); None with no count."""
+        if not (total := counts.sum()):
+            return None
+        value = float(sums.sum() / total)
+        return Estimate(value, (sums - value * counts) / total)
+
+    @staticmethod
+    def mean(values: np.ndarray) -> "Estimate":
+        """Of (scenes,) values, from one task and one training seed."""
+        return Estimate(float(values.mean()), (values - values.mean())[None, None] / len(values))
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.shares - other.shares)
+
+    def log(self) -> "Estimate":
+        return Estimate(math.log(self.value), self.shares / self.value)
+
+    def spread(self) -> tuple[float, float]:
+        """The standard error, clustered by scene and by training seed, and its degrees of freedom."""
+        tasks, seeds, scenes = self.shares.shape
+        if scenes < 2:
+            return math.inf, 1.0
+        by_scene, by_seed = scenes * self.shares.sum(axis=1).var(axis=1, ddof=1), np.zeros(tasks)
+        if seeds > 1:  # what seeds differ by, beyond the chance of single episodes
+            centred = self.shares - self.shares.mean(axis=1, keepdims=True)
+            chance = scenes * centred.var(axis=2, ddof=1).sum(axis=1) * seeds / (seeds - 1)
+            by_seed = np.maximum(seeds * self.shares.sum(axis=2).var(axis=1, ddof=1) - chance, 0)
+        if (variance := float(by_scene.sum() + by_seed.sum())) < 1e-24:
+            return 0.0, math.inf
+        weights = by_scene**2 / (scenes - 1) + by_seed**2 / max(seeds - 1, 1)
+        return math.sqrt(variance), variance**2 / float(weights.sum())  # Satterthwaite's
+
+    def margin(self) -> float:
+        from scipy import special
+
+        error, freedom = self.spread()
+        return error * float(special.stdtrit(freedom, 1 - ALPHA / 2))
+
+    def interval(self) -> tuple[float, float]:
+        margin = self.margin()
+        return self.value - margin, self.value + margin
+
+    def positive_interval(self) -> tuple[float, float]:
+        """Symmetric on a log scale, for skewed measures that cannot be negative."""
+        return exponentiated(self.log()) if self.value > 0 else (0.0, 0.0)
+
+
+def exponentiated(log: Estimate) -> tuple[float, float]:
+    low, high = log.interval()
+    return math.exp(low), math.exp(high) if high < 700 else math.inf
 
 
 @dataclass(frozen=True)
@@ -21,6 +88,33 @@ class Reduction:
     pairs: int
 
 
+def reduction(ours: Estimate, theirs: Estimate) -> Reduction | None:
+    """Of paired means, with an interval that is symmetric on a log scale. None unless both are positive."""
+    if not (ours.value > 0 and theirs.value > 0):
+        return None
+    low, high = exponentiated(ours.log() - theirs.log())
+    return Reduction(1 - ours.value / theirs.value, 1 - high, 1 - low, ours.shares.size)
+
+
+def paired_reduction(method: Sequence[float | None], baseline: Sequence[float | None]) -> Reduction | None:
+    """Over the episodes that have both values."""
+    pairs = np.array([pair for pair in zip(method, baseline, strict=True) if None not in pair], float)
+    return reduction(*map(Estimate.mean, pairs.T)) if len(pairs) > 1 else None
+
+
+def unpaired_reduction_interval(method: np.ndarray, baseline: np.ndarray) -> tuple[float, float] | None:
+    """Welch's, on a log scale, for (episodes,) values from different scenes. None unless both means are positive."""
+    from scipy import special
+
+    if not (method.mean() > 0 and baseline.mean() > 0):
+        return None
+    spreads = [Estimate.mean(values).log().spread() for values in (method, baseline)]
+    variance, weight = sum(error**2 for error, _ in spreads), sum(error**4 / freedom for error, freedom in spreads)
+    margin = math.sqrt(variance) * float(special.stdtrit(variance**2 / weight, 1 - ALPHA / 2)) if weight else 0.0
+    ratio = float(method.mean() / baseline.mean())
+    return 1 - ratio * math.exp(margin), 1 - ratio * math.exp(-margin)
+
+
 def wilson_interval(successes: float, trials: float) -> tuple[float, float]:
     """The counts may be effective ones, and so not whole."""
     centre = (successes + Z**2 / 2) / (trials + Z**2)
@@ -28,32 +122,73 @@ def wilson_interval(successes: float, trials: float) -> tuple[float, float]:
     return centre - half if successes else 0.0, centre + half if successes < trials else 1.0
 
 
-def paired_reduction(method: Sequence[float | None], baseline: Sequence[float | None]) -> Reduction | None:
-    """The reduction of the mean, with a paired percentile bootstrap over episodes that have both values."""
-    from scipy.stats import bootstrap
+def success_interval(rate: Estimate, trials: int) -> tuple[float, float]:
+    """Wilson's, on the number of independent trials that the episodes are worth."""
+    tasks, _, scenes = rate.shares.shape
+    worth, margin = float(tasks * scenes), rate.margin()
+    if trials > worth and 0 < margin < math.inf:
+        estimated = min(rate.value * (1 - rate.value) * (Z / margin) ** 2, trials)
+        # That repeats of a scene end differently is believed only as the rarer ending becomes common.
+        rarer = trials * min(rate.value, 1 - rate.value)
+        worth = min(estimated, worth + (estimated - worth) * rarer / (rarer + 10))
+    return wilson_interval(rate.value * worth, worth)
 
-    pairs = np.array([pair for pair in zip(method, baseline, strict=True) if None not in pair], float)
-    if len(pairs) < 2 or not pairs[:, 1].any():
-        return None
 
-    def reduction(ours: np.ndarray, theirs: np.ndarray, axis: int = -1) -> np.ndarray:
-        return 1 - ours.mean(axis) / np.maximum(theirs.mean(axis), 1e-12)
+def change_interval(difference: Estimate) -> tuple[float, float]:
+    """Of a difference in success. Where few scenes differ their spread says little, so it allows for three more."""
+    tasks, seeds, scenes = difference.shares.shape
+    unseen = 3 / (tasks * scenes)
+    # The exact test, which one task gets, is more cautious than Student's.
+    margin = math.hypot(difference.margin(), unseen) if tasks * seeds == 1 else max(difference.margin(), unseen)
+    return max(difference.value - margin, -1), min(difference.value + margin, 1)
 
-    interval = bootstrap(
-        tuple(pairs.T),
-        reduction,
-        paired=True,
-        n_resamples=RESAMPLES,
-        batch=200,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    return Reduction(float(reduction(*pairs.T)), float(interval.low), float(interval.high), len(pairs))
+
+def success_p(difference: Estimate, extra_successes: np.ndarray) -> float:
+    """Two-sided, for equal success, from the (tasks, training seeds, scenes) counts by which one entry leads.
+
+    On one task with one training seed it is the exact test that flips each scene's sign, which is McNemar's where
+    a scene is met once. Otherwise it is the t-test that matches the interval, but never below the least that
+    sign flips could give.
+    """
+    from scipy import special
+
+    leads = extra_successes.sum(axis=1).astype(int).ravel()
+    if extra_successes.shape[:2] == (1, 1):
+        return _sign_flip_p(np.bincount(np.abs(leads))[1:], abs(int(leads.sum())))
+    error, freedom = difference.spread()
+    p = 2 * float(special.stdtr(freedom, -abs(difference.value) / error)) if error else float(not leads.sum())
+    return min(max(p, 2.0 ** (1 - int(np.count_nonzero(leads)))), 1.0)
 
 
 def mcnemar_p(first: Sequence[bool], second: Sequence[bool]) -> float:
-    """The exact two-sided p-value that two methods succeed equally often on the same episodes."""
-    from scipy.stats import binomtest
+    """`success_p` of two methods that met each scene once."""
+    leads = np.array(first, int) - np.array(second, int)
+    return success_p(Estimate.mean(leads), leads[None, None])
 
-    differing = [a for a, b in zip(first, second, strict=True) if a != b]
-    return float(binomtest(sum(differing), len(differing)).pvalue) if differing else 1.0
+
+def _sign_flip_p(scenes_by_lead: np.ndarray, total: int) -> float:
+    """`scenes_by_lead[i]` scenes have a lead of ±(i + 1)."""
+    from scipy import signal
+
+    chances = np.ones(1)  # of each sum of the leads that fall on one side
+    for lead, scenes in enumerate(scenes_by_lead, 1):
+        if scenes:
+            spaced = np.zeros(lead * scenes + 1)
+            spaced[::lead] = _coin_tosses(int(scenes))
+            chances = np.convolve(chances, spaced) if len(spaced) < 5000 else signal.fftconvolve(chances, spaced)
+    return float(np.clip(2 * chances[: (len(chances) - 1 - total) // 2 + 1].sum(), 0, 1))
+
+
+@functools.lru_cache(maxsize=512)
+def _coin_tosses(count: int) -> np.ndarray:
+    from scipy import stats
+
+    return stats.binom.pmf(np.arange(count + 1), count, 0.5)
+
+
+def holm(p_values: Sequence[float]) -> np.ndarray:
+    """Which of a family of tests are significant."""
+    p = np.asarray(p_values, float)
+    order, significant = np.argsort(p), np.zeros(len(p), bool)
+    significant[order] = np.logical_and.accumulate(p[order] * np.arange(len(p), 0, -1) < ALPHA)
+    return significant

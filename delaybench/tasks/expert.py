@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +11,6 @@ from delaybench.control.easing import minimum_jerk
 from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, SIDES
 from delaybench.seeding import EpisodeId
 from delaybench.tasks import kinematics
-
-if TYPE_CHECKING:
-    from delaybench.tasks.task import Task
 
 # (start, duration, goal): times in s at the usual pace; the goal is for the whole batch.
 Move = tuple[float, float, ArrayLike]
@@ -51,8 +48,8 @@ class Expert(ABC):
     pace_spread = 0.12  # each episode is up to this share faster or slower
     stray_m = 0.0  # the scale of `stray`, set by whoever records
 
-    def __init__(self, task: "Task", episodes: Sequence[EpisodeId]) -> None:
-        self.task: Any = task
+    def __init__(self, task: Any, episodes: Sequence[EpisodeId]) -> None:
+        self.task = task
         self.world, self.rows = task.world, np.arange(len(episodes))
         self._episodes = episodes
         self._draws: dict[str, np.ndarray] = {}

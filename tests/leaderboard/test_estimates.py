@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from delaybench.bench.leaderboard.estimates import Estimate, change_interval, holm, success_interval, success_p
+from delaybench.analysis.statistics import Estimate, change_interval, holm, success_interval, success_p
 
 
 def mean_of(values, counts=1):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from delaybench.analysis.metrics import score_motion, summarise
 from delaybench.analysis.smoothness import rms_jerk, sparc
-from delaybench.analysis.statistics import mcnemar_p, paired_reduction, wilson_interval
+from delaybench.analysis.statistics import mcnemar_p, paired_reduction, unpaired_reduction_interval, wilson_interval
 
 DT_S = 0.1
 TICKS = np.arange(20.0)
@@ -85,10 +85,21 @@ def test_intervals_and_tests_against_textbook_values():
     assert mcnemar_p([True] * 8 + [False], [False] * 6 + [True] * 2 + [False]) == pytest.approx(2 / 2**6)
 
 
-def test_the_bootstrap_keeps_pairs_together():
+def test_a_reduction_keeps_pairs_together():
     baseline = np.random.default_rng(0).lognormal(size=50).tolist()
     reduction = paired_reduction([None] + [0.25 * value for value in baseline], [1.0, *baseline])
     assert (reduction.value, reduction.low, reduction.high, reduction.pairs) == pytest.approx((0.75, 0.75, 0.75, 50))
+
+
+def test_intervals_of_reductions_cover_the_truth():
+    rng, paired, unpaired = np.random.default_rng(0), [], []
+    for _ in range(400):
+        baseline = rng.gamma(4, size=30)
+        found = paired_reduction(baseline * rng.gamma(10, 0.04, 30), baseline)
+        low, high = unpaired_reduction_interval(0.4 * rng.gamma(4, size=12), baseline)
+        paired.append(found.low < 0.6 < found.high)
+        unpaired.append(low < 0.6 < high)
+    assert (np.mean(paired), np.mean(unpaired)) == pytest.approx((0.95, 0.95), abs=0.03)
 
 
 def test_importing_the_package_and_its_metrics_loads_neither_torch_nor_mujoco():

@@ -8,7 +8,7 @@ import numpy as np
 from delaybench.analysis.diagnosis.score import Score
 from delaybench.analysis.discontinuity import SEAM_METRICS
 from delaybench.analysis.metrics import Row
-from delaybench.analysis.statistics import RESAMPLES
+from delaybench.analysis.statistics import unpaired_reduction_interval
 
 COMPARED = (*SEAM_METRICS, "command_rms_jerk", "measured_rms_jerk", "held_time_s", "time_to_success_s")
 _MIN_EPISODES = 3  # in each log, for an interval
@@ -45,18 +45,9 @@ def differences(first: Score, second: Score | Mapping[str, Any]) -> list[str]:
 
 
 def _interval(first: list[Row], second: list[Row], name: str) -> list[float] | None:
-    """95%, by resampling each log's episodes on their own: two logs need not have met the same scenes."""
-    from scipy.stats import bootstrap
-
+    """Unpaired, as two logs need not have met the same scenes."""
     samples = [np.array([row[name] for row in rows if row[name] is not None]) for rows in (first, second)]
     if min(map(len, samples)) < _MIN_EPISODES:
         return None
-    interval = bootstrap(
-        samples,
-        lambda before, after, axis: 1 - after.mean(axis) / np.maximum(before.mean(axis), 1e-12),
-        n_resamples=RESAMPLES,
-        batch=200,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    return [float(interval.low), float(interval.high)]
+    interval = unpaired_reduction_interval(samples[1], samples[0])
+    return list(interval) if interval else None

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from delaybench.analysis.discontinuity import SEAM_METRICS
-from delaybench.bench.leaderboard.entry import Cell
-from delaybench.bench.leaderboard.estimates import (
+from delaybench.analysis.statistics import (
     Estimate,
     change_interval,
-    exponentiated,
     holm,
+    reduction,
     success_interval,
     success_p,
 )
+from delaybench.bench.leaderboard.entry import Cell
 from delaybench.control.outcomes import DIVERGED, POLICY_ERROR
 
 JERK = "measured_rms_jerk"
@@ -121,8 +121,6 @@ def contrast(method: Sample, against: Sample) -> dict[str, Any]:
     for name in REDUCED:
         ours, theirs = method.mean(name), against.mean(name)
         line[f"{name}_reduction"] = line[f"{name}_reduction_interval"] = None
-        if ours and theirs and ours.value > 0 and theirs.value > 0:
-            low, high = exponentiated(ours.log() - theirs.log())
-            line[f"{name}_reduction"] = 1 - ours.value / theirs.value
-            line[f"{name}_reduction_interval"] = [1 - high, 1 - low]
+        if ours and theirs and (found := reduction(ours, theirs)):
+            line[f"{name}_reduction"], line[f"{name}_reduction_interval"] = found.value, [found.low, found.high]
     return line
