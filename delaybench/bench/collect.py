@@ -42,8 +42,8 @@ class Collection:
         """Equal for collections that give the same demonstrations."""
         pixels = [self.cameras, self.image_size] if self.obs == "pixels" else None
         profile = load_profile(self.delays, simulated=True).as_table()
-        parts = [load_task(self.task).digest(), profile, self.episodes, self.seed, self.obs, pixels]
-        return config.digest(parts + [self.stray_m] * (self.stray_m > 0))
+        parts = [load_task(self.task).digest(), profile, self.episodes, self.seed, self.obs, pixels, self.stray_m]
+        return config.digest(parts)
 
 
 def collect_to_file(collection: Collection, out: Path, workers: int = 1) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def collect(
         if out.is_file() or any(out.glob("*")):
             raise DelaybenchError(f"{out} exists already. Give a new folder as --out.")
         demonstrations = stage.collect(collection, workers)
-        export_lerobot(demonstrations, out)
+        export_lerobot(demonstrations, out, TROSSEN)
         source = demonstrations.source
     else:
         source = stage.collect_to_file(collection, out, workers)

@@ -59,7 +59,7 @@ def train(
         from delaybench.learning.datasets.lerobot_import import import_lerobot
 
         chosen = None if cameras is None else tuple(cameras.replace(",", " ").split())
-        demonstrations = import_lerobot(data, image_size=options.parse_image_size(image_size), cameras=chosen)
+        demonstrations = import_lerobot(data, TROSSEN, image_size=options.parse_image_size(image_size), cameras=chosen)
     else:
         demonstrations = Demonstrations.load(data)
     from_rig = demonstrations.joints == TROSSEN.joints

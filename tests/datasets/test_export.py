@@ -13,7 +13,7 @@ from delaybench.learning.datasets import lerobot_export
 from delaybench.learning.datasets.lerobot_export import export_lerobot
 from delaybench.learning.datasets.lerobot_import import import_lerobot
 from delaybench.learning.demonstrations import Demonstrations
-from delaybench.rig import CAMERAS, DT_S, JOINTS
+from delaybench.rig import CAMERAS, DT_S, JOINTS, TROSSEN
 
 from .recordings import LENGTHS, PLUGIN, PROMPTS, pictures, pose
 
@@ -50,8 +50,8 @@ def _several_files(monkeypatch):
 def test_images_come_back_on_their_own_rows(tmp_path, size):
     data = demonstrations()
     data = replace(data, images={name: images[:, : size[0], : size[1]] for name, images in data.images.items()})
-    export_lerobot(data, tmp_path / "set")
-    back = import_lerobot(tmp_path / "set", image_size=size)
+    export_lerobot(data, tmp_path / "set", TROSSEN)
+    back = import_lerobot(tmp_path / "set", TROSSEN, image_size=size)
     assert len(list(tmp_path.rglob("*.mp4"))) == 4
     assert (back.prompts, back.task, back.lengths.tolist()) == (PROMPTS, "Handover", list(LENGTHS))
     assert back.environment_state is None  # a policy with cameras must not be handed the answer
@@ -63,13 +63,13 @@ def test_images_come_back_on_their_own_rows(tmp_path, size):
 
 def test_state_demonstrations_come_back_exactly(tmp_path):
     data = demonstrations(cameras=())
-    export_lerobot(data, tmp_path)
-    assert import_lerobot(tmp_path, image_size=(8, 8)).digest() == data.digest()
+    export_lerobot(data, tmp_path, TROSSEN)
+    assert import_lerobot(tmp_path, TROSSEN, image_size=(8, 8)).digest() == data.digest()
 
 
 def test_names_and_statistics(tmp_path):
     data = demonstrations(["cam_high"])
-    export_lerobot(data, tmp_path)
+    export_lerobot(data, tmp_path, TROSSEN)
     info, stats = (json.loads((tmp_path / f"meta/{name}.json").read_text()) for name in ("info", "stats"))
     assert (info["codebase_version"], info["fps"], info["total_frames"]) == ("v3.0", 30, 28)
     assert info["features"]["action"]["names"] == PLUGIN
@@ -89,10 +89,10 @@ def test_nothing_is_overwritten_and_a_failure_leaves_nothing(tmp_path, monkeypat
 
     (tmp_path / "mine.txt").write_text("keep")
     with pytest.raises(DelaybenchError, match="exists already"):
-        export_lerobot(demonstrations(), tmp_path)
+        export_lerobot(demonstrations(), tmp_path, TROSSEN)
     monkeypatch.setattr("delaybench.learning.datasets.video.write_frames", full_disk)
     with pytest.raises(OSError, match="no space"):
-        export_lerobot(demonstrations(), tmp_path / "set")
+        export_lerobot(demonstrations(), tmp_path / "set", TROSSEN)
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
 
 
@@ -101,13 +101,13 @@ def test_nothing_is_overwritten_and_a_failure_leaves_nothing(tmp_path, monkeypat
 @pytest.mark.usefixtures("_several_files")
 def test_the_real_lerobot_opens_the_export_and_we_read_what_it_writes(tmp_path):
     data = demonstrations()
-    export_lerobot(data, tmp_path / "ours")
-    export_lerobot(demonstrations(cameras=()), tmp_path / "poses")
+    export_lerobot(data, tmp_path / "ours", TROSSEN)
+    export_lerobot(demonstrations(cameras=()), tmp_path / "poses", TROSSEN)
     script = Path(__file__).with_name("copy_with_lerobot.py")
     subprocess.run([PYTHON, script, tmp_path], check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
 
     seen = np.load(tmp_path / "seen.npz")
-    copy = import_lerobot(tmp_path / "theirs", image_size=(48, 64))
+    copy = import_lerobot(tmp_path / "theirs", TROSSEN, image_size=(48, 64))
     assert tuple(seen["task"]) == tuple(np.repeat(PROMPTS, LENGTHS))
     assert copy.prompts == PROMPTS
     for action in seen["action"], copy.action:

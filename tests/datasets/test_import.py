@@ -10,7 +10,7 @@ from PIL import Image
 from delaybench.errors import DelaybenchError
 from delaybench.learning.datasets import video
 from delaybench.learning.datasets.lerobot_import import import_lerobot
-from delaybench.rig import JOINTS
+from delaybench.rig import JOINTS, TROSSEN
 
 from .recordings import FORK, LENGTHS, PLUGIN, PROMPTS, colour, encode, pose, record
 
@@ -20,7 +20,7 @@ OLD_UNITS = np.tile([180 / np.pi] * 6 + [10_000], 2)
 
 
 def load(root, **options):
-    return import_lerobot(root, **{"image_size": (16, 24), **options})
+    return import_lerobot(root, TROSSEN, **{"image_size": (16, 24), **options})
 
 
 def assert_joints(data, episodes=(0, 1, 2)):

@@ -12,6 +12,7 @@ from PIL import Image
 
 from delaybench.analysis.logs import parquet
 from delaybench.analysis.logs.lerobot import Dataset
+from delaybench.control.embodiment import Embodiment
 from delaybench.errors import DelaybenchError, choices
 from delaybench.learning.datasets import video
 from delaybench.learning.datasets.episodes import Episode, VideoIndex
@@ -19,13 +20,15 @@ from delaybench.learning.datasets.layout import IMAGES
 from delaybench.progress import Progress
 from delaybench.remote.images import fit
 from delaybench.remote.options import MAX_IMAGE_SIDE
-from delaybench.rig import CAMERAS
 
 MAX_MEMORY_SHARE = 0.7
 
 
-def choose_cameras(dataset: Dataset, wanted: Sequence[str] | None, *, for_rig: bool) -> dict[str, str]:
-    """The policy's name for each camera → its feature. `wanted` holds NAME or NAME=NEW_NAME; None is all."""
+def choose_cameras(dataset: Dataset, wanted: Sequence[str] | None, rig: Embodiment | None) -> dict[str, str]:
+    """The policy's name for each camera → its feature. `wanted` holds NAME or NAME=NEW_NAME; None is all.
+
+    `rig` is given if the dataset is a recording of it.
+    """
     keys = {key.removeprefix(IMAGES): key for key in dataset.cameras if "depth" not in key.lower()}
     if wanted is not None and [entry.lower() for entry in wanted] == ["none"]:
         return {}
@@ -35,11 +38,11 @@ def choose_cameras(dataset: Dataset, wanted: Sequence[str] | None, *, for_rig: b
         name = new or own
         if own not in keys:
             raise DelaybenchError(f"{dataset.root}: has no camera '{own}'. {choices(own, (*keys, 'none'))}")
-        if for_rig and name not in CAMERAS:
+        if rig and name not in rig.cameras:
             raise DelaybenchError(
                 f"{dataset.root}: the rig has no camera '{name}'. List the cameras to use, and say which of the "
                 f"rig's each stands for, as in --cameras {own}=cam_high. The dataset has {', '.join(keys)}; "
-                f"the rig has {', '.join(CAMERAS)}."
+                f"the rig has {', '.join(rig.cameras)}."
             )
         if chosen.setdefault(name, keys[own]) != keys[own]:
             raise DelaybenchError(f"--cameras: two cameras stand for '{name}'. Keep one.")

@@ -6,13 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from delaybench.analysis.logs.lerobot import INFO, Dataset, is_position, rig_joint
+from delaybench.control.embodiment import Embodiment
 from delaybench.errors import DelaybenchError
-from delaybench.rig import GRIPPER_OPEN_M, IS_ARM, JOINTS
 
-# Past these, values cannot be radians and metres. A leader may go somewhat beyond the follower's range.
-_PLAUSIBLE = np.where(IS_ARM, 2 * np.pi, 2 * GRIPPER_OPEN_M)
-# Trossen's fork of LeRobot, before May 2025: degrees, and the gripper's metres times 10,000.
-_OLD_UNITS = np.where(IS_ARM, np.pi / 180, 1e-4)
 _RIG_TYPES = ("trossen_ai", "widowxai", "delaybench")  # parts of a `robot_type`
 
 logger = logging.getLogger(__name__)
@@ -27,11 +23,11 @@ class JointColumns:
     state: list[int]
 
 
-def find_joints(dataset: Dataset, action_key: str, state_key: str) -> JointColumns:
+def find_joints(dataset: Dataset, action_key: str, state_key: str, rig: Embodiment) -> JointColumns:
     """The rig's joints in the rig's order; for another robot, its commanded positions under its own names."""
     is_rig = _is_rig(dataset, action_key)
-    action, state = _columns(dataset, action_key, is_rig), _columns(dataset, state_key, is_rig)
-    names = JOINTS if is_rig else tuple(name for name in action if is_position(name))
+    action, state = _columns(dataset, action_key, is_rig, rig), _columns(dataset, state_key, is_rig, rig)
+    names = rig.joints if is_rig else tuple(name for name in action if is_position(name))
     for key, columns in (action_key, action), (state_key, state):
         if missing := [name for name in names if name not in columns]:
             raise DelaybenchError(
@@ -44,7 +40,7 @@ def find_joints(dataset: Dataset, action_key: str, state_key: str) -> JointColum
         logger.warning("The policy will not command %s.", ", ".join(unused))
     columns_of = [action[name] for name in names], [state[name] for name in names]
     if not is_rig:
-        if set(names) == set(JOINTS):  # everything downstream tells robots apart by their joints' names
+        if set(names) == set(rig.joints):  # everything downstream tells robots apart by their joints' names
             names = tuple(f"{dataset.info.robot_type}_{name}" for name in names)
         logger.warning(
             "The joints %s are not the rig's. The checkpoint can be served to that robot, but will not run "
@@ -54,22 +50,27 @@ def find_joints(dataset: Dataset, action_key: str, state_key: str) -> JointColum
     return JointColumns(names, *columns_of)
 
 
-def unit_factors(dataset: Dataset, action: np.ndarray, state: np.ndarray) -> np.ndarray:
+def unit_factors(dataset: Dataset, action: np.ndarray, state: np.ndarray, rig: Embodiment) -> np.ndarray:
     """(14,) what turns the rig's recorded values into rad and m.
 
     Converting a dataset to v3.0 may lose the mark of the newer units, so the values must agree with the metadata.
     """
+    assert rig.range
+    # Past these, values cannot be radians and metres. A leader may go somewhat beyond the follower's range.
+    plausible = np.where(rig.is_arm, 2 * np.pi, 2 * rig.range.high)
+    # Trossen's fork of LeRobot, before May 2025: degrees, and the gripper's metres times 10,000.
+    old_units = np.where(rig.is_arm, np.pi / 180, 1e-4)
     peaks = {"action": np.abs(action).max(axis=0), "state": np.abs(state).max(axis=0)}
     info = dataset.info
     unmarked = (info.robot_type or "").startswith("trossen_ai") and not info.trossen_subversion
-    is_old = unmarked and all((peak > _PLAUSIBLE)[IS_ARM].any() for peak in peaks.values())
-    factors = _OLD_UNITS if is_old else np.ones(len(JOINTS))
+    is_old = unmarked and all((peak > plausible)[rig.is_arm].any() for peak in peaks.values())
+    factors = old_units if is_old else np.ones(len(rig.joints))
     for kind, peak in peaks.items():
-        if (beyond := peak * factors > _PLAUSIBLE).any():
+        if (beyond := peak * factors > plausible).any():
             joint = int(beyond.argmax())
             raise DelaybenchError(
-                f"{dataset.root}: the {kind} of {JOINTS[joint]} reaches {peak[joint]:g}, which cannot be "
-                f"{'radians' if IS_ARM[joint] else 'metres of a finger'}"
+                f"{dataset.root}: the {kind} of {rig.joints[joint]} reaches {peak[joint]:g}, which cannot be "
+                f"{'radians' if rig.is_arm[joint] else 'metres of a finger'}"
                 f"{', even read in the old Trossen units' if is_old else ''}. Convert the dataset to rad and m."
             )
     if is_old:
@@ -93,12 +94,12 @@ def _is_rig(dataset: Dataset, action_key: str) -> bool:
     return False
 
 
-def _columns(dataset: Dataset, key: str, is_rig: bool) -> dict[str, int]:
+def _columns(dataset: Dataset, key: str, is_rig: bool, rig: Embodiment) -> dict[str, int]:
     names = dataset.joints(key)
     if names is None:
         raise DelaybenchError(
             f"{dataset.root / INFO}: '{key}' does not name each of its values, and their order is never "
-            f"guessed. List them under its 'names'; the rig's are {', '.join(JOINTS)}."
+            f"guessed. List them under its 'names'; the rig's are {', '.join(rig.joints)}."
         )
     columns = {rig_joint(name.lower()) if is_rig else name.lower(): column for column, name in enumerate(names)}
     if len(columns) < len(names):

@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 
 from delaybench import files
 from delaybench.analysis.logs.lerobot import INFO
+from delaybench.control.embodiment import Embodiment
 from delaybench.errors import DelaybenchError
 from delaybench.learning.datasets import statistics, video
 from delaybench.learning.datasets.layout import CAPTURE, IMAGES, ORIGIN, SCENE
 from delaybench.learning.demonstrations import Demonstrations
 from delaybench.progress import Progress
-from delaybench.rig import JOINTS
 
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
@@ -27,8 +27,8 @@ FILES_PER_CHUNK = 1000
 MAX_FILE_S = 400
 
 
-def export_lerobot(demonstrations: Demonstrations, out: Path) -> None:
-    """Write the new folder `out`. It appears only once it is complete."""
+def export_lerobot(demonstrations: Demonstrations, out: Path, rig: Embodiment) -> None:
+    """Write the new folder `out`. It appears only once it is complete. The joints of `rig` get its recorder's names."""
     if out.is_file() or any(out.glob("*")):
         raise DelaybenchError(f"{out} exists already. Give a new folder as --out.")
     if not len(demonstrations.lengths):
@@ -36,7 +36,7 @@ def export_lerobot(demonstrations: Demonstrations, out: Path) -> None:
     out = out.resolve()
     scratch = out.with_name(f".{out.name}.{os.getpid()}.partial")
     try:
-        _Export(demonstrations, scratch).write()
+        _Export(demonstrations, scratch, rig).write()
         if out.is_dir():
             out.rmdir()
         scratch.rename(out)
@@ -45,8 +45,8 @@ def export_lerobot(demonstrations: Demonstrations, out: Path) -> None:
 
 
 class _Export:
-    def __init__(self, data: Demonstrations, root: Path) -> None:
-        self._data, self._root = data, root
+    def __init__(self, data: Demonstrations, root: Path, rig: Embodiment) -> None:
+        self._data, self._root, self._rig = data, root, rig
         fps = round(1 / data.dt_s, 6)
         self._fps = int(fps) if fps.is_integer() else fps
         self._starts = np.cumsum([0, *data.lengths])
@@ -136,8 +136,8 @@ class _Export:
     def _info(self) -> dict[str, Any]:
         data = self._data
         # The names of Trossen's LeRobot plugin, so that a policy fine-tuned on these fits its robot class.
-        joints = [name.replace("gripper", "left_carriage_joint") for name in JOINTS]
-        joints = [f"{name}.pos" for name in (joints if data.joints == JOINTS else data.joints)]
+        joints = [name.replace("gripper", "left_carriage_joint") for name in self._rig.joints]
+        joints = [f"{name}.pos" for name in (joints if data.joints == self._rig.joints else data.joints)]
         names = {"action": joints, "observation.state": joints, CAPTURE: list(data.cameras)}
         features = {
             key: {"dtype": values.dtype.name, "shape": list(values.shape[1:]) or [1], "names": names.get(key)}

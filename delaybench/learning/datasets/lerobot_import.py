@@ -12,13 +12,13 @@ from pydantic import BaseModel
 
 from delaybench import config
 from delaybench.analysis.logs.lerobot import ACTION_KEYS, INFO, STATE_KEYS, Dataset, open_dataset
+from delaybench.control.embodiment import Embodiment
 from delaybench.errors import DelaybenchError
 from delaybench.learning.datasets.episodes import Episode, find_episodes, read_prompts
 from delaybench.learning.datasets.frames import choose_cameras, read_images
 from delaybench.learning.datasets.joints import find_joints, unit_factors
 from delaybench.learning.datasets.layout import CAPTURE, IMAGES, ORIGIN, SCENE
 from delaybench.learning.demonstrations import Demonstrations
-from delaybench.rig import CAMERAS, JOINTS, RATE_HZ
 
 MIN_FPS = 1
 
@@ -30,7 +30,9 @@ class _Origin(BaseModel):
     task: str | None = None
 
 
-def import_lerobot(root: Path, *, image_size: tuple[int, int], cameras: Sequence[str] | None = None) -> Demonstrations:
+def import_lerobot(
+    root: Path, rig: Embodiment, *, image_size: tuple[int, int], cameras: Sequence[str] | None = None
+) -> Demonstrations:
     """Recordings of the rig come in its joint order, units and rate; other robots' stay as they are.
 
     `cameras` holds the dataset's names, or NAME=RIG_NAME. None takes all; an empty list, or "none", no images.
@@ -40,9 +42,9 @@ def import_lerobot(root: Path, *, image_size: tuple[int, int], cameras: Sequence
     if info.fps < MIN_FPS:
         raise DelaybenchError(f"{root / INFO}: fps is {info.fps:g}; it must be at least {MIN_FPS}.")
     action_key, state_key = dataset.key(ACTION_KEYS), dataset.key(STATE_KEYS)
-    joints = find_joints(dataset, action_key, state_key)
-    for_rig = joints.names == JOINTS
-    chosen = choose_cameras(dataset, cameras, for_rig=for_rig)
+    joints = find_joints(dataset, action_key, state_key, rig)
+    for_rig = joints.names == rig.joints
+    chosen = choose_cameras(dataset, cameras, rig if for_rig else None)
     # Object poses mean something only in the task that they come from.
     poses = [SCENE] if origin.task and not chosen else []
     optional = [key for key in ("task_index", CAPTURE, *poses) if key in info.features]
@@ -56,17 +58,17 @@ def import_lerobot(root: Path, *, image_size: tuple[int, int], cameras: Sequence
     episodes = find_episodes(dataset, table, np.isfinite(np.hstack(list(series.values()))).all(axis=1))
     if for_rig:
         kept = np.concatenate([episode.rows for episode in episodes])
-        factors = unit_factors(dataset, series["action"][kept], series["state"][kept])
+        factors = unit_factors(dataset, series["action"][kept], series["state"][kept], rig)
         series |= {name: series[name] * factors for name in ("action", "state")}
 
-    rate_hz = RATE_HZ if for_rig else info.fps
+    rate_hz = round(1 / rig.dt_s, 6) if for_rig else info.fps
     if rate_hz != info.fps:
         logger.warning("%s is at %g Hz; resampling it to the rig's %g Hz.", root, info.fps, rate_hz)
     step = info.fps / rate_hz
     # Each tick's place among its episode's frames, and the newest frame by then.
     places = [step * np.arange(math.floor((len(episode.rows) - 1) / step + 1e-6) + 1) for episode in episodes]
     frames = [(place + 1e-6).astype(int) for place in places]
-    names, capture_s = _capture_times(dataset, table, chosen, episodes, frames)
+    names, capture_s = _capture_times(dataset, table, chosen, episodes, frames, rig)
     prompts, tasks = read_prompts(root), table.get("task_index", np.full(len(table["timestamp"]), -1)).ravel()
     resampled = {name: _resample(values, episodes, places) for name, values in series.items()}
     return Demonstrations(
@@ -119,12 +121,13 @@ def _capture_times(
     chosen: dict[str, str],
     episodes: Sequence[Episode],
     frames: Sequence[np.ndarray],
+    rig: Embodiment,
 ) -> tuple[tuple[str, ...], np.ndarray]:
     """Camera names and (ticks, cameras) times. Only our own exports record any; else a frame has its row's."""
     recorded = (dataset.joints(CAPTURE) or []) if CAPTURE in table else []
     own_names = {name: key.removeprefix(IMAGES) for name, key in chosen.items()}
     if SCENE in table:  # poses are as old as the first camera's frame
-        own_names = {name: name for name in recorded or CAMERAS[:1]}
+        own_names = {name: name for name in recorded or rig.cameras[:1]}
     rows = np.concatenate([episode.rows[numbers] for episode, numbers in zip(episodes, frames, strict=True)])
     capture_s = np.tile(np.concatenate(frames)[:, None] / dataset.info.fps, (1, len(own_names)))
     for column, name in enumerate(own_names.values()):
