@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from delaybench import config, provenance
-from delaybench.bench.testbeds import TROSSEN
 from delaybench.control.outcomes import SUCCESS
 from delaybench.control.policy import map_arrays
 from delaybench.delays.profile import load_profile
@@ -19,6 +18,7 @@ from delaybench.progress import Progress, say_reused
 from delaybench.seeding import EpisodeId
 from delaybench.tasks.definition import load_task
 from delaybench.tasks.robot import SimulatedRobot
+from delaybench.tasks.testbed import TaskTestbed
 from delaybench.workers import run_jobs
 
 BATCH = 50
@@ -34,7 +34,7 @@ class Collection:
     episodes: int = 600
     seed: int = 0
     obs: str = "state"
-    cameras: tuple[str, ...] = TROSSEN.cameras
+    cameras: tuple[str, ...] = TaskTestbed.embodiment.cameras
     image_size: tuple[int, int] = (64, 64)
     stray_m: float = STRAY_M
 
@@ -121,13 +121,13 @@ def _record(collection: Collection, start: int) -> Demonstrations:
     order = order[np.isin(table["row"][order], kept)]
     table = map_arrays(lambda a: a[order].astype(np.float32) if a.dtype == float else a[order], table)
     return Demonstrations(
-        joints=TROSSEN.joints,
-        dt_s=TROSSEN.dt_s,
+        joints=TaskTestbed.embodiment.joints,
+        dt_s=TaskTestbed.embodiment.dt_s,
         action=table["action"],
         state=table["agent_pos"],
         lengths=np.bincount(table["row"], minlength=len(episodes))[kept],
         prompts=tuple(robot.prompt(row) for row in kept.tolist()),
-        cameras=TROSSEN.cameras,
+        cameras=TaskTestbed.embodiment.cameras,
         capture_s=table["capture_s"],
         images=table.get("pixels", {}),
         environment_state=table.get("environment_state"),

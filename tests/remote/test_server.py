@@ -100,7 +100,7 @@ IMAGES = {"cam_high": np.zeros((3, 4, 4), np.uint8)}
 )
 def test_a_bad_request_is_answered_as_openpi_does(message, report):
     with (
-        serving(Sensitive(obs="pixels", cameras=("cam_high",))) as address,
+        serving(Sensitive(obs="pixels", cameras=("cam_high",), joints=tuple("abcdefghijklmn"))) as address,
         connect(address, proxy=None) as ws,
     ):
         ws.recv(10)
