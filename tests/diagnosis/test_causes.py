@@ -180,3 +180,14 @@ def test_no_all_clear_where_there_is_nothing_to_judge():
     assert "never change" in score(table(0 * SMOOTH, at_boundaries(CHUNK, 0))).verdict
     for rows in range(2, 14):
         assert not score(table(SMOOTH[:rows], states=SMOOTH[:rows])).verdict.startswith("No cause")
+
+
+def test_commands_that_catch_up_after_a_pause_step_forward():
+    found = figures(table(planned(CHUNK, shift=3), at_boundaries(CHUNK, 3 * DT_S)))
+    assert list(found) == ["pauses", "step_forward"]
+    assert found["step_forward"]["ticks"] == pytest.approx(3, abs=0.2)
+
+
+def test_one_late_tick_in_a_loop_that_follows_the_clock_is_no_jump():
+    late = 1.0 * (ROWS == 300)
+    assert not figures(table(path(ROWS + 0.35 * np.cumsum(late)), 0.48 * DT_S * late, chunk=CHUNK))

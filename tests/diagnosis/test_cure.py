@@ -5,7 +5,7 @@ import pytest
 from diagnosis.planted import at_boundaries, chunks, path, planned, table
 from typer.testing import CliRunner
 
-from delaybench import score
+from delaybench import Runtime, score
 from delaybench.cli.main import app
 
 CHUNK = chunks([30] * 20)
@@ -78,3 +78,19 @@ def test_the_example_reads_as_the_manual_says(tmp_path):
     for text in (result.stdout, (tmp_path / "report.html").read_text()):
         assert "open loop" in text
         assert "with Runtime(policy, rate_hz=30" in text
+
+
+@pytest.mark.parametrize(
+    ("method", "latency_ms", "causes"),
+    [("naive", 150, ["chunks_disagree"]), ("smooth", 150, []), ("smooth", 2500, ["pauses"])],
+)
+def test_the_runtimes_own_logs(tmp_path, method, latency_ms, causes):
+    rng, state = np.random.default_rng(0), path(0)
+
+    def policy(tick):
+        return path(tick + np.arange(50)) + rng.normal(0, 0.02, 6)
+
+    with Runtime(policy, 30, method=method, latency_ms=latency_ms, log=tmp_path / "log.csv") as runtime:
+        for tick in range(600):
+            state = (state + runtime.step(tick, state)) / 2
+    assert [cause for cause in score(tmp_path / "log.csv").causes if cause != "first_chunk_jump"] == causes

@@ -72,13 +72,26 @@ def follow_clock(track: Track, clock: Clock) -> Track:
     periods = np.diff(np.cumsum(clock.steps_s)[track.rows], prepend=0) / track.dt_s
     periods[(periods > _BREAK_TICKS) | (periods < 0.2) | (_logged_rows(track) > 0) | ~track.joined] = 1
     uneven = np.convolve(periods - 1, [-0.5, 1, -0.5])[1:-1]
-    at = sample(np.flatnonzero(track.measurable & (np.abs(uneven) > 0.1) & (track.sizes > 0.3 * track.speed)))
-    if len(at) < 12:
+    moving = track.measurable & (track.sizes > 0.3 * track.speed)
+
+    def slopes(at: np.ndarray) -> np.ndarray:
+        """The jumps at those ticks, over what the clock would give them."""
+        jump, travel = track.jumps(at)
+        expected = travel * (2 * uneven[at] / (periods[at - 1] + periods[(at + 1) % len(track)]))[:, None]
+        return dot(jump, expected) / np.maximum(dot(expected, expected), 1e-300)
+
+    at = sample(np.flatnonzero(moving & (np.abs(uneven) > 0.1)))
+    if len(at) >= 12 and 0.85 < np.median(slopes(at)) < 1.4:
+        return replace(track, stretch=periods)
+    # A loop may follow the clock only when a tick is well off time, as the runtime does.
+    at = np.flatnonzero(moving & (np.abs(periods - 1) > 0.2) & (uneven * (periods - 1) > 0.5 * (periods - 1) ** 2))
+    shares = slopes(at)
+    follows = (shares > 0.3) & (shares < 1.4)
+    if not follows.sum() > 0.6 * len(at):
         return track
-    jump, travel = track.jumps(at)
-    expected = travel * (2 * uneven[at] / (periods[at - 1] + periods[(at + 1) % len(track)]))[:, None]
-    slopes = dot(jump, expected) / np.maximum(dot(expected, expected), 1e-300)
-    return replace(track, stretch=periods) if 0.6 < np.median(slopes) < 1.4 else track
+    stretch = np.ones(len(track))
+    stretch[at[follows]] = np.maximum(1 + (shares * uneven[at])[follows], 0.2)
+    return replace(track, stretch=stretch)
 
 
 def _logged_rows(track: Track) -> np.ndarray:

@@ -98,6 +98,8 @@ def examine(log: Log, execution_horizon: int | None = None, first_boundary: int 
 
     # A gap at which the loop waited for a chunk has lost no rows, whatever the commands did meanwhile.
     unfollowed[pause_ticks] = gaps.lost_ticks[pause_ticks] = 0
+    if track.stretch is not None:  # and commands that catch up after it do jump
+        track = replace(track, stretch=np.where(np.isin(np.arange(len(track)), pause_ticks), 1, track.stretch))
     cut = np.zeros(len(log), bool)
     for tick in np.flatnonzero(gaps.lost_ticks):
         first, last = track.rows[tick - 1] + 1, track.rows[tick]

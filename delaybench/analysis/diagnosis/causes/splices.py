@@ -38,7 +38,7 @@ def jump_reach(motion: Motion, at: np.ndarray) -> int:
     """Over how many ticks to each side a blend or a filter spreads the jumps."""
     track = motion.track
     widest = min(_MAX_REACH, len(track) // len(motion.splices) // 4 - 1)
-    if widest < 1:
+    if widest < 1 or 2 * len(motion.pause_ticks) > len(motion.splices):  # a start from rest is no spread jump
         return 0
     # Each boundary is set against a tick nearby, where the path bends about as much.
     beside = 2 * widest + 2
