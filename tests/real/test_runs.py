@@ -188,11 +188,12 @@ def test_the_same_chunks_and_arrivals_give_the_same_commands_in_simulation(
 
 
 def test_a_policy_slower_than_the_profile_says_causes_no_stop_on_every_chunk(rig, evaluation, tmp_path):
-    wanted = evaluation("Slow", time_limit_s=4, execution_horizon=50)
+    wanted = evaluation("Slow", time_limit_s=7, execution_horizon=50)
     (trace,) = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True).traces()
     before, after = trace["chunk"][:-1], trace["chunk"][1:]
     assert np.nanmin(trace["latency_ms"]) > 350
-    assert ((before >= 0) & (after > before)).any()  # one chunk follows another, with no held tick between
+    # One chunk follows another with no held tick. Chunk 0 does not count, as its successor is asked for early.
+    assert ((before >= 1) & (after > before)).any()
 
 
 def test_clamps_are_applied_and_counted(rig, configure, evaluation, tmp_path):
