@@ -10,6 +10,7 @@ from delaybench.control.groups import Groups
 from delaybench.control.parts import Ask
 from delaybench.control.policy import (
     Corrector,
+    Glance,
     Observation,
     PolicySpec,
     as_chunks,
@@ -96,8 +97,8 @@ class Asker:
         )
 
 
-def corrected(corrector: Corrector, observation: Observation, command: np.ndarray, entry: int) -> np.ndarray:
-    return np.asarray(corrector.correct(*_batch_of_one(observation), command[None], np.array([entry]))[0], float)
+def offsets_of(corrector: Corrector, observation: Observation, glance: Glance) -> np.ndarray:
+    return np.asarray(corrector.correct(*_batch_of_one(observation), [glance])[0], float)
 
 
 def _packed(reply: Mapping[str, Any], groups: Groups | None) -> np.ndarray | str:

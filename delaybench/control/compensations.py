@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from delaybench.control.easing import lowest_point
-from delaybench.control.parts import CORRECTION, Compensation, setting
+from delaybench.control.parts import Compensation, setting
 
 _MATCHED_S = 0.2  # of the plan, which is looked for in each chunk
 _DOUBT_PER_S = 0.5  # of lead, as a share of the best fit's misfit
@@ -20,12 +20,6 @@ class LowPass(Compensation):
 
     def command(self, planned: np.ndarray, last: np.ndarray, elapsed_ticks: float) -> np.ndarray:
         return planned + math.exp(-2 * math.pi * self.cutoff_hz * self.context.dt_s * elapsed_ticks) * (last - planned)
-
-
-class Correction(Compensation):
-    """The policy corrects each command from the newest observation, as A2C2's head does."""
-
-    needs = frozenset({CORRECTION})
 
 
 @dataclass(kw_only=True)

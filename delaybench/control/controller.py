@@ -7,6 +7,7 @@ import numpy as np
 
 from delaybench.control.brake import BRAKE_S, brake
 from delaybench.control.channels import Channels, Layout
+from delaybench.control.correction import Correction
 from delaybench.control.easing import advanced, cubic_weights
 from delaybench.control.estimator import LAG_WINDOW_S, MAX_LAG_S, USUAL_LAG_S, DelayEstimator
 from delaybench.control.method import Method
@@ -55,6 +56,12 @@ class Controller:
         self._join(self._positions(chunk), 0.0, 0)
         self._last, self._last_time = plan.at(0)[0].copy(), -1.0
         self._set_next(self._schedule.first_request(phase))
+
+    @property
+    def correction(self) -> Correction:
+        """Of a method that needs the policy's corrections. The caller adds its offset to each `command`."""
+        assert isinstance(self._compensation, Correction)
+        return self._compensation
 
     def read(self, tick: int, state: np.ndarray, age_s: float = 0.0) -> None:
         """Begin `tick`, at which the robot is at (joints,) `state` and its newest frame is `age_s` old."""

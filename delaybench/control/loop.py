@@ -147,17 +147,20 @@ class ControlLoop:
         return rows
 
     def _correct(self, corrector: Corrector, rows: np.ndarray, commands: np.ndarray) -> None:
-        """In place. A held command stays the corrected one."""
+        """In place."""
         ticks = self._tick[rows]
-        held = self._log.chunk[rows, ticks] == HELD
-        commands[held] = self._log.commands[rows[held], ticks[held] - 1]
-        if len(moving := np.flatnonzero(~held)):
-            rows, entries = rows[moving], self._log.entry[rows[moving], ticks[moving]]
-            corrected = corrector.correct(self._robot.observe(rows), self._prompts(rows), commands[moving], entries)
-            sound = np.isfinite(corrected).all(axis=1)
-            commands[moving[sound]] = corrected[sound]
-            for row in rows[~sound]:
-                self._end(row, POLICY_ERROR, "the policy's correction was NaN or infinite")
+        corrections = [self._controllers[row].correction for row in rows.tolist()]
+        moving, entries = np.flatnonzero(self._log.chunk[rows, ticks] != HELD), self._log.entry[rows, ticks]
+        wanted = {}
+        if glances := [corrections[i].glance(int(ticks[i]), int(entries[i])) for i in moving]:
+            seen = self._robot.observe(rows[moving]), self._prompts(rows[moving])
+            wanted = dict(zip(moving.tolist(), corrector.correct(*seen, glances), strict=True))
+        for i, tick in enumerate(ticks.tolist()):
+            if isinstance(offset := corrections[i].offset(tick, wanted.get(i)), str):
+                self._end(rows[i], POLICY_ERROR, offset)
+                commands[i] = self._log.commands[rows[i], max(tick - 1, 0)]
+            else:
+                commands[i] += offset
 
     def _prompts(self, rows: np.ndarray) -> np.ndarray:
         return np.array([self._robot.prompt(row) for row in rows], object)

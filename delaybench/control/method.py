@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from delaybench.control.brake import BRAKE_S
-from delaybench.control.compensations import Correction, LagLead, LowPass
+from delaybench.control.compensations import LagLead, LowPass
+from delaybench.control.correction import Correction
 from delaybench.control.parts import CORRECTION, PLAN, PREFIX, Compensation, Part, Splice
 from delaybench.control.policy import Corrector, PolicySpec
 from delaybench.control.schedules import Blocking, Continuous, Early, Schedule, Threshold

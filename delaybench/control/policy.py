@@ -1,5 +1,6 @@
 """What a policy is to the core: it turns a request into a chunk, and sees nothing else."""
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Protocol
@@ -86,13 +87,21 @@ class Policy(Protocol):
         """(batch, H, joints) absolute commands, as an array or anything that converts to one."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Glance:
+    """What a corrector is given of one episode, beside its observation."""
+
+    planned: np.ndarray  # (H, joints) the commands from this tick on, before any correction
+    entry: int  # of the first of them, in its chunk
+    time: float  # in ticks
+    memory: deque[tuple[float, np.ndarray]]  # the corrector's own notes, by time; empty as an episode starts
+
+
 class Corrector(Protocol):
     """Runs inside the control loop, at every tick, for methods that correct commands as they are sent."""
 
-    def correct(
-        self, observation: Observation, prompts: np.ndarray, commands: np.ndarray, entries: np.ndarray
-    ) -> np.ndarray:
-        """(batch, joints) `commands`, which are those `entries` of their chunks, in the light of `observation`."""
+    def correct(self, observation: Observation, prompts: np.ndarray, glances: Sequence[Glance]) -> np.ndarray:
+        """(batch, n, joints) offsets to the first n planned commands, in the light of `observation`."""
 
 
 def spec_of(policy: Policy) -> PolicySpec:

@@ -4,13 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from delaybench.control.asking import Asker, corrected
+from delaybench.control.asking import Asker, offsets_of
 from delaybench.control.calls import Fault, answer
 from delaybench.control.channels import Channel, Layout
 from delaybench.control.clock import PathClock
@@ -239,16 +240,15 @@ class CoreRuntime:
 
     def _command(self, controller: Controller, observation: Any) -> tuple[np.ndarray, tuple[int, int]]:
         command, label = controller.command(self._time)
-        if self._corrector and label[0] != HELD and self._link.fault is None:
-            corrector = self._corrector
-            changed = answer(lambda planned: corrected(corrector, observation, planned, label[1]), command)
-            if isinstance(changed, str) or not np.isfinite(changed).all():
-                self._link.fault = (
-                    changed if isinstance(changed, str) else "the policy's correction was NaN or infinite"
-                )
-                raise self._error()
-            self._correction = changed - command
-        return command + self._correction if self._corrector else command, label
+        if (corrector := self._corrector) is None:
+            return command, label
+        wanted, correction = None, controller.correction
+        if label[0] != HELD and self._link.fault is None:
+            wanted = answer(partial(offsets_of, corrector, observation), correction.glance(self._time, label[1]))
+        if isinstance(offset := correction.offset(self._time, wanted), str):
+            self._link.fault = offset
+            raise self._error()
+        return command + offset, label
 
     def _receive(self, controller: Controller) -> None:
         if (reply := self._reply()) is not None:

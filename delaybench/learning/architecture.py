@@ -52,6 +52,7 @@ class Architecture(Settings):
     width: int
     blocks: int
     ease_in_ticks: float
+    carry_ticks: float = 8  # over which the MLP's copy of a prefix fades; 0 for none
     representation: Literal["increments", "positions"]
     joints: tuple[str, ...]
     dt_s: float

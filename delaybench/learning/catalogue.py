@@ -14,12 +14,20 @@ BUILT_IN = {
         "a2c2": "objectives.a2c2:Correction",
         "adaptive": "objectives.adaptive:DelayConditioned",
         "dadp": "objectives.dadp:Compression",
+        "future-rtc": "objectives.future_rtc:Anticipation",
         "legato": "objectives.legato:Continuation",
+        "reflex": "objectives.reflex:Reflex",
         "remac": "objectives.remac:MaskedAdapters",
         "vlash": "objectives.vlash:Offsets",
         "xiaomi": "objectives.xiaomi:WindowedPrefix",
     },
-    "sampler": {PLAIN: "sampler:Sampler", "bid": "samplers.bid:Bid", "rtc": "samplers.rtc:Rtc"},
+    "sampler": {
+        PLAIN: "sampler:Sampler",
+        "bid": "samplers.bid:Bid",
+        "paint": "samplers.paint:Paint",
+        "rtc": "samplers.rtc:Rtc",
+        "seam": "samplers.seam:Seam",
+    },
 }
 
 

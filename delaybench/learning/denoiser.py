@@ -11,7 +11,6 @@ from delaybench.learning.architecture import Architecture
 
 _TICKS_PER_KNOT = 3.5  # about 4 Hz of bandwidth at 30 Hz
 INPUT_LIMIT = 6.0  # standard deviations: an object on the floor must not throw the network off the scale
-_FADE_TICKS = 8
 
 
 def time_basis(horizon: int) -> Tensor:
@@ -46,7 +45,7 @@ class Denoiser(nn.Module):
         super().__init__()
         horizon, joints, width = architecture.horizon, len(architecture.joints), architecture.width
         splines, ahead = time_basis(horizon), torch.arange(1.0, horizon + 1)[:, None]
-        fade = torch.exp(-((ahead / _FADE_TICKS) ** 2))
+        fade = torch.exp(-((ahead / architecture.carry_ticks) ** 2))
         waiting = torch.exp(-ahead / architecture.ease_in_ticks) if architecture.ease_in_ticks else 0 * ahead
         self.register_buffer("basis", torch.cat([splines, fade, ahead * fade**2, waiting], dim=1))
         self._size = size = splines.shape[1]

@@ -28,6 +28,8 @@ class Query:
 
     context: Tensor  # (batch, width)
     state: Tensor  # (batch, joints)
+    scene: Tensor  # (batch, n) what the context is made of, with the state and the words
+    words: Tensor  # (batch, vocabulary)
     plan: Tensor  # (batch, H, joints) the request's `prefix`, in the variable of the new chunk
     prefix_length: Tensor  # (batch,)
     planned_length: Tensor  # (batch,)
@@ -56,6 +58,7 @@ class Flow(nn.Module):
     continues: ClassVar[bool] = True  # whether it goes on from a prefix, which must then be as long as in training
     temperature: ClassVar[float] = 1.0  # of its first noise, unless the sampler sets one
     needs_base: ClassVar[bool] = False  # true for one that freezes a trained network, and trains only its own weights
+    recalls: ClassVar[tuple[int, ...]] = ()  # how many ticks old the earlier observations are that `correct` reads
     backbone: ClassVar[str | None] = None  # the one that it needs, if any
 
     def __init__(self, network: Network, options: Any) -> None:
@@ -124,9 +127,12 @@ class Flow(nn.Module):
         denoise = self.network.given(query.plan, clean, self.conditioned(query))
         return integrate(denoise, query.noise(), query.plan, query.prefix_length)
 
-    def correct(self, observed: Tensor, commands: Tensor, entries: Tensor) -> Tensor:
-        """(batch, joints) planned commands, corrected at their tick. Asked only under the compensation `correction`."""
-        return commands
+    def correct(self, observed: Tensor, planned: Tensor, entries: Tensor) -> Tensor:
+        """(batch, n, joints) offsets to the first n of (batch, H, joints) commands, for the compensation `correction`.
+
+        `observed` is (batch, 1 + len(recalls), size), with the present first.
+        """
+        return torch.zeros_like(planned[:, :1])
 
 
 def draw_times(chunks: Tensor) -> Tensor:

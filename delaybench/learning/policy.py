@@ -1,7 +1,7 @@
 """A checkpoint as a policy."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from delaybench import config
-from delaybench.control.policy import Observation, PolicySpec, Request, map_arrays
+from delaybench.control.policy import Glance, Observation, PolicySpec, Request, map_arrays
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning import catalogue
@@ -60,6 +60,8 @@ class FlowPolicy:
             query = Query(
                 context=network.context(state, scene, words),
                 state=state,
+                scene=scene,
+                words=words,
                 plan=network.coder.encode(_tensor(request.prefix[rows]), state),
                 prefix_length=torch.from_numpy(request.prefix_length[rows]),
                 planned_length=torch.from_numpy(planned[rows]),
@@ -73,12 +75,13 @@ class FlowPolicy:
         committed = np.arange(self.spec.horizon) < request.prefix_length[:, None]
         return np.where(committed[:, :, None], request.prefix, chunks)
 
-    def correct(
-        self, observation: Observation, prompts: np.ndarray, commands: np.ndarray, entries: np.ndarray
-    ) -> np.ndarray:
+    def correct(self, observation: Observation, prompts: np.ndarray, glances: Sequence[Glance]) -> np.ndarray:
+        planned, entries = _tensor(np.array([g.planned for g in glances])), torch.tensor([g.entry for g in glances])
+
         def correct_group(rows: np.ndarray, state: Tensor, scene: Tensor, words: Tensor) -> Tensor:
-            observed = self.flow.network.observed(state, scene, words)
-            return self.flow.correct(observed, _tensor(commands[rows]), _tensor(entries[rows]))
+            now = self.flow.network.observed(state, scene, words).numpy()
+            seen = [_recalled(glances[row], own, self.flow.recalls) for row, own in zip(rows, now, strict=True)]
+            return self.flow.correct(torch.from_numpy(np.array(seen)), planned[rows], entries[rows])
 
         return self._in_groups(correct_group, observation, prompts)
 
@@ -104,6 +107,16 @@ class FlowPolicy:
             groups = (np.minimum(start + np.arange(self.group), size - 1) for start in range(0, size, self.group))
             parts = [compute(rows, seen["agent_pos"][rows], scene[rows], words[rows]) for rows in groups]
         return torch.cat(parts)[:size].double().numpy()
+
+
+def _recalled(glance: Glance, observed: np.ndarray, ages: tuple[int, ...]) -> list[np.ndarray]:
+    """`observed`, which is noted, then the newest note that is at least each of `ages` ticks old, or the oldest."""
+    memory, time = glance.memory, glance.time
+    if not memory or memory[-1][0] != time:
+        memory.append((time, observed))
+    while len(memory) > 1 and memory[1][0] <= time - max(ages, default=0):
+        memory.popleft()
+    return [next((note for at, note in reversed(memory) if at <= time - age), memory[0][1]) for age in (0, *ages)]
 
 
 def _tensor(array: np.ndarray) -> Tensor:

@@ -7,6 +7,17 @@ from torch import Tensor
 from delaybench.config import Settings
 from delaybench.learning.flow import Flow, Query
 
+# As RTC's authors timed π0.5 (arXiv:2506.07339). The observation is encoded once, whatever the sampler.
+_PLAIN_MS, _DENOISING_MS = 76, 14
+_BACKWARD_MS = 97 - _PLAIN_MS
+_FURTHER_SAMPLE_MS = (2.3 * 97 - _PLAIN_MS) / 15  # BID's 16 samples take 2.3 times as long as RTC
+
+
+def network_time(*, passes: float = 1, backward_passes: float = 0, batch: int = 1) -> float:
+    """In plain samples, for that many passes through all the denoising steps, on `batch` samples at once."""
+    each_ms = _DENOISING_MS + (batch - 1) * _FURTHER_SAMPLE_MS
+    return 1 + (passes * each_ms - _DENOISING_MS + backward_passes * batch * _BACKWARD_MS) / _PLAIN_MS
+
 
 class Sampler:
     """Draws a chunk as the policy's objective does."""
@@ -18,6 +29,10 @@ class Sampler:
     def __init__(self, options: Any) -> None:
         self.options = options
 
+    def cost(self) -> float:
+        """The network's time for one chunk, with these options, over its time for a plain sample."""
+        return network_time()
+
     def sample(self, flow: Flow, query: Query) -> Tensor:
         """(batch, H, joints) in the flow's variable."""
         return flow.sample(query)
@@ -26,5 +41,5 @@ class Sampler:
 class Steering(Sampler):
     """Steers a plainly trained network towards the old plan, of which the first d entries will be past."""
 
-    told = ("delay_ticks",)
+    told: ClassVar[tuple[str, ...]] = ("delay_ticks",)
     steers = True

@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_serializer
 
 from delaybench.config import Settings
 from delaybench.delays.profile import Profile
+
+_BACKBONE_KEYS = ("ease_in_ticks", "carry_ticks")
 
 
 class Training(Settings):
@@ -22,5 +24,16 @@ class Training(Settings):
     # Recordings hold the real lag and ages already, so the other examples show what a deployed policy meets.
     augmented_share: float = Field(default=0.5, ge=0, le=1)
     representation: Literal["increments", "positions"] = "increments"
+    # How the MLP goes on from a prefix, in place of the budget's and the base's, which saw none; 0 for not at all.
+    ease_in_ticks: float | None = Field(default=None, ge=0)
+    carry_ticks: float | None = Field(default=None, ge=0)
     flow: str = ""  # the objective, if not the plain one; filled in from the recipe's
     options: dict[str, Any] = Field(default_factory=dict)  # that objective's
+
+    def backbone_changes(self) -> dict[str, float]:
+        return {key: value for key in _BACKBONE_KEYS if (value := getattr(self, key)) is not None}
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, serialise: Any) -> dict[str, Any]:
+        """Without the backbone's keys where they change nothing, so that records without them stay equal."""
+        return {key: value for key, value in serialise(self).items() if value is not None or key not in _BACKBONE_KEYS}

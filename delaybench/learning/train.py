@@ -70,7 +70,7 @@ class TrainingJob:
             cameras=tuple(data.images),
             image_size=next((frames.shape[1:3] for frames in data.images.values()), (0, 0)),
             vocabulary=vocabulary_of(data.prompts),
-        )
+        ).model_copy(update=self.training.backbone_changes())
 
 
 def train(job: TrainingJob, out: Path, device: str | None = None) -> None:
@@ -118,7 +118,11 @@ def _start_from(job: TrainingJob) -> Network:
             f"{job.base} differs from this training in its {', '.join(changed)}. "
             "Give a base that was trained by 'naive' on the same kind of data."
         )
-    return base.network
+    if not (changes := job.training.backbone_changes()):
+        return base.network
+    network = Network(base.network.architecture.model_copy(update=changes))
+    network.load_state_dict(base.network.state_dict() | dict(network.denoiser.named_buffers("denoiser")))
+    return network
 
 
 def _fit(job: TrainingJob, record: dict[str, Any], resume: Path, device: torch.device, label: str) -> Flow:

@@ -1,7 +1,7 @@
 """Inference outside the control process, so that no policy can delay a tick or take the loop down."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from delaybench.control.calls import DIED, Call, CallThread, Function, ProcessFunction
 from delaybench.control.outcomes import POLICY_ERROR
-from delaybench.control.policy import Corrector, Observation, Request
+from delaybench.control.policy import Corrector, Glance, Observation, Request
 from delaybench.control.replies import Reply
 from delaybench.errors import DelaybenchError
 from delaybench.real.faults import Stopped
@@ -32,10 +32,8 @@ class LocalCorrector:
     def __init__(self, corrector: Corrector, image_size: tuple[int, int]) -> None:
         self._corrector, self._image_size = corrector, image_size
 
-    def correct(
-        self, observation: Observation, prompts: np.ndarray, commands: np.ndarray, entries: np.ndarray
-    ) -> np.ndarray:
-        return self._corrector.correct(resized(observation, self._image_size), prompts, commands, entries)
+    def correct(self, observation: Observation, prompts: np.ndarray, glances: Sequence[Glance]) -> np.ndarray:
+        return self._corrector.correct(resized(observation, self._image_size), prompts, glances)
 
 
 class PolicyLine:

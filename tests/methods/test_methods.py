@@ -13,7 +13,7 @@ from delaybench.delays.profile import load_profile
 from delaybench.rig import DT_S
 
 METHODS = content.METHODS.names()
-ASYNCHRONOUS = [name for name in METHODS if name not in ("sync", "dadp", "lowpass", "smooth")]
+ASYNCHRONOUS = [name for name in METHODS if name not in ("sync", "dadp", "lowpass", "smooth", "reflex")]
 TROSSEN = load_profile("trossen")
 JOINT = "action.left_joint_0"
 
@@ -96,8 +96,8 @@ def test_vlash_is_told_a_committed_command_and_starts_at_entry_zero():
 
 def test_a2c2_corrects_each_command_from_that_ticks_observation():
     class Corrector:
-        def correct(self, observation, prompts, commands, entries):
-            return commands + observation["agent_pos"] / 2 + entries[:, None]
+        def correct(self, observation, prompts, glances):
+            return (observation["agent_pos"] / 2 + [[glance.entry] for glance in glances])[:, None]
 
     (trace,) = run_loop(Ramp(), "a2c2", TROSSEN, episodes=[0], corrector=Corrector())
     np.testing.assert_allclose(trace[JOINT], np.arange(200) + trace["state.left_joint_0"] / 2 + trace["entry"])

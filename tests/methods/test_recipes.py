@@ -26,8 +26,8 @@ class Wanderer:
         seen = 0.1 * request.observation["agent_pos"][:, :1] + 0.1 * request.prefix[:, :, 0]
         return np.repeat((path + seen)[:, :, None], 14, axis=2)
 
-    def correct(self, observation, prompts, commands, entries):
-        return commands + observation["agent_pos"] / 10 + entries[:, None] / 1000
+    def correct(self, observation, prompts, glances):
+        return (observation["agent_pos"] / 10 + [[glance.entry / 1000] for glance in glances])[:, None]
 
 
 def recipe(tmp_path, text):
@@ -35,8 +35,10 @@ def recipe(tmp_path, text):
     return tmp_path / "mine.toml"
 
 
-# `bid`'s cold start there outlasts a chunk, which 0.2.0 threw away.
-@pytest.mark.parametrize("case", sorted(set(GOLDEN) - {"bid remote 45"}))
+# `bid`'s cold start there outlasts a chunk, which 0.2.0 threw away. Its `rtc-lerobot` was not LeRobot's loop.
+@pytest.mark.parametrize(
+    "case", sorted(set(GOLDEN) - {"bid remote 45"} - {case for case in GOLDEN if "lerobot" in case})
+)
 def test_each_method_gives_the_commands_that_0_2_0_recorded(case):
     method, delays, s = case.split()
     policy, corrects = Wanderer(), "a2c2" in method
@@ -71,7 +73,7 @@ def test_any_splice_goes_with_any_schedule(schedule, splice, send, tmp_path):
 def test_a_recipe_changes_only_what_it_names_of_its_base(tmp_path):
     text = 'Base = "rtc"\nsplice = "smooth"\n[sampler]\nMax-Gain = 7\ntemperature = 0\n[schedule]\ninterval_s = 1'
     mine = load_method(recipe(tmp_path, text)).recipe
-    assert mine.sampler == {"name": "rtc", "schedule": "exp", "max_gain": 7, "jacobian": True, "temperature": 0}
+    assert mine.sampler == load_method("rtc").recipe.sampler | {"max_gain": 7, "temperature": 0}
     assert (mine.schedule["send"], mine.schedule["interval_s"], mine.latency_factor) == ("plan", 1, 1.28)
     assert [load_method(name).recipe.needs() for name in ("smooth", "rtc", "vlash")] == [
         "chunks",

@@ -5,8 +5,10 @@ import pytest
 import torch
 
 from delaybench.control.splices import ensemble_weights
-from delaybench.learning.objectives import legato, xiaomi
-from delaybench.learning.samplers import bid, rtc
+from delaybench.learning import catalogue
+from delaybench.learning.flow import integrate
+from delaybench.learning.objectives import future_rtc, legato, xiaomi
+from delaybench.learning.samplers import bid, paint, rtc, seam
 
 
 @pytest.mark.parametrize(
@@ -79,3 +81,42 @@ def test_xiaomis_window_hidden_prefix_and_weights():
     assert (hidden[4].nonzero().flatten().tolist(), hidden[3].sum()) == ([2, 3, 4], 4)
     errors = torch.tensor([[[99.0], [0], [1], [5]]])
     assert xiaomi.error_weights(errors, 0 * errors, torch.tensor([1])).flatten().tolist() == [5, 0.5, 0.5, 2.5]
+
+
+def test_paint_inverts_the_flow_for_the_prefix_and_keeps_the_other_noise():
+    def denoise(x, times):  # v = 0.5x: a step forwards multiplies by 1.25, and one backwards by 0.75
+        return x + (1 - times[..., None]) * 0.5 * x
+
+    noise, old, fixed = torch.tensor([[[0.3], [-1]]]), torch.full((1, 2, 1), 2.0), torch.tensor([[[True], [False]]])
+    assert paint.repainted(denoise, noise, old, fixed, 2).flatten().tolist() == pytest.approx([1.125, -1])
+    reached = integrate(denoise, paint.repainted(denoise, noise, old, fixed, 100), steps=100)
+    assert reached.flatten().tolist() == pytest.approx([2, -np.exp(0.5)], rel=0.01)
+
+
+@pytest.mark.parametrize(("tau", "expected"), [(0.1, 0.396), (0.5, 0.46), (1.0, 0.72)])
+def test_one_seam_nudge(tau, expected):
+    assert seam.nudged(*torch.tensor([0.4, 2, 0.1]), tau).item() == pytest.approx(expected)
+
+
+def test_future_rtcs_transport_starts_as_the_identity():
+    assert future_rtc.transported(*torch.tensor([2.0, 0, 0, 0, 0])).item() == 2
+    # A strength of 0.5, a gain of 1.5 and a gate of 0.25.
+    assert future_rtc.transported(*torch.tensor([2, 0, np.log(3), -np.log(3), 4])).item() == pytest.approx(3.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        ("plain", {}, 1),
+        ("seam", {}, 1),
+        ("rtc", {}, 1.28),
+        ("rtc", {"jacobian": False}, 1),
+        ("bid", {}, 2.94),
+        ("bid", {"samples": 1}, 1),
+        ("bid", {"samples": 6}, 1.645),
+        ("paint", {}, 1.37),
+    ],
+)
+def test_a_samplers_cost_follows_its_options(name, options, expected):
+    kind = catalogue.find("sampler", name)
+    assert kind(kind.Options(**options)).cost() == pytest.approx(expected, abs=0.005)

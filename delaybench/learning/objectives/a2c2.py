@@ -26,8 +26,11 @@ class Correction(Flow):
         hidden = [part for size in sizes for part in (nn.Linear(size, HIDDEN), nn.LayerNorm(HIDDEN), nn.ReLU())]
         self.head = nn.Sequential(*hidden, zero_linear(HIDDEN, joints))
 
-    def correct(self, observed: Tensor, commands: Tensor, entries: Tensor) -> Tensor:
-        """b_k + f(o, b_k, sin(2πk/H), cos(2πk/H)).
+    def correct(self, observed: Tensor, planned: Tensor, entries: Tensor) -> Tensor:
+        return self._offset(observed[:, 0], planned[:, 0], entries)[:, None]
+
+    def _offset(self, observed: Tensor, commands: Tensor, entries: Tensor) -> Tensor:
+        """f(o, b_k, sin(2πk/H), cos(2πk/H)).
 
         o leaves out the joint state. A demonstrated position is nearly that state, so a head that sees it learns to
         copy it, and the arm then follows itself in place of the plan.
@@ -35,7 +38,7 @@ class Correction(Flow):
         network = self.network
         angle, scale = 2 * math.pi * entries[:, None] / network.architecture.horizon, self._scale()
         inputs = [observed[:, commands.shape[1] :], network.state_normaliser(commands), angle.sin(), angle.cos()]
-        return commands + scale * self.head(torch.cat(inputs, dim=1).clamp(-6, 6))
+        return scale * self.head(torch.cat(inputs, dim=1).clamp(-6, 6))
 
     def loss(self, examples: Examples, batch: Batch, rng: np.random.Generator, progress: float) -> Tensor:
         network, horizon = self.network, self.network.architecture.horizon
@@ -47,7 +50,7 @@ class Correction(Flow):
         entries = torch.randint(horizon, (len(chunks), ENTRIES_PER_CHUNK), device=chunks.device)
         now = examples.at(examples.around(then.rows, entries).flatten(), rng)
         base = chunks[torch.arange(len(chunks))[:, None], entries].flatten(0, 1)
-        corrected = self.correct(network.observed(now.state, now.scene, now.words), base, entries.flatten())
+        corrected = base + self._offset(network.observed(now.state, now.scene, now.words), base, entries.flatten())
         return ((corrected - examples.action[now.rows]) / self._scale()).square().mean()
 
     def _scale(self) -> Tensor:

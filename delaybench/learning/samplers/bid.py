@@ -6,7 +6,7 @@ from torch import Tensor
 
 from delaybench.config import Settings
 from delaybench.learning.flow import Flow, Query, integrate
-from delaybench.learning.sampler import Steering
+from delaybench.learning.sampler import Steering, network_time
 from delaybench.learning.samplers.rtc import overlap_weights
 
 
@@ -18,6 +18,9 @@ def backward_loss(candidates: Tensor, old: Tensor, weights: Tensor) -> Tensor:
 class Bid(Steering):
     class Options(Settings):
         samples: int = Field(default=16, ge=1, le=64)
+
+    def cost(self) -> float:
+        return network_time(batch=self.options.samples)
 
     def sample(self, flow: Flow, query: Query) -> Tensor:
         network, count = flow.network, self.options.samples

@@ -11,7 +11,7 @@ from torch import Tensor
 from delaybench.config import Settings
 from delaybench.learning.denoiser import INPUT_LIMIT
 from delaybench.learning.flow import DENOISING_STEPS, Denoise, Flow, Query
-from delaybench.learning.sampler import Steering
+from delaybench.learning.sampler import Steering, network_time
 
 Schedule = Literal["exp", "linear", "ones", "zeros"]
 
@@ -49,12 +49,15 @@ class Rtc(Steering):
         schedule: Schedule = "exp"
         max_gain: float = Field(default=5.0, ge=0, le=100)  # β
         jacobian: bool = True  # false takes it as the identity, as LeRobot does
+        guided_ticks: int = Field(default=1000, ge=1)  # of the old plan at most: LeRobot's `execution_horizon`
+
+    def cost(self) -> float:
+        return network_time(backward_passes=self.options.jacobian)
 
     def sample(self, flow: Flow, query: Query) -> Tensor:
         options, x = self.options, query.noise()
-        weights = overlap_weights(query.conditioning[:, 0], query.planned_length, x.shape[1], options.schedule)[
-            :, :, None
-        ]
+        overlap = query.planned_length.clamp(max=options.guided_ticks)
+        weights = overlap_weights(query.conditioning[:, 0], overlap, x.shape[1], options.schedule)[:, :, None]
         denoise = functools.partial(flow.network, context=query.context)
         for step in range(DENOISING_STEPS):
             tau = step / DENOISING_STEPS

@@ -1,0 +1,70 @@
+"""The compensation that lets a policy correct its plan at every tick, from the newest observation."""
+
+import functools
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from delaybench.control.compensations import LagLead
+from delaybench.control.easing import cubic_weights
+from delaybench.control.parts import CORRECTION, setting
+from delaybench.control.policy import Glance
+
+_PAST = 3
+_SOLVED_CYCLES = 2  # of the cut-off, beyond the last offset: later ticks have no say in the present one
+
+
+@functools.lru_cache(maxsize=16)
+def _least_jerk(count: int, cutoff: float) -> np.ndarray:
+    """(3 + n, 3 + count): the last three offsets and `count` wanted ones → the path, with `cutoff` in cycles a tick.
+
+    It minimises ‖x − wanted‖² + λ‖Δ³x‖², as the splice `smooth` does. The last wanted offset is held.
+    """
+    ticks, stiffness = count + math.ceil(_SOLVED_CYCLES / cutoff), (2 * math.sin(math.pi * cutoff)) ** -6
+    past, coming = np.split(np.diff(np.eye(_PAST + ticks), 3, axis=0), [_PAST], axis=1)
+    held = np.eye(count)[np.minimum(np.arange(ticks), count - 1)]
+    path = np.linalg.solve(np.eye(ticks) + stiffness * coming.T @ coming, np.c_[-stiffness * coming.T @ past, held])
+    return np.vstack([np.eye(_PAST, _PAST + count), path])
+
+
+@dataclass(kw_only=True)
+class Correction(LagLead):
+    """Adds the policy's offsets to the plan: as they come or, with `cutoff_hz`, along the path with the least jerk."""
+
+    cutoff_hz: float | None = setting(None, low=0.2)
+    max_lead_s: float = setting(0.0)  # as in LagLead; A2C2 has none
+
+    needs = frozenset({CORRECTION})
+
+    def reset(self) -> None:
+        super().reset()
+        self._memory: deque[tuple[float, np.ndarray]] = deque()
+        self._path = np.zeros((_PAST + 1, self.plan.commands(0, 1).shape[1]))  # offsets, from three before `_start`
+        self._start = 0
+
+    def glance(self, time: float, entry: int) -> Glance:
+        planned, channels = self.plan.commands(self.plan.tick, self.context.horizon), self.context.channels
+        if not channels.plain:
+            planned = np.array([channels.command(command) for command in planned])
+        return Glance(planned=planned, entry=entry, time=time, memory=self._memory)
+
+    def offset(self, time: float, wanted: np.ndarray | str | None) -> np.ndarray | str:
+        """(joints,) to add at `time`, or the corrector's fault.
+
+        `wanted` are its (n, joints) offsets from now on. With none, the offset comes to rest where it is.
+        """
+        if isinstance(wanted, str):
+            return wanted
+        if wanted is not None and not math.isfinite(wanted.sum()):
+            return "the policy's correction was NaN or infinite"
+        if self.cutoff_hz is None:
+            self._path = self._path if wanted is None else wanted[:1]
+            return self._path[0]
+        start = math.ceil(time)
+        past = self._path.take(start - self._start + np.arange(_PAST), axis=0, mode="clip")
+        wanted = past[-1:] if wanted is None else wanted
+        solution = _least_jerk(len(wanted), min(self.cutoff_hz * self.context.dt_s, 0.5))
+        self._path, self._start = solution @ np.vstack([past, wanted]), start
+        return self._path[_PAST] if time == start else np.dot(cubic_weights(time % 1), self._path[1:5])
