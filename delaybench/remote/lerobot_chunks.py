@@ -1,0 +1,80 @@
+"""Draws whole chunks from a LeRobot policy, for the bridge and the rollout plugin. It imports LeRobot on first use."""
+
+import importlib.metadata
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from delaybench.errors import DelaybenchError
+
+Frame = Mapping[str, np.ndarray]  # one observation under LeRobot's keys; images are (height, width, 3) uint8
+
+# These read their last observations from queues, which only `select_action` fills.
+_QUEUED = ("diffusion", "multi_task_dit", "vqbet")
+
+
+def require_fitting_lerobot() -> None:
+    """What is used of LeRobot is not a promised interface, and has changed with each minor release."""
+    try:
+        found = importlib.metadata.version("lerobot")
+    except importlib.metadata.PackageNotFoundError:
+        found = "none"
+    if not re.match(r"0\.7\.[1-9]", found):
+        raise DelaybenchError(
+            f"delaybench fits LeRobot 0.7.1 and later 0.7 releases, and this environment has {found}. "
+            "Install it with: pip install 'lerobot>=0.7.1,<0.8'"
+        )
+
+
+class Chunks:
+    """Preprocessor, `predict_action_chunk`, postprocessor. It changes the policy's config to get the whole chunk."""
+
+    def __init__(self, policy: Any, preprocessor: Any, postprocessor: Any, robot_type: str = "") -> None:
+        self._policy, self._pre, self._post, self._robot_type = policy, preprocessor, postprocessor, robot_type
+        config = policy.config
+        self.history: int = config.n_obs_steps - 1  # how many ticks before the present it looks at
+        self._queued = config.type in _QUEUED
+        if config.type == "vqbet":
+            self.horizon: int = config.action_chunk_size
+        elif self._queued:
+            self.horizon = config.n_action_steps = config.horizon - self.history
+        else:
+            if hasattr(config, "temporal_ensemble_coeff"):  # it belongs to `select_action`
+                config.temporal_ensemble_coeff = None
+            try:
+                self.horizon = policy.chunk_inference_spec().prediction_steps
+            except ValueError as error:
+                raise DelaybenchError(f"A '{config.type}' policy cannot be asked for whole chunks: {error}") from None
+
+    def reset(self) -> None:
+        for stage in self._policy, self._pre, self._post:
+            stage.reset()
+
+    def predict(self, frames: Sequence[Frame], task: str) -> np.ndarray:
+        """(horizon, joints) for the last of `frames`, which lie one tick apart. Too few repeat the first."""
+        import torch
+        from lerobot.policies.utils import prepare_observation_for_inference
+
+        config = self._policy.config
+        device = torch.device(config.device)
+        mixed = torch.autocast("cuda", enabled=device.type == "cuda" and config.use_amp)
+        with torch.inference_mode(), mixed:
+            for frame in [*[frames[0]] * self.history, *frames][-1 - self.history :]:
+                batch = self._pre(prepare_observation_for_inference(dict(frame), device, task, self._robot_type))
+                if self._queued:
+                    batch = self._enqueued(batch)
+            output = self._policy.predict_action_chunk(batch)
+            chunk = self._post(output["action"] if isinstance(output, Mapping) else output)
+        return chunk[0].cpu().double().numpy()
+
+    def _enqueued(self, batch: dict[str, Any]) -> dict[str, Any]:
+        import torch
+        from lerobot.policies.utils import populate_queues
+
+        batch = {key: value for key, value in batch.items() if key != "action"}
+        if cameras := self._policy.config.image_features:
+            batch["observation.images"] = torch.stack([batch[key] for key in cameras], dim=-4)
+        populate_queues(self._policy._queues, batch)
+        return batch

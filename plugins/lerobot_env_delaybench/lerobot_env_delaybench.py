@@ -1,0 +1,3 @@
+from delaybench.adapters.lerobot import register
+
+register("environment")
