@@ -1,8 +1,10 @@
 PYTHON ?= python3
+LEROBOT_VENV ?= .venv-lerobot
+LEROBOT_BASE ?= python3.12
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-lowest install
+.PHONY: demo test test-lowest test-lerobot install
 
 demo: .venv/.installed  ## collect, train, evaluate and report
 	$(BIN)/delaybench run quick
@@ -19,6 +21,10 @@ test: .venv/.installed-dev  ## everything that CI runs
 test-lowest:  ## the tests on the lowest versions that pyproject.toml admits; too slow for CI
 	PYTHON=$(PYTHON) .ci/lowest
 
+test-lerobot: $(LEROBOT_VENV)/.installed  ## the plugins, the bridge and the export, with the real LeRobot
+	LEROBOT_PYTHON=$(abspath $(LEROBOT_VENV))/bin/python $(LEROBOT_VENV)/bin/pytest -q -m manual \
+		tests/adapters/test_lerobot.py tests/remote/test_lerobot_bridge.py tests/datasets/test_export.py
+
 install: .venv/.installed
 
 $(BIN)/python:
@@ -33,3 +39,10 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps openpi-client
 	touch $@ .venv/.installed
+
+$(LEROBOT_VENV)/bin/python:
+	$(LEROBOT_BASE) -m venv $(LEROBOT_VENV)
+
+$(LEROBOT_VENV)/.installed: pyproject.toml | $(LEROBOT_VENV)/bin/python
+	$(LEROBOT_VENV)/bin/python -m pip install --quiet 'lerobot[dataset,diffusion]==0.7.1' pytest hypothesis --editable . ./plugins/*
+	touch $@

@@ -27,6 +27,7 @@ MAX_HORIZON = 1000
 @dataclass(frozen=True, kw_only=True)
 class Question:
     observation: Any  # the runtime's own copy
+    history: Observation | None  # the ticks before it, for a policy whose `spec` asks for them
     ask: Ask
     joints: int
     groups: Groups | None  # if the state is a dictionary
@@ -93,12 +94,17 @@ class Asker:
                 seeds=seeds,
                 horizon=self.spec.horizon,
                 sampler=self._sampler,
+                history=question.history and _batch_of_one(question.history)[0],
             )
         )
 
 
 def offsets_of(corrector: Corrector, observation: Observation, glance: Glance) -> np.ndarray:
     return np.asarray(corrector.correct(*_batch_of_one(observation), [glance])[0], float)
+
+
+def arrays_of(observation: Observation) -> Observation:
+    return {key: value for key, value in observation.items() if key != "prompt"}
 
 
 def _packed(reply: Mapping[str, Any], groups: Groups | None) -> np.ndarray | str:
@@ -111,8 +117,8 @@ def _packed(reply: Mapping[str, Any], groups: Groups | None) -> np.ndarray | str
 
 
 def _batch_of_one(observation: Observation) -> tuple[Observation, np.ndarray]:
-    arrays = {key: value for key, value in observation.items() if key != "prompt"}
-    return map_arrays(lambda array: np.asarray(array)[None], arrays), np.array([observation.get("prompt", "")], object)
+    batch = map_arrays(lambda array: np.asarray(array)[None], arrays_of(observation))
+    return batch, np.array([observation.get("prompt", "")], object)
 
 
 def _like(given: Any, state: np.ndarray) -> Any:

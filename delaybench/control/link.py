@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from delaybench.control.asking import Asker, Question
+from delaybench.control.asking import Asker, Question, arrays_of
 from delaybench.control.calls import Call, CallThread, ProcessFunction, answer
 from delaybench.control.groups import Groups
+from delaybench.control.history import History
 from delaybench.control.parts import Ask
 from delaybench.errors import DelaybenchError
 from delaybench.seeding import EpisodeId, mix, stream_keys
@@ -28,6 +29,7 @@ class Link:
         self._asker, self._injector, self._timeout_s = asker, injector, timeout_s
         self._process = ProcessFunction(asker) if process else None
         self._thread = None if injector else CallThread(self._process or asker)
+        self.history = History(asker.spec.history) if asker.spec and asker.spec.history else None
         self.call: Call | None = None  # in flight; set it to None to drop the reply
         self.fault: str | None = None  # why the episode gets no more chunks
         self.asked_s = self.latency_s = 0.0  # of the last request, and the last reply
@@ -36,6 +38,8 @@ class Link:
     def start(self, episode: EpisodeId, *, resets: bool) -> None:
         """With `resets`, a policy that has a `reset` method gets that call before its next request."""
         self.call, self.fault, self._slowest_s, self._resets = None, None, None, resets
+        if self.history:
+            self.history.clear()
         self._key = stream_keys([episode], "policy")
         self._inject = self._injector(episode) if self._injector else None
 
@@ -50,7 +54,14 @@ class Link:
             ) from None
         seed = int(mix(self._key, np.array([tick]))[0]) if self._asker.spec else 0
         question = Question(
-            observation=own, ask=ask, joints=joints, groups=groups, tick=tick, seed=seed, resets=self._resets
+            observation=own,
+            history=self.history.before(arrays_of(own)) if self.history else None,
+            ask=ask,
+            joints=joints,
+            groups=groups,
+            tick=tick,
+            seed=seed,
+            resets=self._resets,
         )
         self.asked_s, self._resets = now_s, False
         if self._inject:

@@ -9,6 +9,7 @@ import numpy as np
 from delaybench import seeding
 from delaybench.control.channels import Layout
 from delaybench.control.controller import NEVER, Controller, first_ask
+from delaybench.control.history import History, row_of, stacked
 from delaybench.control.method import Method
 from delaybench.control.outcomes import DIVERGED, POLICY_ERROR, TIMEOUT
 from delaybench.control.parts import Ask, Prior
@@ -29,6 +30,7 @@ class Setup:
     prior: Prior = field(default_factory=Prior)
     horizon: int
     dt_s: float
+    history: int = 0  # the policy's
     layout: Layout | None = None  # by default, named joints that do not wrap
 
 
@@ -49,6 +51,7 @@ class ControlLoop:
         size = len(episodes)
         self._log = Recorder(robot, size, max_ticks + 1)
         self._controllers: dict[int, Controller] = {}
+        self._histories = [History(setup.history) for _ in episodes] if setup.history else []
         self._noise_keys = seeding.stream_keys(episodes, "policy")
         self._tick = np.zeros(size, int)
         self._live = np.ones(size, bool)
@@ -140,6 +143,8 @@ class ControlLoop:
             commands = np.array(planned)
             if self._corrector:
                 self._correct(self._corrector, rows, commands)
+            if self._histories:
+                self._remember(rows)
             sent = self._robot.send(rows, commands)
             self._log.commands[rows, ticks] = sent.commands
             self._log.add_columns(rows, ticks, sent.extra)
@@ -165,10 +170,21 @@ class ControlLoop:
     def _prompts(self, rows: np.ndarray) -> np.ndarray:
         return np.array([self._robot.prompt(row) for row in rows], object)
 
+    def _remember(self, rows: np.ndarray) -> None:
+        """Note this tick's observations, where a request may follow soon enough to need them."""
+        due = self._next_request[rows]
+        if len(rows := rows[(due == NEVER) | (due <= self._tick[rows] + self._setup.history)]):
+            seen = self._robot.observe(rows)
+            for place, row in enumerate(rows):
+                self._histories[row].note(row_of(seen, place))
+
     def _compose(self, rows: np.ndarray, asks: Sequence[Ask]) -> Request:
+        seen, histories = self._robot.observe(rows), self._histories
+        earlier = [histories[row].before(row_of(seen, place)) for place, row in enumerate(rows) if histories]
         return compose(
             asks,
-            self._robot.observe(rows),
+            seen,
+            history=stacked(earlier) if earlier else None,
             ticks=self._tick[rows],
             prompts=self._prompts(rows),
             seeds=seeding.mix(self._noise_keys[rows], self._tick[rows]),

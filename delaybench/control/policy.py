@@ -36,7 +36,7 @@ class Request:
     prefix_length: np.ndarray  # (batch,)
     seed: np.ndarray  # (batch,) uint64: draw noise from it, and results repeat in any batch
     # Name → (batch, ...), for a sampler or an objective that reads more. docs/remote-policies.md lists the names.
-    hints: Mapping[str, np.ndarray] = field(default_factory=dict)
+    hints: Mapping[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.step)
@@ -69,6 +69,7 @@ class PolicySpec:
     cameras: tuple[str, ...] | None = None  # read when `obs` is "pixels"
     image_size: tuple[int, int] = (96, 96)  # height, width
     takes_prefix: bool = True
+    history: int = 0  # how many earlier ticks' observations it needs, as the hint "history"
     flow: str | None = None  # of a checkpoint: the objective that trained it, or "" for the plain one
     trained_ticks: tuple[int, int] | None = None  # the shortest and the longest delay that it can be asked to bridge
     words: tuple[str, ...] = ()  # if any, its prompt must hold one of them

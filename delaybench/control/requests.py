@@ -17,6 +17,7 @@ def compose(
     seeds: np.ndarray,
     horizon: int,
     sampler: str,
+    history: Observation | None = None,
 ) -> Request:
     """`observation` and the arrays have a row for each of `asks`."""
     state = observation["agent_pos"].astype(float)
@@ -40,5 +41,6 @@ def compose(
             "lead": offset.clip(min=0),
             "conditioning": np.array([ask.told for ask in asks], float),
             "sampler": np.full(len(asks), sampler, object),
+            **({"history": history} if history else {}),
         },
     )

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from delaybench.control.asking import Asker, offsets_of
+from delaybench.control.asking import Asker, arrays_of, offsets_of
 from delaybench.control.calls import Fault, answer
 from delaybench.control.channels import Channel, Layout
 from delaybench.control.clock import PathClock
@@ -122,6 +122,8 @@ class CoreRuntime:
             command, label = self._wait(observation, measured)
         else:
             command, label = self._follow(controller, observation, measured, age_s)
+        if self._link.history:
+            self._link.history.note(arrays_of(observation))
         if self._limits:
             command = self._limited(self._limits, command, elapsed_s or self._dt_s)
         self._last = command = command.copy()

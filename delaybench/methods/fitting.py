@@ -46,7 +46,9 @@ def fit(
         trained_ticks=spec.trained_ticks,
     )
     schedule = dataclasses.replace(method.schedule, interval_s=execution_horizon * dt_s)
-    return Setup(method=method.changed(schedule=schedule), prior=prior, horizon=spec.horizon, dt_s=dt_s)
+    return Setup(
+        method=method.changed(schedule=schedule), prior=prior, horizon=spec.horizon, dt_s=dt_s, history=spec.history
+    )
 
 
 def timing_table(setup: Setup) -> dict[str, Any]:

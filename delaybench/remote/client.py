@@ -27,6 +27,7 @@ STOCK = PolicySpec(
 )
 _ALOHA_WIDTH = 14  # of the state in a first call, where neither the caller nor the server names the joints
 MAX_BATCH_IMAGE_BYTES = 2**26
+MAX_HISTORY = 100  # ticks
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class _Announcement(BaseModel):
     batches: bool = False
     spec: PolicySpec
     horizon: int | None = Field(default=None, ge=1, le=MAX_HORIZON)
+    history: int = Field(default=0, ge=0, le=MAX_HISTORY)
     dt_s: float = Field(default=1, gt=0, allow_inf_nan=False)
 
 
@@ -72,7 +74,7 @@ class RemotePolicy:
             raise DelaybenchError(f"{self.address} has a horizon of {self.spec.horizon}. Leave out --horizon.")
         request = self._prepare(request)
         images = request.observation.get("pixels", {}).values()
-        row_bytes = sum(batch[0].nbytes for batch in images)
+        row_bytes = (1 + self.spec.history) * sum(batch[0].nbytes for batch in images)
         size = max(MAX_BATCH_IMAGE_BYTES // max(row_bytes, 1), 1) if self._batches else 1
         rows = range(len(request))
         parts = [self._ask(request, rows[start : start + size]) for start in rows[::size]]
@@ -128,6 +130,7 @@ class RemotePolicy:
             "state": np.zeros(len(spec.joints) or _ALOHA_WIDTH),
             "images": dict.fromkeys((spec.cameras or ()) if spec.obs == "pixels" else (), black),
             "prompt": "hold still",
+            messages.EXTENSION: {},
         }
         length = self._ask(self._prepare(messages.to_request([message], spec)), range(1)).shape[1]
         return min(length, MAX_HORIZON)
@@ -141,11 +144,17 @@ class RemotePolicy:
         if missing := [name for name in names if name not in pixels]:
             raise DelaybenchError(f"The server at {self.address} needs images from {', '.join(missing)}.")
         channels = slice(None, None, -1 if options.channel_order == "bgr" else 1)
-        observation["pixels"] = {
-            name: np.stack([fit(image, self._image_size, self._resize) for image in pixels[name]])[..., channels]
-            for name in names
-        }
-        return replace(request, observation=observation)
+
+        def fitted(images: np.ndarray) -> np.ndarray:
+            """(..., height, width, 3)."""
+            if images.ndim > 3:
+                return np.stack([fitted(each) for each in images])
+            return fit(images, self._image_size, self._resize)[..., channels]
+
+        observation["pixels"], hints = {name: fitted(pixels[name]) for name in names}, dict(request.hints)
+        if history := hints.get("history"):
+            hints["history"] = history | {"pixels": {name: fitted(history["pixels"][name]) for name in names}}
+        return replace(request, observation=observation, hints=hints)
 
     def _ask(self, request: Request, rows: range) -> np.ndarray:
         """(rows, any horizon, joints)."""

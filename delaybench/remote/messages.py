@@ -20,7 +20,7 @@ ANY_CAMERAS = "any_cameras"  # announced, in place of `cameras`, by a policy tha
 BATCH = "batch"  # the only key of a message that holds a list of observations
 
 _EXTRA_FIELDS = ("step", "prefix", "prefix_length", "seed")
-_HINTS = ("planned_length", "lead", "conditioning", "sampler")
+_HINTS = ("planned_length", "lead", "conditioning", "sampler", "history")
 
 
 def announce(spec: PolicySpec, *, batches: bool, identity: str) -> dict[str, Any]:
@@ -62,6 +62,10 @@ def _read(message: Any, spec: PolicySpec, seed: int) -> dict[str, Any]:
         raise DelaybenchError("An observation must be a map with the key 'state'.")
     joints = len(spec.joints) or np.size(message["state"])
     state = _numbers(message["state"], "state", (joints,))
+    if spec.history and EXTENSION not in message:
+        raise DelaybenchError(
+            f"This policy also reads the {spec.history} observation(s) before: send '{EXTENSION}': 'history'."
+        )
     extra = message.get(EXTENSION, {})
     observation: dict[str, Any] = {"agent_pos": state}
     if "environment_state" in extra:

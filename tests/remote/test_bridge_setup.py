@@ -5,8 +5,11 @@ from types import SimpleNamespace as Fake
 
 import pytest
 
+from delaybench.adapters.lerobot import register
 from delaybench.errors import DelaybenchError
+from delaybench.learning.datasets.joints import plugin_names
 from delaybench.remote import lerobot_bridge
+from delaybench.rig import JOINTS
 
 
 @pytest.mark.parametrize(
@@ -23,7 +26,8 @@ from delaybench.remote import lerobot_bridge
 def test_a_model_that_pads_gets_frames_in_the_cameras_proportions(monkeypatch, settings, declared, given, expected):
     config = Fake(
         image_features={"observation.images.cam_high": Fake(shape=(3, *declared))},
-        **dict.fromkeys(["env_state_feature", "robot_state_feature", "action_feature"]),
+        **dict.fromkeys(["env_state_feature", "robot_state_feature"]),
+        **{"type": "act", "n_obs_steps": 1, "action_feature": Fake(shape=(6,))},
         **settings,
     )
     policy = Fake(config=config, chunk_inference_spec=lambda: Fake(prediction_steps=50))
@@ -31,10 +35,17 @@ def test_a_model_that_pads_gets_frames_in_the_cameras_proportions(monkeypatch, s
     assert lerobot_bridge.LeRobotPolicy("checkpoint", image_size=given).spec.image_size == expected
 
 
-def test_an_old_lerobot_is_refused_before_any_weights_are_loaded(monkeypatch):
-    names = ["PreTrainedConfig", "get_policy_class", "make_pre_post_processors"]
-    old = Fake(**dict.fromkeys(names), PreTrainedPolicy=object, register_third_party_plugins=lambda: None)
-    for module in "configs.policies", "policies.factory", "policies.pretrained", "utils.import_utils":
-        monkeypatch.setitem(sys.modules, f"lerobot.{module}", old)
-    with pytest.raises(DelaybenchError, match=r"older than 0\.7"):
+@pytest.mark.parametrize("version", ["0.6.1", "0.7.0", "0.8.0", "1.0.0", "0.70.1"])
+def test_another_lerobot_is_refused_before_any_of_it_is_imported(monkeypatch, caplog, version):
+    monkeypatch.setattr("importlib.metadata.version", lambda name: version)
+    with pytest.raises(DelaybenchError, match=f"fits LeRobot 0.7.1.*has {version}"):
         lerobot_bridge.LeRobotPolicy("checkpoint")
+    register("strategy")
+    assert f"has {version}" in caplog.text
+    assert "delaybench.adapters.lerobot.strategy" not in sys.modules
+
+
+def test_trossens_names_for_the_joints_become_the_rigs_and_others_stay():
+    fork = [f"{side}_joint_{i}" for side in ("left", "right") for i in range(7)]
+    assert lerobot_bridge.joint_names(fork) == lerobot_bridge.joint_names(plugin_names(JOINTS)) == JOINTS
+    assert lerobot_bridge.joint_names(["left_joint_6.pos", "gripper.pos"]) == ("left_joint_6", "gripper")

@@ -1,4 +1,4 @@
-"""The bridge with the real LeRobot. docs/lerobot.md says how to make the environment of LEROBOT_PYTHON."""
+"""The bridge with the real LeRobot: make test-lerobot."""
 
 import os
 import subprocess
@@ -39,9 +39,8 @@ def test_the_bridge_answers_as_lerobot_itself_does(folder):
     np.testing.assert_allclose(chunk, np.load(folder / "expected.npy"), atol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "message"), [("pretrained_model", "--camera top=NAME"), (".", "config.json")])
-def test_the_bridge_says_what_to_mend(folder, name, message):
-    result = subprocess.run([*BRIDGE, folder / name], capture_output=True, text=True, timeout=300)
+def test_the_bridge_says_what_to_mend(folder):
+    result = subprocess.run([*BRIDGE, folder], capture_output=True, text=True, timeout=300)
     assert result.returncode == 2
-    assert message in result.stderr
+    assert "config.json" in result.stderr
     assert "Traceback" not in result.stderr

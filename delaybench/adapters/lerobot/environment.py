@@ -7,8 +7,8 @@ import gymnasium
 from lerobot.envs.configs import EnvConfig
 
 from delaybench.errors import DelaybenchError, choices
-from delaybench.learning.datasets.joints import PLUGIN_NAMES
-from delaybench.rig import CAMERAS, RATE_HZ
+from delaybench.learning.datasets.joints import plugin_names
+from delaybench.rig import CAMERAS, JOINTS, RATE_HZ
 
 
 @EnvConfig.register_subclass("delaybench")
@@ -41,5 +41,6 @@ class DelaybenchEnvConfig(EnvConfig):
     def sim_settings(self) -> dict[str, Any]:
         if self.fps != RATE_HZ:
             raise DelaybenchError(f"--env.fps: the tasks run at {RATE_HZ} Hz. Leave it out.")
-        names = dict.fromkeys(("state_names", "action_names"), PLUGIN_NAMES)
-        return super().sim_settings() | names | {"control_mode": "position", "semantics": "delaybench-position-v1"}
+        names = dict.fromkeys(("state_names", "action_names"), plugin_names(JOINTS))
+        control = {"control_mode": "position", "semantics": "delaybench-position-v1"}
+        return super().sim_settings() | names | control | {"robot_type": "delaybench_simulated_rig"}

@@ -23,6 +23,11 @@ class JointColumns:
     state: list[int]
 
 
+def plugin_names(joints: tuple[str, ...]) -> list[str]:
+    """The rig's joints as Trossen's LeRobot plugin names them, so that a policy trained on ours fits its robot."""
+    return [f"{name.replace('gripper', 'left_carriage_joint')}.pos" for name in joints]
+
+
 def find_joints(dataset: Dataset, action_key: str, state_key: str, rig: Embodiment) -> JointColumns:
     """The rig's joints in the rig's order; for another robot, its commanded positions under its own names."""
     is_rig = _is_rig(dataset, action_key)

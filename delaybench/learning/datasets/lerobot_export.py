@@ -16,6 +16,7 @@ from delaybench.analysis.logs.lerobot import INFO
 from delaybench.control.embodiment import Embodiment
 from delaybench.errors import DelaybenchError
 from delaybench.learning.datasets import statistics, video
+from delaybench.learning.datasets.joints import plugin_names
 from delaybench.learning.datasets.layout import CAPTURE, IMAGES, ORIGIN, SCENE
 from delaybench.learning.demonstrations import Demonstrations
 from delaybench.progress import Progress
@@ -135,9 +136,7 @@ class _Export:
 
     def _info(self) -> dict[str, Any]:
         data = self._data
-        # The names of Trossen's LeRobot plugin, so that a policy fine-tuned on these fits its robot class.
-        joints = [name.replace("gripper", "left_carriage_joint") for name in self._rig.joints]
-        joints = [f"{name}.pos" for name in (joints if data.joints == self._rig.joints else data.joints)]
+        joints = plugin_names(data.joints) if data.joints == self._rig.joints else [f"{j}.pos" for j in data.joints]
         names = {"action": joints, "observation.state": joints, CAPTURE: list(data.cameras)}
         features = {
             key: {"dtype": values.dtype.name, "shape": list(values.shape[1:]) or [1], "names": names.get(key)}

@@ -1,0 +1,180 @@
+"""The plugins and the bridge with the real LeRobot, in its own environment: make test-lerobot."""
+
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import delaybench
+from delaybench import content
+from delaybench.analysis.logs.reader import read_log
+from delaybench.bench.policies import load_policy
+from delaybench.remote.lerobot_bridge import LeRobotPolicy
+from delaybench.remote.server import serving
+from delaybench.rig import STAGING_POSE
+
+pytestmark = pytest.mark.manual
+pytest.importorskip("lerobot")
+
+BIN = Path(sys.executable).parent
+SMOOTH = ("--strategy.type=smooth", "--strategy.latency_ms=250")
+tiny = SimpleNamespace(**runpy.run_path(content.ROOT / "benchmarks" / "tiny_lerobot.py"))
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoints")
+    for kind in tiny.SETTINGS:
+        tiny.train(kind, folder / kind, steps=250)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _offline(monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.chdir(tmp_path)
+
+
+def recording(folder, ticks=150, episodes=1):
+    settings = {"repo_id": "local/rollout_test", "root": folder, "single_task": "circle", "num_episodes": episodes}
+    settings |= {"push_to_hub": "false", "video": "false", "reset_time_s": 0}
+    return [f"--robot.env.episode_length={ticks}", *(f"--dataset.{key}={value}" for key, value in settings.items())]
+
+
+def recorded(folder):
+    table = pd.read_parquet(Path(folder) / "data", columns=["action", "episode_index"])
+    return np.stack(table["action"])
+
+
+def jerk(commands):
+    return np.sqrt(np.square(np.diff(commands[45:], 3, axis=0)).sum(axis=1).mean())
+
+
+def test_the_real_command_records_chunks_that_score_finds(trained):
+    flags = [*tiny.rollout_flags(trained / "act"), *SMOOTH, "--strategy.log=log.csv", *recording("data", 70, 2)]
+    subprocess.run([BIN / "lerobot-rollout", *flags], check=True)
+    rows, log = pd.read_parquet("data/data"), pd.read_csv("log.csv")
+    assert rows["chunk"].tolist() == log["chunk"].tolist()
+    np.testing.assert_allclose(np.stack(rows["action"]), log.filter(like="action."), atol=1e-6)
+    for _, episode in rows.groupby("episode_index"):
+        assert episode["chunk"].tolist()[:9] == [-1] * 8 + [0]
+        assert episode["chunk"].max() >= 2
+    assert read_log("data").columns["chunk"].tolist() == log["chunk"].tolist()
+
+
+@pytest.mark.parametrize("kind", tiny.SETTINGS)
+def test_it_moves_as_far_as_lerobots_own_engine_with_far_less_jerk(trained, kind):
+    """The simulator waits for `sync`, so that has no pauses here. benchmarks/adapters.py counts those too."""
+    tiny.rollout(trained / kind, "--strategy.type=episodic", *recording("sync"))
+    tiny.rollout(trained / kind, *SMOOTH, *recording("smooth"))
+    theirs, ours = recorded("sync"), recorded("smooth")
+    assert jerk(ours) < jerk(theirs) / 5
+    assert np.ptp(ours[:, 5]) > 0.7 * np.ptp(theirs[:, 5]) > 0.2
+
+
+def test_a_blocking_method_sends_what_lerobots_own_engine_does(trained):
+    tiny.rollout(trained / "act", "--strategy.type=episodic", *recording("sync", 12))
+    blocking = ("--strategy.type=smooth", "--strategy.method=sync", "--strategy.latency_ms=0")
+    tiny.rollout(trained / "act", *blocking, *recording("ours", 12))
+    np.testing.assert_allclose(recorded("ours"), recorded("sync"), atol=1e-5)
+
+
+def test_one_flag_runs_on_the_wall_clock_and_a_failing_policy_ends_at_rest(trained, monkeypatch):
+    from lerobot.policies.act.modeling_act import ACTPolicy
+
+    predict, calls = ACTPolicy.predict_action_chunk, iter(range(3))
+    monkeypatch.setattr(ACTPolicy, "predict_action_chunk", lambda *given: (next(calls), predict(*given))[1])
+    with pytest.raises(SystemExit, match="1"):
+        tiny.rollout(trained / "act", "--strategy.type=smooth", "--strategy.log=log.csv", "--duration=60")
+    log = pd.read_csv("log.csv")
+    speed = np.linalg.norm(np.diff(log.filter(like="action."), axis=0), axis=1)
+    assert log["chunk"].max() == 2
+    assert speed[-1] < speed.max() / 10
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"), [("--strategy.method=smoth", "smooth"), ("--interactive=true", "cannot record")]
+)
+def test_what_does_not_fit_is_refused_before_any_motion(trained, flag, message):
+    with pytest.raises(SystemExit, match=message):
+        tiny.rollout(trained / "act", *SMOOTH, flag, *recording("data"))
+
+
+def test_actions_are_found_in_the_state_by_name_and_velocities_are_refused():
+    from delaybench.adapters.lerobot.strategy import _places
+
+    assert _places(["b.pos", "a.pos"], ["a.pos", "a.vel", "b.pos"]) == [2, 0]
+    for action, message in ("x.vel", "is a velocity"), ("c.pos", "state has no 'c.pos'"):
+        with pytest.raises(delaybench.DelaybenchError, match=message):
+            _places([action], ["x.vel"])
+
+
+def test_lerobot_eval_runs_our_task(trained):
+    flags = [f"--policy.path={trained / 'act'}", *tiny.environment("--env"), "--env.task=Handover", "--output_dir=out"]
+    episodes = ["--eval.n_episodes=2", "--eval.batch_size=2", "--eval.use_async_envs=false", "--env.episode_length=20"]
+    subprocess.run([BIN / "lerobot-eval", *flags, *episodes], check=True)
+    overall = json.loads(Path("out/eval_info.json").read_text())["overall"]
+    assert (overall["n_episodes"], overall["pc_success"]) == (2, 0)  # a circle hands nothing over
+
+
+def test_eval_runs_a_diffusion_policy_through_the_bridge(trained):
+    with serving(LeRobotPolicy(str(trained / "diffusion")), batches=False) as address:
+        flags = ["--task", "Handover", "--policy", address, "--method", "smooth", "--episodes", "1", "--out", "run"]
+        subprocess.run([BIN / "delaybench", "eval", *flags, "--time-limit", "3"], check=True)
+    (trace,) = Path("run").rglob("traces/*.parquet")
+    assert abs(pd.read_parquet(trace)["action.left_joint_5"] - STAGING_POSE[5]).max() > 0.1
+
+
+@pytest.mark.parametrize("kind", ["diffusion", "vqbet"])
+def test_a_history_reaches_the_policy_as_lerobot_itself_would_give_it(kind, tmp_path, monkeypatch):
+    """From a runtime, through the bridge, for six joints in degrees. Each answer is compared with `select_action`'s."""
+    import torch
+    from lerobot.configs.types import FeatureType, PolicyFeature
+    from lerobot.policies.factory import get_policy_class, make_policy_config, make_pre_post_processors
+
+    small = {"gpt_input_dim": 16, "gpt_output_dim": 16, "gpt_hidden_dim": 16, "gpt_n_layer": 1, "gpt_n_head": 1}
+    settings = tiny.SETTINGS[kind] | {"n_obs_steps": 3} if kind == "diffusion" else small | {"crop_shape": None}
+    image = {"observation.image": PolicyFeature(FeatureType.VISUAL, (3, 64, 64))}
+    config = make_policy_config(
+        kind,
+        input_features={"observation.state": PolicyFeature(FeatureType.STATE, (6,)), **image},
+        output_features={"action": PolicyFeature(FeatureType.ACTION, (6,))},
+        pretrained_backbone_weights=None,
+        device="cpu",
+        **settings,
+    )
+    joints, colours = {"min": torch.full((6,), -90.0), "max": torch.full((6,), 120.0)}, torch.full((3, 1, 1), 0.3)
+    statistics = {"observation.state": joints, "action": joints, "observation.image": {"mean": colours, "std": colours}}
+    policy = get_policy_class(kind)(config).eval()
+    before, after = make_pre_post_processors(config, dataset_stats=statistics)
+    for part in policy, before, after:
+        part.save_pretrained(tmp_path)
+
+    rng, bridge, answers = np.random.default_rng(0), LeRobotPolicy(str(tmp_path)), []
+    states, images = rng.uniform(-90, 90, (12, 6)), rng.integers(0, 256, (12, 64, 64, 3), np.uint8)
+    predict = bridge.predict
+    monkeypatch.setattr(
+        bridge, "predict", lambda request: answers.append((request, predict(request))) or answers[-1][1]
+    )
+    with serving(bridge) as address:
+        method = delaybench.Runtime(load_policy(address), 10, latency_ms=0, method="naive")
+        for state, frame in zip(states, images, strict=True):
+            method.step({"agent_pos": state, "pixels": {"image": frame}}, state)
+    assert len(answers) > 1
+    for request, (chunk,) in answers[0], answers[-1]:
+        tick = np.abs(states - request.observation["agent_pos"]).sum(axis=1).argmin()
+        policy.reset()
+        for state, frame in zip(states[: tick + 1], images, strict=False):
+            batch = {"observation.state": torch.tensor(state).float()[None]}
+            batch = before(batch | {"observation.image": torch.tensor(frame).permute(2, 0, 1)[None] / 255})
+            policy._queues["action"].clear()
+            torch.manual_seed(int(request.seed[0]))
+            expected = [after(policy.select_action(dict(batch)))]
+        expected += [after(policy.select_action(dict(batch))) for _ in range(4)]
+        np.testing.assert_allclose(chunk[:5], torch.cat(expected), atol=1e-3)
