@@ -46,7 +46,7 @@ def draw_alignment(log: Log, mechanical: Mechanical, path: Path) -> bool:
             axis.set_xlabel("time in the episode, s")
         figure.legend(axes[0, 0].lines, ["command", "state"], loc="lower left", ncols=2, frameon=False)
         with atomic(path) as scratch:
-            figure.savefig(scratch, format="png", dpi=100)
+            figure.savefig(scratch, format="png", dpi=100, pil_kwargs={"compress_level": 3})
     return True
 
 
@@ -66,7 +66,7 @@ def _draw_joint(
     delayed = np.interp(time_s[rows] - joint.lag_ms / 1000, time_s[known], action[known], left=np.nan)
     after.sharey(before)
     _plot(after, time_s[rows], joint.gain * delayed + joint.offset, state[rows])
-    after.tick_params(left=False, labelleft=False)
+    after.yaxis.set_visible(False)
     low, high = joint.interval_ms
     after.text(0, 1.08, f"{joint.lag_ms:.1f} ms ({low:.1f} to {high:.1f})", transform=after.transAxes)
 

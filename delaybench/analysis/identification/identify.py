@@ -116,6 +116,8 @@ def identify(
         timing = time_on_sample(policy, observation, calls, horizon)
     elif hasattr(policy, "predict"):
         spec = spec_for(policy, pose := first_pose(log, options.joints), horizon)
+        if not spec.joints:
+            raise DelaybenchError("The policy does not say what joints it has. Give a log, joints= or observation=.")
         timing = time_policy(policy, spec, blank_observation(spec, pose), calls)
     elif policy is not None:
         raise DelaybenchError("Give observation= too: one observation as the policy takes it, on which to time it.")
