@@ -43,7 +43,7 @@ class Still:
 
 
 def test_measures_all_three_delays(rig, tmp_path, monkeypatch):
-    monkeypatch.setattr("delaybench.bench.policies.load_policy", lambda *_, timed: Still())
+    monkeypatch.setattr("delaybench.bench.policies.load_policy", lambda *_, **__: Still())
     result = identify("--robot", rig, "--yes", "--duration", 4, "--policy", "still", "--out", tmp_path)
     log = read_log(tmp_path / "recording.parquet")
     time_s, action, state = (log.columns[name] for name in ("timestamp", "action.left_joint_0", "state.left_joint_0"))
