@@ -16,6 +16,10 @@ _EXPORTS = {
     "DelaybenchError": "errors",
     "PolicyError": "errors",
     "load_policy": "bench.policies",
+    "evaluate": "bench.grid",
+    "compare": "bench.frames",
+    "plot": "bench.frames",
+    "report": "bench.frames",
     "score": "analysis.diagnosis.score",
     "identify": "analysis.identification.identify",
 }

@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -61,3 +62,7 @@ def write_json(path: Path, value: Any) -> None:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def fresh_folder(prefix: str) -> Path:
+    return Path("runs") / f"{prefix}-{datetime.now():%Y%m%d-%H%M%S-%f}"

@@ -41,6 +41,8 @@ _AVERAGED = (
     "measured_sparc",
     "held_time_s",
     "time_to_success_s",
+    "best_reward",
+    "total_reward",
 )
 
 
@@ -98,12 +100,19 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
         "outcome": outcome,
         "error": str(trace["error"][0]) or None,
         "time_to_success_s": len(even["chunk"]) * dt_s if outcome == SUCCESS else None,
+        **(_rewards(trace["reward"]) if "reward" in trace else {}),
         **score_motion(trace, dt_s),
         "requests": int(np.isfinite(trace["request_s"]).sum()),
         "late_replies": int(((prefix > 0) & (waited > prefix)).sum()),
         "unused_replies": int(unused.sum()),
         **(_score_over_time(*_arrays(even), dt_s) | _rig_counts(trace) if real else {}),
     }
+
+
+def _rewards(rewards: np.ndarray) -> Row:
+    """Of someone else's environment. A reward that is not finite is left out."""
+    finite = rewards[np.isfinite(rewards)]
+    return {"best_reward": max(finite.tolist(), default=None), "total_reward": float(finite.sum())}
 
 
 def _rig_counts(trace: Trace) -> Row:

@@ -102,6 +102,31 @@ def paired_reduction(method: Sequence[float | None], baseline: Sequence[float | 
     return reduction(*map(Estimate.mean, pairs.T)) if len(pairs) > 1 else None
 
 
+@dataclass(frozen=True)
+class Difference:
+    """method − baseline."""
+
+    value: float
+    low: float
+    high: float
+
+
+def paired_difference(method: Sequence[float | None], baseline: Sequence[float | None]) -> Difference | None:
+    """Over the episodes that have both values."""
+    changes = [
+        ours - theirs for ours, theirs in zip(method, baseline, strict=True) if not (ours is None or theirs is None)
+    ]
+    mean = Estimate.mean(np.array(changes, float)) if len(changes) > 1 else None
+    return Difference(mean.value, *mean.interval()) if mean else None
+
+
+def paired_success_interval(method: np.ndarray, baseline: np.ndarray) -> tuple[float, float]:
+    """Of the difference of (episodes,) successes, by Agresti and Min (2005). It has width even if no pair differs."""
+    won, lost, trials = np.sum(method > baseline) + 0.5, np.sum(method < baseline) + 0.5, len(method) + 2
+    centre, half = (won - lost) / trials, Z * math.sqrt(won + lost - (won - lost) ** 2 / trials) / trials
+    return max(float(centre - half), -1.0), min(float(centre + half), 1.0)
+
+
 def unpaired_reduction_interval(method: np.ndarray, baseline: np.ndarray) -> tuple[float, float] | None:
     """Welch's, on a log scale, for (episodes,) values from different scenes. None unless both means are positive."""
     from scipy import special

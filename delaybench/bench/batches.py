@@ -48,7 +48,7 @@ def evaluate(
             say_reused(f"{sum(map(len, kept))} of the {evaluation.episodes} episodes in {out}")
         if not todo and (result := storage.stored_result(out)):
             return _warned(result)
-        by_name = isinstance(evaluation.method, str) and isinstance(evaluation.delays, str)
+        by_name = isinstance(evaluation.method, str) and isinstance(evaluation.delays, str) and not evaluation.env
         if fixed and by_name and workers > MAX_LANES and len(todo) >= 2 * workers:  # fewer do not repay a process
             fresh = run_jobs(functools.partial(_batch_in_worker, evaluation, out), todo, workers)
         elif fixed and workers > 1 and experiment.testbed.runs_in_threads(experiment.spec):

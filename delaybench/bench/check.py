@@ -29,12 +29,14 @@ from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import require_answers
 from delaybench.config import Settings
 from delaybench.control.policy import Policy
+from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import method_trained_for
 from delaybench.remote.options import RemoteOptions
 
 BUILT_IN = content.ROOT / "benchmarks" / "regression.json"
 COLUMNS = ("case", "metric", "baseline", "now", "limit", "")
+REWARD = "best_reward"
 _ROUNDING = 1e-6  # lets a baseline of exactly zero pass
 _STILL_RAD_S = 1e-3  # an arm that is slower stands still, and cannot be said to slow down
 
@@ -44,6 +46,7 @@ class Tolerances(Settings):
 
     success_drop: float = Field(default=0.1, ge=0)  # of the success rate
     jerk_rise: float = Field(default=0.2, ge=0)  # as a share of the stored value, as are the others
+    reward_drop: float = Field(default=0.2, ge=0)  # of the best reward, in someone else's environment
     speed_drop: float = Field(default=0.3, ge=0)  # of the arms' mean speed
     inference_rise: float = Field(default=0.5, ge=0)  # of the time for one request, which may rise by a tick more
 
@@ -58,6 +61,8 @@ class Case(Settings):
     execution_horizon: int | None = None
     horizon: int | None = None
     obs: str | None = None
+    env: EnvOptions | None = None
+    dt_s: float = Field(default=TROSSEN.dt_s, gt=0)
     task_digest: str = ""
     scores: dict[str, float | None] = Field(default_factory=dict)
     joints: ByJoint = Field(default_factory=dict)  # to say where a score has changed
@@ -164,8 +169,8 @@ def choose(cases: tuple[Case, ...], given: dict[str, Any], *, update: bool) -> d
 def measure(
     case: Case, *, threads: int = 1, remote: RemoteOptions | None = None, policy: Policy | None = None
 ) -> Measurement:
-    pinned = case.model_dump(exclude={"task_digest", "scores", "joints", "yardstick_ms"})
-    experiment = SimulatedExperiment(Evaluation(**pinned, remote=remote), policy, threads)
+    pinned = case.model_dump(exclude={"env", "dt_s", "task_digest", "scores", "joints", "yardstick_ms"})
+    experiment = SimulatedExperiment(Evaluation(**pinned, env=case.env, remote=remote), policy, threads)
     rows: list[Row] = []
     motions, worst = [], dict[tuple[str, str], tuple[float, Trace]]()
     for part in experiment.batches():
@@ -178,7 +183,7 @@ def measure(
                     worst[metric, joint] = max(worst.get((metric, joint), own), own, key=lambda pair: pair[0])
         require_answers(case.policy, rows)
     summary, whole = summarise(rows), means(overall for overall, _ in motions)
-    scores = {name: summary[name] for name in ("success_rate", *JERK_METRICS)}
+    scores = {name: summary[name] for name in ("success_rate", REWARD, *JERK_METRICS) if name in summary}
     scores |= {name: whole.get(name) for name in (GRIPPER_JERK, ARM_SPEED)}
     scores["error_rate"] = sum(summary["errors"].values()) / case.episodes
     assert experiment.watched.answered is not None
@@ -187,6 +192,7 @@ def measure(
     joints = {metric: means(by_joint.get(metric, {}) for _, by_joint in motions) for metric in metrics}
     now = {
         "scores": scores,
+        "dt_s": experiment.dt_s,
         "joints": joints,
         "yardstick_ms": yardstick_ms,
         "task_digest": experiment.testbed.conditions().get("task_digest"),
@@ -202,7 +208,7 @@ def compare(stored: Case, measured: Case, tolerances: Tolerances) -> list[Findin
     for metric, now in measured.scores.items():
         before = stored.scores.get(metric)
         limit = None if before is None else _limit(metric, before, stored, measured, tolerances)
-        sign = -1 if metric in ("success_rate", ARM_SPEED) else 1  # of a change for the worse
+        sign = -1 if metric in ("success_rate", REWARD, ARM_SPEED) else 1  # of a change for the worse
         passed = limit is None or (now is not None and sign * (now - limit) <= _ROUNDING)
         old, new = stored.joints.get(metric, {}), {} if passed else measured.joints.get(metric, {})
         joint = max(((sign * (value - old.get(name, 0)), name) for name, value in new.items()), default=(0, ""))[1]
@@ -214,10 +220,12 @@ def compare(stored: Case, measured: Case, tolerances: Tolerances) -> list[Findin
 def _limit(metric: str, before: float, stored: Case, measured: Case, tolerances: Tolerances) -> float:
     if metric == "success_rate":
         return max(before - tolerances.success_drop, 0)
+    if metric == REWARD:
+        return before - tolerances.reward_drop * abs(before)
     if metric == ARM_SPEED:
         return max(before * (1 - tolerances.speed_drop) - _STILL_RAD_S, 0)
     if metric == INFERENCE:
         # A faster machine tightens nothing, since a server or a GPU gains nothing from it.
         slower = max((measured.yardstick_ms or 0) / (stored.yardstick_ms or float("inf")), 1)
-        return slower * (before * (1 + tolerances.inference_rise) + 1000 * TROSSEN.dt_s)
+        return slower * (before * (1 + tolerances.inference_rise) + 1000 * measured.dt_s)
     return before * (1 + tolerances.jerk_rise)

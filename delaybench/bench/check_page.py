@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from delaybench.analysis.discontinuity import boundary_ticks
 from delaybench.analysis.pages import html
-from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR
+from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR, literal
 from delaybench.analysis.pages.tables import number
 from delaybench.analysis.trace import Trace
 from delaybench.bench.check import COLUMNS, Case, Finding, Measurement
-from delaybench.bench.testbeds import TROSSEN
+from delaybench.envs.options import is_environment
 
 
 def write_check_page(path: Path, baseline: Path, cases: Sequence[tuple[Case, Measurement, list[Finding]]]) -> None:
@@ -39,20 +39,22 @@ def _section(stored: Case, now: Measurement, findings: list[Finding]) -> dict[st
         "lines": [finding.cells()[1:] for finding in findings],
         "metrics": list(located),
         "joints": [[joint, *(change(metric, joint) for metric in located)] for joint in joints],
-        "figure": html.figure_url(_figure(shown)) if shown else None,
+        "figure": html.figure_url(_figure(shown, now.case)) if shown else None,
     }
 
 
-def _figure(shown: dict[str, Trace]) -> Figure:
+def _figure(shown: dict[str, Trace], case: Case) -> Figure:
     figure = Figure(figsize=(11, 0.4 + 2.2 * len(shown)), layout="constrained")
     for axes, (joint, trace) in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown.items(), strict=True):
-        time_s = np.arange(len(trace["chunk"])) * TROSSEN.dt_s
+        time_s = np.arange(len(trace["chunk"])) * case.dt_s
         axes.plot(time_s, trace[f"action.{joint}"], color=COMMAND_COLOUR, linewidth=1.2, label="command")
         axes.plot(time_s, trace[f"state.{joint}"], color="0.55", linewidth=1, label="measured")
         for tick in boundary_ticks(trace["chunk"]):
-            axes.axvline(tick * TROSSEN.dt_s, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1)
-        axes.set(xlabel="time, s", ylabel="m" if "gripper" in joint else "rad")
-        axes.set_title(f"{joint}, episode {trace['episode'][0]}", fontsize=10, loc="left")
+            axes.axvline(tick * case.dt_s, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1)
+        axes.set(
+            xlabel="time, s", ylabel="units" if is_environment(case.task) else "m" if "gripper" in joint else "rad"
+        )
+        axes.set_title(f"{literal(joint)}, episode {trace['episode'][0]}", fontsize=10, loc="left")
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
     return figure

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from delaybench.control.method import Method
 from delaybench.delays.profile import Profile
+from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError, choices
 from delaybench.remote.options import RemoteOptions
-from delaybench.seeding import EpisodeId, Split
+from delaybench.seeding import MAX_SEED, EpisodeId, Split
 
 MAX_EPISODES = 1_000_000
 MAX_TIME_LIMIT_S = 600
@@ -34,10 +35,13 @@ class Evaluation:
     time_limit_s: float | None = None
     measured_latency: bool = False
     remote: RemoteOptions | None = None
+    env: EnvOptions | None = None  # where the task is a Gymnasium id
 
     def __post_init__(self) -> None:
         if not 1 <= self.episodes <= MAX_EPISODES:
             raise DelaybenchError(f"episodes is {self.episodes}; give 1 to {MAX_EPISODES:,}.")
+        if not 0 <= self.seed <= MAX_SEED:
+            raise DelaybenchError(f"seed is {self.seed}; give 0 to {MAX_SEED}.")
         if self.time_limit_s is not None and not 0.1 <= self.time_limit_s <= MAX_TIME_LIMIT_S:
             raise DelaybenchError(f"The time limit is {self.time_limit_s:g} s; give 0.1 to {MAX_TIME_LIMIT_S}.")
         if self.horizon is not None and not 1 <= self.horizon <= 1000:

@@ -1,7 +1,6 @@
 """An evaluation with its names resolved, and its policy and method fitted to a testbed, simulated or real."""
 
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from delaybench.bench.evaluation import Evaluation
@@ -10,7 +9,7 @@ from delaybench.bench.storage import Conditions, Manifest
 from delaybench.bench.testbeds import Testbed
 from delaybench.control.method import Method
 from delaybench.control.policy import with_horizon
-from delaybench.delays.profile import profile_name
+from delaybench.delays.profile import delays_name
 from delaybench.errors import DelaybenchError
 from delaybench.methods.fitting import fit, timing_table
 from delaybench.methods.loading import LoadedMethod
@@ -44,13 +43,13 @@ class Experiment:
         )
 
     def manifest(self) -> Manifest:
-        evaluation, testbed, facts, delays = self.evaluation, self.testbed, self.facts, self.evaluation.delays
+        evaluation, testbed, facts = self.evaluation, self.testbed, self.facts
         conditions: dict[str, Any] = {
             "task": testbed.task,
             "method": self.method.name,
             "recipe": self.method.recipe.model_dump(mode="json", exclude={"description"}),
             "policy_digest": facts.digest,
-            "delays": Path(delays).stem if isinstance(delays, str) else profile_name(delays),
+            "delays": delays_name(evaluation.delays),
             "profile": testbed.profile.as_table(),
             "latency": "measured" if evaluation.measured_latency else "profile",
             "timing": timing_table(self.setup),

@@ -1,5 +1,6 @@
 """Turns what users give as `--policy` into a policy."""
 
+import inspect
 import re
 import sys
 from dataclasses import dataclass
@@ -50,11 +51,17 @@ def checkpoint_path(source: str) -> Path | None:
 
 
 def load_policy(
-    source: str, remote: RemoteOptions | None = None, *, timed: bool = False, joints: tuple[str, ...] = ()
+    source: str,
+    remote: RemoteOptions | None = None,
+    *,
+    timed: bool = False,
+    joints: tuple[str, ...] = (),
+    plain: bool = False,
 ) -> Policy:
     """A checkpoint's name or path, `module:factory`, or `ws://host:port`, to which `remote` applies.
 
-    `joints` are the robot's, for a server that does not announce its own.
+    `joints` are the robot's, for a server that does not announce its own. With `plain`, a function from an
+    observation to a chunk will do, in place of the factory or from it.
     """
     if is_server(source):
         from delaybench.remote.client import RemotePolicy
@@ -67,7 +74,7 @@ def load_policy(
         if timed:  # it answers one request at a time on the wall clock, so padding would only slow it
             policy.group = 1
         return policy
-    return _call_factory(source)
+    return _call_factory(source, plain)
 
 
 def policy_code(source: str, policy: Policy) -> Code:
@@ -75,14 +82,20 @@ def policy_code(source: str, policy: Policy) -> Code:
     return code_behind(policy, sys.modules.get(source.partition(":")[0]) if _FACTORY.fullmatch(source) else None)
 
 
-def _call_factory(source: str) -> Policy:
+def _call_factory(source: str, plain: bool) -> Policy:
     try:
-        policy = import_object(source, Path.cwd())()
+        found = import_object(source, Path.cwd())
+        policy = found if plain and _takes_an_observation(found) else found()
     except (Exception, SystemExit) as error:
         raise DelaybenchError(
             f"The policy '{source}' could not be made: {type(error).__name__}: {error}. The module must be "
             f"importable from {Path.cwd()}, and its factory callable with no arguments."
         ) from None
-    if not callable(getattr(policy, "predict", None)):
+    if not (callable(getattr(policy, "predict", None)) or (plain and callable(getattr(policy, "infer", policy)))):
         raise DelaybenchError(f"'{source}' returned a {type(policy).__name__} with no predict(request) method.")
     return policy
+
+
+def _takes_an_observation(found: Any) -> bool:
+    parameters = inspect.signature(found).parameters.values() if inspect.isfunction(found) else ()
+    return sum(own.default is own.empty and own.kind <= own.POSITIONAL_OR_KEYWORD for own in parameters) == 1

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from threading import Event
+from typing import Any
 
 from delaybench.analysis.trace import Trace
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.experiment import Experiment
+from delaybench.bench.plain_policy import PlainPolicy
 from delaybench.bench.policies import PolicyFacts, checkpoint_path, load_policy, policy_code
 from delaybench.bench.testbeds import SimulatedRobot, SimulatedTestbed, simulated_testbed
 from delaybench.bench.watch import WatchedPolicy
+from delaybench.control.asking import Asker
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import Policy
 from delaybench.delays.replies import SimulatedReplies
@@ -26,12 +29,16 @@ class SimulatedExperiment(Experiment):
 
     testbed: SimulatedTestbed
 
-    def __init__(self, evaluation: Evaluation, policy: Policy | None = None, threads: int = 1) -> None:
+    def __init__(self, evaluation: Evaluation, policy: Any = None, threads: int = 1) -> None:
         testbed, method, source = simulated_testbed(evaluation), load_method(evaluation.method), evaluation.policy
-        self.checkpoint, self._threads = None if policy else checkpoint_path(source), threads
-        self.policy = policy or load_policy(
-            source, evaluation.remote, timed=evaluation.measured_latency, joints=testbed.embodiment.joints
-        )
+        self.checkpoint, self._threads = checkpoint_path(source) if policy is None else None, threads
+        if policy is None:
+            timed, joints = evaluation.measured_latency, testbed.embodiment.joints
+            policy = load_policy(source, evaluation.remote, timed=timed, joints=joints, plain=True)
+        self._given, plain = policy, Asker(policy, "", None).spec is None
+        self.policy: Policy = PlainPolicy(policy, evaluation, testbed) if plain else policy
+        # A plain policy with `reset` remembers its episode, so it meets one at a time.
+        self._reset = getattr(policy, "reset", None) if plain else None
         super().__init__(evaluation, testbed, method, PolicyFacts.of(self.policy, self.checkpoint))
         self._corrector = method.parts.corrector(self.policy)
         ours = self.spec.flow is not None
@@ -49,6 +56,11 @@ class SimulatedExperiment(Experiment):
     def run(
         self, episodes: Sequence[EpisodeId], robot: SimulatedRobot | None = None, stop: Event | None = None
     ) -> list[Trace]:
+        if robot is None and len(episodes) > (rows := 1 if self._reset else self.testbed.most_rows):
+            parts = (episodes[start : start + rows] for start in range(0, len(episodes), rows))
+            return [trace for part in parts for trace in self.run(part, stop=stop)]
+        if self._reset:
+            self._reset()
         robot = robot or self.robot(len(episodes))
         robot.reset(episodes)
         replies = SimulatedReplies(
@@ -68,4 +80,4 @@ class SimulatedExperiment(Experiment):
         return traces
 
     def code(self) -> Code:
-        return super().code() | code_behind(SimulatedExperiment) | policy_code(self.evaluation.policy, self.policy)
+        return super().code() | code_behind(SimulatedExperiment) | policy_code(self.evaluation.policy, self._given)

@@ -71,6 +71,11 @@ class Manifest(BaseModel):
     machine: dict[str, Any] = Field(default_factory=_machine)
     created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
 
+    @property
+    def unit(self) -> str:
+        """Of the arm joints. Those of someone else's environment are not known."""
+        return "units" if "environment" in self.details else "rad"
+
 
 @dataclass(frozen=True)
 class Result:
@@ -83,11 +88,16 @@ class Result:
         labels = self.manifest.conditions.model_dump(include={"robot", "task", "method", "delays", "latency"})
         return {**labels, "policy": self.manifest.policy, **summarise(self.rows), "out": str(self.folder)}
 
-    def title(self) -> str:
-        """The conditions that compared methods share, in words."""
+    @property
+    def execution_horizon(self) -> int:
+        return int(self.manifest.conditions.timing["execution_horizon"])
+
+    def title(self, s: str = "") -> str:
+        """The conditions that compared methods share, in words. `s` stands in for its own execution horizon."""
         c, rig = self.manifest.conditions, self.manifest.details.get("rig", {})
         where = "real rig, rehearsed on simulated controllers" if rig.get("simulated_controllers") else "real rig"
-        parts = [c.task, c.robot == "real" and where, c.delays, f"s = {c.timing['execution_horizon']}"]
+        delays = f"{c.delays} ms" if c.delays.replace(".", "").isdigit() else c.delays
+        parts = [c.task, c.robot == "real" and where, delays, f"s = {s or self.execution_horizon}"]
         parts += [c.obs == "pixels" and "pixels", c.latency == "measured" and "measured latency"]
         return ", ".join(part for part in [*parts, c.split != "test" and f"{c.split} seeds"] if part)
 

@@ -6,9 +6,11 @@ from typing import Any, Protocol
 from delaybench import rig
 from delaybench.bench.evaluation import Evaluation
 from delaybench.control.embodiment import Embodiment
-from delaybench.control.policy import PolicySpec
+from delaybench.control.policy import PolicySpec, Request
 from delaybench.control.robot import Robot
 from delaybench.delays.profile import Profile
+from delaybench.envs.options import EnvOptions, is_environment
+from delaybench.errors import DelaybenchError
 from delaybench.provenance import Code
 from delaybench.seeding import EpisodeId
 
@@ -42,14 +44,26 @@ class SimulatedRobot(Robot, Protocol):
 
 
 class SimulatedTestbed(Testbed, Protocol):
+    most_rows: int  # of one robot
+
     def robot(self, size: int, spec: PolicySpec, threads: int) -> SimulatedRobot:
         """With `size` rows, each showing what `spec` reads, under the profile's lag and camera age."""
+
+    def own_observation(self, request: Request, row: int) -> Any:
+        """What a policy that is a plain function gets."""
 
     def runs_in_threads(self, spec: PolicySpec) -> bool:
         """Whether several of its robots may run at once, off the main thread."""
 
 
 def simulated_testbed(evaluation: Evaluation) -> SimulatedTestbed:
+    if is_environment(evaluation.task):
+        from delaybench.envs.testbed import EnvTestbed
+
+        options = evaluation.env or EnvOptions()
+        return EnvTestbed(evaluation.task, evaluation.delays, options, evaluation.prompt, evaluation.time_limit_s)
+    if evaluation.env:
+        raise DelaybenchError("--state, --rate, --joints and --env are for a Gymnasium environment. Leave them out.")
     from delaybench.tasks.testbed import TaskTestbed
 
     return TaskTestbed(evaluation.task, evaluation.delays, evaluation.prompt)

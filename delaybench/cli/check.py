@@ -3,11 +3,11 @@
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from delaybench import content
+from delaybench import content, files
 from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
@@ -34,6 +34,10 @@ def check(
     horizon: options.HorizonOption = None,
     obs: options.ObsOption = None,
     out: Annotated[Path | None, typer.Option(help="The page that a failure leaves (a new one in runs/).")] = None,
+    state: options.StateOption = None,
+    rate: options.RateOption = None,
+    joints: options.JointsOption = None,
+    env: options.EnvOption = None,
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
     *,
@@ -43,7 +47,7 @@ def check(
     from delaybench.analysis.metrics import METRICS_VERSION
     from delaybench.bench import check as stage
 
-    given = {
+    given: dict[str, Any] = {
         "policy": policy,
         "task": task,
         "method": method,
@@ -52,6 +56,7 @@ def check(
         "seed": seed,
     }
     given |= {"execution_horizon": execution_horizon, "horizon": horizon, "obs": obs}
+    given["env"] = options.env_options(state, rate, joints, env)
     given = {key: value for key, value in given.items() if value is not None}
     path = stage.BUILT_IN if str(baseline) == "reference" else baseline or OWN_BASELINE
     if not (baseline or given or update or path.exists()):
@@ -80,7 +85,7 @@ def check(
     if failed:
         from delaybench.bench.check_page import write_check_page
 
-        page = out or options.fresh_folder("check").with_suffix(".html")
+        page = out or files.fresh_folder("check").with_suffix(".html")
         write_check_page(page, path, compared)
     if any(before.yardstick_ms is None for before, _ in pairs):
         logging.getLogger(__name__).warning(

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from delaybench import files
 from delaybench.bench.evaluation import Evaluation
 from delaybench.cli import options
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
@@ -14,7 +15,7 @@ from delaybench.remote.options import RemoteOptions
 
 @with_remote_options
 def evaluate(
-    task: options.TaskOption,
+    task: Annotated[str, typer.Option(help="A built-in task (see `delaybench list`), a task file, or a Gymnasium id.")],
     policy: options.PolicyOption,
     method: Annotated[
         str | None, typer.Option(help="A method or recipe file (the checkpoint's own, or naive).")
@@ -35,6 +36,10 @@ def evaluate(
     ] = False,
     robot: Annotated[Path | None, typer.Option(metavar="RIG.toml", help="Run on these real arms.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="With --robot: move without asking.")] = False,
+    state: options.StateOption = None,
+    rate: options.RateOption = None,
+    joints: options.JointsOption = None,
+    env: options.EnvOption = None,
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
     *,
@@ -48,6 +53,8 @@ def evaluate(
     options.require_server_for(remote, policy)
     if not robot:
         options.require_used("without --robot", yes=yes)
+    else:
+        options.require_used("with --robot", state=state, rate=rate, joints=joints, env=env)
     evaluation = Evaluation(
         task=task,
         policy=policy,
@@ -64,8 +71,9 @@ def evaluate(
         time_limit_s=time_limit,
         measured_latency=measured_latency,
         remote=remote,
+        env=options.env_options(state, rate, joints, env),
     )
-    out = out or options.fresh_folder("eval")
+    out = out or files.fresh_folder("eval")
     with stdout_to_stderr():
         if robot:
             from delaybench.bench.arms.trials import evaluate_on_rig
@@ -78,5 +86,6 @@ def evaluate(
     if json:
         print_json(result.summary())
     else:
-        print_table([result.title(), result.manifest.conditions.method], summary_lines([result.summary()]))
+        lines = summary_lines([result.summary()], radians=result.manifest.unit == "rad")
+        print_table([result.title(), result.manifest.conditions.method], lines)
         print(f"\nResults are in {out}. For a page with plots: delaybench report {out}")

@@ -60,21 +60,20 @@ def identify(
     remote: RemoteOptions,
 ) -> None:
     """Measure mechanical lag, inference latency and camera age, and write a delay profile."""
-    from delaybench import content
     from delaybench.analysis.identification.identify import conclude, read_measurable
     from delaybench.analysis.identification.outputs import new_folder, plan_outputs
     from delaybench.analysis.identification.text import describe
     from delaybench.analysis.identification.timing import first_pose
     from delaybench.analysis.logs.log import log_options
     from delaybench.analysis.logs.reader import read_log
-    from delaybench.delays.profile import load_profile
+    from delaybench.delays.profile import load_profile, profile_files
 
     _check_sources(path, policy, robot, cameras_only, obs)
     if observation and (not policy or obs or task):
         raise DelaybenchError("--observation is all that the timed policy gets. Give --policy, and no --obs or --task.")
     source = path or robot or Path("policy")
     fallback, options = load_profile(base, simulated=True), log_options(column, joints, fps, time_unit)
-    inputs = [given for given in (path, robot, content.PROFILES.find(base)) if given is not None]
+    inputs = [given for given in (path, robot, *profile_files(base)) if given is not None]
     out = out or new_folder(Path("runs/identify"), source)
     outputs = plan_outputs(out, inputs, records=robot is not None, force=force)
 

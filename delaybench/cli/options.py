@@ -1,14 +1,15 @@
 """Options that several commands share."""
 
+import json
 import re
 from collections import Counter
-from datetime import datetime
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from delaybench import config
+from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions, is_server
 from delaybench.seeding import MAX_SEED
@@ -17,12 +18,29 @@ from delaybench.workers import available_cores
 TaskOption = Annotated[str, typer.Option(help="A built-in task (see `delaybench list`), or a task file.")]
 PolicyOption = Annotated[str, typer.Option(help="A checkpoint, ws://host:port, or module:factory.")]
 MethodOption = Annotated[str, typer.Option(help="A built-in method, or a recipe file.")]
-DelaysOption = Annotated[str, typer.Option(help="A built-in delay profile, or a profile file.")]
+DelaysOption = Annotated[str, typer.Option(help="A built-in delay profile, a profile file, or a latency in ms.")]
 SeedOption = Annotated[int, typer.Option(min=0, max=MAX_SEED)]
 WorkersOption = Annotated[int, typer.Option(min=1, max=1024, help="Cores to use. Results do not depend on it.")]
 ExecutionHorizonOption = Annotated[int | None, typer.Option(help="s, the ticks between requests (45).")]
 HorizonOption = Annotated[int | None, typer.Option(help="H, the length of your policy's chunks (50).")]
 ObsOption = Annotated[str | None, typer.Option(help="state or pixels, for a policy that does not say (state).")]
+_GYMNASIUM = "A Gymnasium environment as the task"
+StateOption = Annotated[
+    str | None,
+    typer.Option(help="Where it observes the joints: KEY, 0:2 or KEY[0:2] (agent_pos).", rich_help_panel=_GYMNASIUM),
+]
+RateOption = Annotated[
+    float | None, typer.Option(help="Its steps a second (its render_fps).", rich_help_panel=_GYMNASIUM)
+]
+JointsOption = Annotated[
+    str | None, typer.Option(help="Names, with commas. Grippers' are left out of the jerk.", rich_help_panel=_GYMNASIUM)
+]
+EnvOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUE", help="A keyword for gymnasium.make. Repeat it for more.", rich_help_panel=_GYMNASIUM
+    ),
+]
 
 CORES = available_cores()
 
@@ -66,8 +84,21 @@ def require_server_for(remote: RemoteOptions, policy: str | None) -> None:
         )
 
 
-def fresh_folder(prefix: str) -> Path:
-    return Path("runs") / f"{prefix}-{datetime.now():%Y%m%d-%H%M%S-%f}"
+def env_options(state: str | None, rate: float | None, joints: str | None, env: list[str] | None) -> EnvOptions | None:
+    keywords = {}
+    for pair in env or ():
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise DelaybenchError(f"--env {pair}: give KEY=VALUE, such as obs_type=pixels_agent_pos.")
+        try:
+            keywords[key.strip()] = json.loads(text.lower() if text in ("True", "False") else text)
+        except ValueError:
+            keywords[key.strip()] = text
+    names = None if joints is None else [name.strip() for name in joints.split(",")]
+    given = config.parse(
+        EnvOptions, {"state": state, "rate_hz": rate, "joints": names, "keywords": keywords}, "options"
+    )
+    return None if given == EnvOptions() else given
 
 
 def parse_image_size(text: str) -> tuple[int, int]:

@@ -134,6 +134,16 @@ def given_latency_ms(delays: Delays) -> float | None:
     return float(match[1]) if match else None
 
 
+def profile_files(delays: str, beside: Path = Path()) -> list[Path]:
+    """The file that `delays` names, unless it is a number."""
+    return [content.PROFILES.find(delays, beside)] if given_latency_ms(delays) is None else []
+
+
+def located(delays: str, beside: Path) -> str:
+    """`delays` with its file found from `beside`."""
+    return str(next(iter(profile_files(delays, beside)), delays))
+
+
 def delays_name(delays: Delays) -> str:
     """What results and folders call it."""
     if isinstance(delays, Profile):

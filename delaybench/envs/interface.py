@@ -61,6 +61,9 @@ class Place:
     def read(self, observation: Any) -> np.ndarray:
         return np.asarray(leaf_at(observation, self.keys), float)[..., self.entries]
 
+    def in_words(self) -> str:
+        return f"{'.'.join(self.keys)}{self.entries.tolist()}"
+
     def written(self, observation: Any, state: np.ndarray) -> Any:
         """A copy of `observation` that holds `state`."""
         array = np.array(leaf_at(observation, self.keys), self.dtype)
@@ -79,14 +82,15 @@ class Interface:
         if any(isinstance(space, spaces.Tuple) for space in self.arrays.values()):
             raise DelaybenchError(f"{self.name} observes a Tuple. Give it arrays, or dictionaries of them.")
         self.actions, (self.joints,) = actions, actions.shape
+        self.joint_names = tuple(f"joint_{i}" for i in range(self.joints))
+        self.images = [keys for keys, space in self.arrays.items() if len(space.shape or ()) > 2]
         rate_hz = env.metadata.get("render_fps") if rate_hz is None else rate_hz
         if not (isinstance(rate_hz, int | float | np.number) and 0 < rate_hz < math.inf):
             raise DelaybenchError(f"Say how many steps of {self.name} make a second, with rate_hz (--rate).")
         self.dt_s = 1 / float(rate_hz)
         self._reader = state if callable(state) else None
         self.place: Place | None = None
-        only_images = all(len(space.shape or ()) > 1 for space in self.arrays.values())
-        if not (callable(state) or (blind and only_images and state is None)):
+        if not (callable(state) or (blind and len(self.images) == len(self.arrays) and state is None)):
             self.place = self._place(state)
 
     def state(self, env: AnyEnv, observation: Any) -> np.ndarray:

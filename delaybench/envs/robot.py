@@ -24,11 +24,12 @@ class EnvRobot:
         self, envs: Sequence[gymnasium.Env[Any, Any]], interface: Interface, joints: Sequence[str] | None = None
     ) -> None:
         self.envs, self.interface = envs, interface
-        self.joints = tuple(joints or (f"joint_{i}" for i in range(interface.joints)))
+        self.joints = tuple(joints or interface.joint_names)
         self.cameras: tuple[str, ...] = ()
         self.observations: list[Any] = [None] * len(envs)
         self.infos: list[dict[str, Any]] = [{}] * len(envs)
         self.stops_at_success = True
+        self.fixed_prompt: str | None = None
         self.terminated, self._succeeded = np.zeros((2, len(envs)), bool)
         self._ticks, self._state = np.zeros(len(envs), int), np.zeros((len(envs), interface.joints))
         self.earned = np.zeros(len(envs))  # the rewards so far
@@ -44,6 +45,8 @@ class EnvRobot:
             self.cameras = tuple(f"camera_{i}" for i in range(len(info["camera_age_s"])))
 
     def prompt(self, row: int) -> str:
+        if self.fixed_prompt is not None:
+            return self.fixed_prompt
         return str(self.infos[row].get("prompt") or getattr(self.envs[row].unwrapped, "task_description", ""))
 
     def read(self, rows: np.ndarray) -> Reading:
@@ -54,7 +57,7 @@ class EnvRobot:
 
     def observe(self, rows: np.ndarray) -> Observation:
         batch = map_arrays(lambda *arrays: np.array(arrays), *(self.observations[row] for row in rows))
-        return {**(batch if _is_usual(self.interface) else {WHOLE: batch}), USUAL_STATE: self._state[rows]}
+        return {**(batch if is_usual(self.interface) else {WHOLE: batch}), USUAL_STATE: self._state[rows]}
 
     def send(self, rows: np.ndarray, commands: np.ndarray) -> Sent:
         space = self.interface.actions
@@ -98,11 +101,11 @@ def own_observation(interface: Interface, asked: Observation, row: int) -> Any:
     """A request's `row` as the environment gave it, but with the joint positions that the method chose to show."""
     observation = map_arrays(lambda array: array[row], asked)
     state = observation[USUAL_STATE]
-    if not _is_usual(interface):
+    if not is_usual(interface):
         observation = observation[WHOLE]
     return interface.place.written(observation, state) if interface.place else observation
 
 
-def _is_usual(interface: Interface) -> bool:
+def is_usual(interface: Interface) -> bool:
     """Whether the observation is laid out as a request's is."""
     return bool(interface.place and interface.place.whole and interface.place.keys == (USUAL_STATE,))

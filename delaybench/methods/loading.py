@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from delaybench import config, content
 from delaybench.control.method import KINDS, PARTS, Method
 from delaybench.control.parts import CORRECTION, PLAN, Part
-from delaybench.delays.profile import load_profile
+from delaybench.delays.profile import load_profile, located, profile_files
 from delaybench.errors import DelaybenchError, choices
 from delaybench.imports import added_classes, import_object
 from delaybench.learning import catalogue
@@ -81,7 +81,7 @@ def recipe_files(given: str, beside: Path = Path()) -> list[Path]:
         return []
     recipe = config.load(Recipe, path)
     delays = recipe.training.delays
-    profiles = [content.PROFILES.find(delays, beside=path.parent)] if isinstance(delays, str) else []
+    profiles = profile_files(delays, path.parent) if isinstance(delays, str) else []
     return [path, *profiles, *(recipe_files(recipe.base, path.parent) if recipe.base else [])]
 
 
@@ -111,7 +111,7 @@ def _flattened(given: str | Path | Method, folder: Path, depth: int) -> tuple[Re
     else:
         recipe, made = _recipe_of(given if isinstance(given, Method) else _imported(str(given), folder), str(given))
     if isinstance(delays := recipe.training.delays, str):
-        profile = load_profile(content.PROFILES.find(delays, beside=folder))
+        profile = load_profile(located(delays, folder))
         recipe = recipe.model_copy(update={"training": recipe.training.model_copy(update={"delays": profile})})
     if recipe.base is None:
         return recipe, made

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from delaybench import content
-from delaybench.control.policy import PolicySpec
+from delaybench.control.policy import PolicySpec, Request, map_arrays
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.provenance import Code, code_behind
@@ -17,6 +17,7 @@ from delaybench.tasks.robot import SimulatedRobot
 
 class TaskTestbed:
     embodiment, simulated = TROSSEN, True
+    most_rows = 10_000
 
     def __init__(self, task: str, delays: str | Profile, prompt: str | None) -> None:
         self.definition, self._prompt = load_task(task), prompt
@@ -45,6 +46,9 @@ class TaskTestbed:
             prompt=self._prompt,
             threads=threads,
         )
+
+    def own_observation(self, request: Request, row: int) -> Any:
+        return map_arrays(lambda array: array[row], request.observation) | {"prompt": request.prompt[row]}
 
     def runs_in_threads(self, spec: PolicySpec) -> bool:
         return spec.obs != "pixels" or opengl.backend() in opengl.HEADLESS

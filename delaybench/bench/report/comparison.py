@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from delaybench import config
 from delaybench.analysis.discontinuity import SEAM_METRICS
 from delaybench.analysis.metrics import Row
-from delaybench.analysis.statistics import Reduction, mcnemar_p, paired_reduction
+from delaybench.analysis.statistics import Difference, Reduction, mcnemar_p, paired_difference, paired_reduction
 from delaybench.bench.storage import Result
 
 BASELINES = ("sync", "naive")
@@ -36,6 +36,7 @@ class Comparison:
     reductions: dict[str, Reduction | None]
     success_change: float | None
     success_p: float | None
+    reward_change: Difference | None = None  # of the best reward
 
 
 @dataclass(frozen=True)
@@ -61,22 +62,35 @@ def compare(method: str, rows: Sequence[Row], baseline: str, baseline_rows: Sequ
     pairs = [(row, theirs[row["episode"]]) for row in rows if row["episode"] in theirs]
     reductions = {key: paired_reduction([a[key] for a, _ in pairs], [b[key] for _, b in pairs]) for key in COMPARED}
     marks = [(a["success"], b["success"]) for a, b in pairs if None not in (a["success"], b["success"])]
+    reward = paired_difference([a.get("best_reward") for a, _ in pairs], [b.get("best_reward") for _, b in pairs])
     if not marks:
-        return Comparison(method, baseline, reductions, None, None)
+        return Comparison(method, baseline, reductions, None, None, reward)
     ours, others = zip(*marks, strict=True)
-    return Comparison(method, baseline, reductions, (sum(ours) - sum(others)) / len(marks), mcnemar_p(ours, others))
+    change = (sum(ours) - sum(others)) / len(marks)
+    return Comparison(method, baseline, reductions, change, mcnemar_p(ours, others), reward)
 
 
 def group_results(results: Sequence[Result]) -> list[Group]:
     grouped: dict[tuple[str, str], list[Result]] = {}
     for result in results:
         shared = config.digest(result.manifest.conditions.model_dump(mode="json", include=_SHARED))
-        grouped.setdefault((result.title(), shared), []).append(result)
+        grouped.setdefault((result.title("any"), shared), []).append(result)
     groups = []
-    for (title, _), members in grouped.items():
+    for members in (members for alike in grouped.values() for members in _by_horizon(alike)):
+        least, *others = sorted({member.execution_horizon for member in members})
+        title = members[0].title(f"{least} to {others[-1]}" if others else "")
         members.sort(key=lambda r: (*BASELINES, r.manifest.conditions.method).index(r.manifest.conditions.method))
         groups.append(Group(title, members, _labels(members), [member.summary() for member in members]))
     return groups
+
+
+def _by_horizon(results: list[Result]) -> list[list[Result]]:
+    """Methods that each ran with an execution horizon of their own stay together. A sweep over it is split."""
+    pairs = {(result.manifest.conditions.method, result.execution_horizon) for result in results}
+    if len(pairs) == len(dict(pairs)):
+        return [results]
+    horizons = dict.fromkeys(result.execution_horizon for result in results)
+    return [[result for result in results if result.execution_horizon == s] for s in horizons]
 
 
 def _labels(results: Sequence[Result]) -> list[str]:

@@ -51,10 +51,11 @@ def _section(group: Group, filmed: bool, workers: int) -> dict[str, Any]:
     return {
         "group": group,
         "conditions": first.conditions,
-        "lines": tables.summary_lines(group.summaries),
+        "lines": tables.summary_lines(group.summaries, radians=first.unit == "rad"),
+        "rewarded": "best_reward" in group.summaries[0],
         "comparisons": group.comparisons(),
         "roughness": (first.details.get("trained") or {}).get("roughness"),
-        "figure": html.figure_url(trajectory_figure(traces, first.conditions.dt_s)) if traces else None,
+        "figure": html.figure_url(trajectory_figure(traces, first.conditions.dt_s, first.unit)) if traces else None,
         "video": _video(shown, workers) if filmed and shown else None,
     }
 
@@ -65,10 +66,10 @@ def _video(shown: dict[str, tuple[Result, Trace]], workers: int) -> str | None:
             replay.of_trace({name: column[:MAX_VIDEO_TICKS] for name, column in trace.items()}, result.manifest, label)
             for label, (result, trace) in shown.items()
         ]
+        logging.getLogger(__name__).info("report: drawing %s", ", ".join(shown))
+        with tempfile.TemporaryDirectory() as folder:
+            video.write_video(replays, Path(folder) / "video.mp4", workers)
+            return html.data_url("video/mp4", (Path(folder) / "video.mp4").read_bytes())
     except DelaybenchError as error:
         logging.getLogger(__name__).warning("One video is left out: %s", error)
         return None
-    logging.getLogger(__name__).info("report: drawing %s", ", ".join(shown))
-    with tempfile.TemporaryDirectory() as folder:
-        video.write_video(replays, Path(folder) / "video.mp4", workers)
-        return html.data_url("video/mp4", (Path(folder) / "video.mp4").read_bytes())

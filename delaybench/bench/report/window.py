@@ -7,7 +7,7 @@ import time
 
 import mujoco
 
-from delaybench.bench.report.replay import Replay
+from delaybench.bench.report.replay import EnvReplay, Replay
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.errors import DelaybenchError
 
@@ -17,8 +17,10 @@ def _require_display() -> None:
         raise DelaybenchError("There is no display to open a window on. Add --out clip.mp4 to write a video.")
 
 
-def show(replay: Replay) -> None:
+def show(replay: Replay | EnvReplay) -> None:
     """Loop the episode in MuJoCo's viewer until its window is closed."""
+    if isinstance(replay, EnvReplay):
+        raise DelaybenchError("Only the rig opens in a window. Add --out clip.mp4 to write a video.")
     _require_display()
     from mujoco import viewer
 

@@ -1,0 +1,156 @@
+"""`delaybench.evaluate`: every combination of the tasks, policies, methods and delays that are given, as a table."""
+
+import copy
+import itertools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from delaybench import config, files
+from delaybench.bench import batches
+from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.frames import frame_of
+from delaybench.bench.policies import checkpoint_path
+from delaybench.control.method import CHUNK_METHODS, Method
+from delaybench.control.parts import Part
+from delaybench.delays.profile import DEFAULT_PROFILE, Profile, delays_name, load_profile
+from delaybench.envs.options import EnvOptions, is_environment
+from delaybench.errors import DelaybenchError, choices
+from delaybench.methods.loading import DEFAULT_METHOD, load_method, method_name, method_trained_for
+from delaybench.tasks.definition import load_task
+from delaybench.workers import available_cores
+
+_SHARED = ("split", "delay_ticks", "horizon", "obs", "prompt", "time_limit_s", "measured_latency", "remote")
+
+
+def evaluate(
+    task: Any,
+    policy: Any,
+    method: Any = None,
+    delays: Any = DEFAULT_PROFILE,
+    episodes: int = Evaluation.episodes,
+    *,
+    seed: int = 0,
+    execution_horizon: int | Sequence[int] | None = None,
+    state: str | slice | Sequence[int] | None = None,
+    rate_hz: float | None = None,
+    joints: Sequence[str] | None = None,
+    env: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    **shared: Any,
+) -> pd.DataFrame:
+    """A row for each episode. Lists make a grid, and a dictionary also names its entries. See docs/python.md."""
+    for key in shared.keys() - _SHARED:
+        raise DelaybenchError(f"evaluate has no keyword '{key}'. {choices(key, _SHARED)}")
+    said = {"state": _state_text(state), "rate_hz": rate_hz, "joints": joints, "keywords": env or {}}
+    options = config.parse(EnvOptions, said, "evaluate")
+    axes = {
+        "task": _named("task", task, _task_name),
+        "policy": _named("policy", policy, _policy_name),
+        "method": _named("method", method, lambda given: given and _method_name(given)),
+        "delays": _named("delays", delays, delays_name),
+        "execution_horizon": _named("execution_horizon", execution_horizon, lambda s: f"s{s}"),
+    }
+    base = Evaluation(task="", policy="", episodes=episodes, seed=seed, **shared)
+    root, cells = files.fresh_folder("eval") if out is None else Path(out), []
+    for entries in itertools.product(*(axis.items() for axis in axes.values())):
+        labels = {key: label for key, (label, _) in zip(axes, entries, strict=True)}
+        evaluation, own = _cell(base, options, labels, *(given for _, given in entries))
+        folder = root.joinpath(*(_folder_name(labels[key]) for key in axes if len(axes[key]) > 1))
+        cells.append((evaluation, own, folder, {key: labels[key] for key in axes if key != "execution_horizon"}))
+    if options != EnvOptions() and not any(evaluation.env for evaluation, *_ in cells):
+        raise DelaybenchError("state, rate_hz, joints and env are for a Gymnasium environment. Leave them out.")
+    frames = [
+        frame_of(batches.evaluate(evaluation, folder, workers=workers or available_cores(), policy=own), labels)
+        for evaluation, own, folder, labels in cells
+    ]
+    return pd.concat(frames, ignore_index=True)
+
+
+def _cell(base: Evaluation, options: EnvOptions, labels: dict[str, str], *given: Any) -> tuple[Evaluation, Any]:
+    """The evaluation, and the policy if it is an object. Names are checked now, so that none stops a long run."""
+    task, policy, method, delays, execution_horizon = given
+    by_name = isinstance(policy, str | Path)
+    source = str(policy).replace("{task}", labels["task"]) if by_name else labels["policy"]
+    checkpoint = checkpoint_path(source) if by_name else None
+    if method is None:
+        method = method_trained_for(checkpoint)
+        labels["method"] = labels["method"] or method
+    evaluation = replace(
+        base,
+        task=str(task),
+        policy=source,
+        method=str(method) if isinstance(method, str | Path) else _method(method, labels["method"]),
+        delays=delays if isinstance(delays, Profile) else str(delays),
+        execution_horizon=None if execution_horizon is None else int(execution_horizon),
+        env=options if is_environment(str(task)) else None,
+    )
+    load_method(evaluation.method)
+    load_profile(evaluation.delays, simulated=evaluation.env is None)
+    return evaluation, None if by_name else policy
+
+
+def _named(key: str, given: Any, name: Callable[[Any], str]) -> dict[str, Any]:
+    """Label → entry. A label that recurs gets a number."""
+    if isinstance(given, Mapping):
+        pairs = [(str(label), entry) for label, entry in given.items()]
+    else:
+        entries = given if isinstance(given, list | tuple | range | np.ndarray) else [given]
+        pairs = [(name(entry) or "", entry) for entry in entries]
+    if not pairs:
+        raise DelaybenchError(f"{key} is empty. Give at least one.")
+    named: dict[str, Any] = {}
+    for label, entry in pairs:
+        taken = {_folder_name(other).lower() for other in named}
+        tries = (f"{label}-{number}" if number > 1 else label for number in itertools.count(1))
+        named[next(one for one in tries if _folder_name(one).lower() not in taken)] = entry
+    return named
+
+
+def _folder_name(label: str) -> str:
+    return re.sub(r"^\.|[^\w.-]+", "_", label or "default")
+
+
+def _task_name(task: Any) -> str:
+    if not isinstance(task, str | Path):
+        raise DelaybenchError("Give a task's name, a task file, or the id under which an environment is registered.")
+    return str(task).rpartition(":")[2] if is_environment(str(task)) else load_task(str(task)).name
+
+
+def _policy_name(policy: Any) -> str:
+    return str(policy) if isinstance(policy, str | Path) else getattr(policy, "__name__", type(policy).__name__)
+
+
+def _method_name(given: Any) -> str:
+    if isinstance(given, str | Path):
+        return method_name(given)
+    if isinstance(given, list | tuple):
+        return "+".join(map(_method_name, given))
+    kind = given if isinstance(given, type) else type(given)
+    unnamed = getattr(given, "name", Method.name) == Method.name
+    return kind.__name__.lower() if unnamed and kind is not Method else given.name
+
+
+def _method(given: Any, name: str) -> Method:
+    """A part, or several, takes its place in the default method."""
+    made = [one() if isinstance(one, type) else one for one in (given if isinstance(given, list | tuple) else [given])]
+    if all(isinstance(one, Part) for one in made):
+        made = [CHUNK_METHODS[DEFAULT_METHOD]().with_parts(*made)]
+    if len(made) > 1 or not isinstance(made[0], Method):
+        raise DelaybenchError(f"The method '{name}' must be a name, a Method, or its parts.")
+    method = copy.copy(made[0])
+    method.name = name
+    return method
+
+
+def _state_text(state: str | slice | Sequence[int] | None) -> Any:
+    """As results store it."""
+    if isinstance(state, slice) and state.step in (None, 1):
+        return f"{state.start or 0}:{'' if state.stop is None else state.stop}"
+    return ",".join(map(str, state)) if isinstance(state, list | tuple | range | np.ndarray) else state

@@ -1,0 +1,22 @@
+"""What a user says of a Gymnasium environment that is given as a task. This module imports no Gymnasium."""
+
+import re
+from pathlib import Path
+
+from pydantic import Field, JsonValue
+
+from delaybench.config import Settings
+
+_ID = re.compile(r"(?:[\w.]+:)?(?:[\w-]+/)?[\w.-]+-v\d+")
+
+
+class EnvOptions(Settings):
+    state: str | None = None  # the part of the observation that holds the joint positions
+    rate_hz: float | None = Field(default=None, gt=0, le=5000)
+    joints: tuple[str, ...] | None = None  # names; those of grippers are left out of the metrics
+    keywords: dict[str, JsonValue] = Field(default_factory=dict)  # for `gymnasium.make`
+
+
+def is_environment(task: str) -> bool:
+    """Whether `task` is a Gymnasium id, such as gym_pusht/PushT-v0."""
+    return bool(_ID.fullmatch(task)) and not Path(task).is_file()

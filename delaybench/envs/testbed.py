@@ -1,0 +1,134 @@
+"""Someone else's Gymnasium environment, as something that an experiment runs on."""
+
+import importlib.util
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from delaybench import config
+from delaybench.analysis.trace import Trace, joint_columns
+from delaybench.control.embodiment import Embodiment, Range
+from delaybench.control.policy import PolicySpec, Request
+from delaybench.delays.profile import Delays, load_profile
+from delaybench.envs.delayed import CameraDelay, MechanicalDelay
+from delaybench.envs.interface import Interface, step_limit
+from delaybench.envs.options import EnvOptions
+from delaybench.envs.robot import EnvRobot, is_usual, own_observation
+from delaybench.errors import DelaybenchError
+from delaybench.imports import import_object
+from delaybench.provenance import Code, code_behind
+from delaybench.remote.options import is_server
+from delaybench.seeding import EpisodeId
+
+
+class EnvTestbed:
+    simulated = True
+    most_rows = 16  # each is a whole environment, perhaps with a renderer
+
+    def __init__(
+        self, task: str, delays: Delays, options: EnvOptions, prompt: str | None = None, limit_s: float | None = None
+    ) -> None:
+        if task.startswith("delaybench/"):
+            raise DelaybenchError(f"{task} is a built-in task. Give --task {task[11:].rpartition('-v')[0]}.")
+        self.task, self.profile = task.rpartition(":")[2], load_profile(delays)
+        self._given, self._options, self._prompt = task, options, prompt
+        with self._make() as env:
+            self._interface = interface = Interface(env, options.state, options.rate_hz)
+            self._kind, own_limit = type(env.unwrapped), step_limit(env)
+            self._draws = "rgb_array" in env.metadata.get("render_modes", ())
+        if not (own_limit or limit_s):
+            raise DelaybenchError(f"{self.task} has no limit of steps. Give --time-limit.")
+        self.max_ticks = max(round(limit_s / interface.dt_s), 1) if limit_s else own_limit or 0
+        joints, low, high = options.joints or interface.joint_names, interface.actions.low, interface.actions.high
+        if not len(set(joints)) == len(joints) == interface.joints:
+            raise DelaybenchError(f"joints: {self.task} takes {interface.joints} positions. Give each its own name.")
+        self.embodiment = Embodiment(
+            dt_s=interface.dt_s,
+            joints=joints,
+            cameras=tuple(keys[-1] for keys in interface.images if keys),
+            range=Range(
+                low=low, high=high, overshoot=high.astype(float) - low, units=f"the units of {self.task}'s actions"
+            ),
+        )
+
+    def suited(self, spec: PolicySpec, source: str) -> PolicySpec:
+        if spec.task is not None:
+            raise DelaybenchError(f"The policy '{source}' reads the objects of {spec.task}, not of {self.task}.")
+        named = is_usual(self._interface) and all(keys[:-1] == ("pixels",) for keys in self._interface.images)
+        if (is_server(source) or spec.flow is not None) and not named:
+            raise DelaybenchError(
+                f"The policy '{source}' reads `agent_pos`, and `environment_state` or `pixels` by camera name, and "
+                f"{self.task} lays its observation out otherwise. Give a function that passes it on in that form."
+            )
+        if spec.obs == "pixels" and not self._interface.images:
+            raise DelaybenchError(f"{self.task} observes no images. Give the keyword that turns them on, with --env.")
+        return replace(spec, obs=spec.obs or ("pixels" if self._interface.images else "state"))
+
+    def robot(self, size: int, spec: PolicySpec, threads: int) -> "_SeededRobot":
+        return self._robot(size)
+
+    def own_observation(self, request: Request, row: int) -> Any:
+        return own_observation(self._interface, request.observation, row)
+
+    def runs_in_threads(self, spec: PolicySpec) -> bool:
+        return False
+
+    def conditions(self) -> dict[str, Any]:
+        said = self._options.model_dump(mode="json", include={"keywords", "joints"})
+        place = self._interface.place
+        return {"task_digest": config.digest([self.task, said, self._interface.dt_s, place and place.in_words()])}
+
+    def details(self) -> dict[str, Any]:
+        return {"environment": {"id": self._given, "options": self._options.model_dump(mode="json")}}
+
+    def code(self) -> Code:
+        return code_behind(EnvTestbed, self._kind)
+
+    def frames(self, episode: EpisodeId, trace: Trace) -> Iterator[np.ndarray]:
+        """What it renders at each tick, when the trace's commands are sent again."""
+        if not self._draws:
+            raise DelaybenchError(f"{self.task} draws no frames.")
+        robot, row = self._robot(1, render_mode="rgb_array"), np.zeros(1, int)
+        try:
+            robot.reset([episode])
+            for command, state in zip(*(joint_columns(trace, side)[1] for side in ("action", "state")), strict=True):
+                if not np.allclose(robot.read(row).state[0], state, rtol=1e-3, atol=1e-3):
+                    raise DelaybenchError(f"{self.task} does not repeat the episode from its seed and commands.")
+                yield np.asarray(robot.envs[0].render())
+                robot.send(row, command[None])
+        finally:
+            robot.close()
+
+    def _robot(self, size: int, **keywords: Any) -> "_SeededRobot":
+        options: dict[str, Any] = {"state": self._options.state, "rate_hz": self._options.rate_hz}
+        made = [self._make(max_episode_steps=self.max_ticks, **keywords) for _ in range(size)]
+        envs = [CameraDelay(MechanicalDelay(env, self.profile, **options), self.profile, **options) for env in made]
+        robot = _SeededRobot(envs, self._interface, self.embodiment.joints)
+        robot.fixed_prompt = self._prompt
+        return robot
+
+    def _make(self, **keywords: Any) -> gymnasium.Env[Any, Any]:
+        """The module that registers it is the one before a colon, or else the one that its namespace names."""
+        module, namespace = self._given.rpartition(":")[0], self.task.rpartition("/")[0]
+        try:
+            if not module and self.task not in gymnasium.registry and namespace:
+                module = namespace if importlib.util.find_spec(namespace) else ""
+            if module:
+                import_object(module, Path.cwd())
+            return gymnasium.make(self.task, **{"disable_env_checker": True, **self._options.keywords, **keywords})
+        except gymnasium.error.UnregisteredEnv as error:
+            raise DelaybenchError(
+                f"{error} Install its package, or name the module that registers it: --task module:{self.task}"
+            ) from None
+        except Exception as error:
+            raise DelaybenchError(f"{self._given} could not be made: {type(error).__name__}: {error}") from None
+
+
+class _SeededRobot(EnvRobot):
+    def reset(self, episodes: Sequence[EpisodeId]) -> None:
+        for row, episode in enumerate(episodes):
+            self.begin(row, *self.envs[row].reset(seed=episode.key("scene") % 2**31))
