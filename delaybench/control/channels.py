@@ -74,6 +74,7 @@ class Channels:
         self._turn[layout.indices("wrapping", size)] = turns
         self._finds_turns = layout.wrapping is None
         self._lowest, self._highest = np.full(size, np.inf), np.full(size, -np.inf)  # of all that has been seen
+        self.ranges = np.zeros(size)  # between those
         self._cut = np.zeros(size)  # the lower end of each wrapping angle's range
         self._wrapping = np.flatnonzero(self._turn)
         self.plain = not (len(self._wrapping) or self._quaternions)  # whether commands and states pass as they are
@@ -92,7 +93,7 @@ class Channels:
             plan.shift((self.command(position) - position) * (self._turn > 0))
         self._lowest = np.minimum(self._lowest, np.minimum(lowest, position))
         self._highest = np.maximum(self._highest, np.maximum(highest, position))
-        seen = self._highest - self._lowest
+        self.ranges = seen = self._highest - self._lowest
         if self._finds_turns and seen.max() > 5:
             self._find_turns(np.abs(np.diff(chunk, axis=0, prepend=position[None])).max(axis=0))
         if not self.plain:

@@ -9,6 +9,7 @@ from delaybench.control.easing import lowest_point
 from delaybench.control.parts import Compensation, setting
 
 _MATCHED_S = 0.2  # of the plan, which is looked for in each chunk
+_DETOUR_S = 0.25
 _DOUBT_PER_S = 0.5  # of lead, as a share of the best fit's misfit
 
 
@@ -33,11 +34,17 @@ class LagLead(Compensation):
     max_lead_s: float = setting(0.6)
     memory_s: float = setting(3.0, low=0.01)
 
+    watches = True
+
     def reset(self) -> None:
         self._sums, self._tick = np.zeros(0), 0
         self._found, self._pace = 0.0, 1.0
 
     def lead_ticks(self, chunk: np.ndarray, origin: float) -> float:
+        # The robot has not moved along a chunk that makes another choice, and needs time to reach it.
+        return self._excess_lag(chunk, origin) - self.context.agreement.undecided * _DETOUR_S / self.context.dt_s
+
+    def _excess_lag(self, chunk: np.ndarray, origin: float) -> float:
         context, plan, tick = self.context, self.plan, math.ceil(origin)
         arm = ~context.channels.grippers
         width = max(min(context.ticks(_MATCHED_S), len(chunk) // 8), 2)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from delaybench.control.agreement import MATCHED_S, Agreement
 from delaybench.control.brake import BRAKE_S, brake
 from delaybench.control.channels import Channels, Layout
 from delaybench.control.correction import Correction
@@ -44,11 +45,18 @@ class Controller:
         first_wait = method.schedule.first_wait_ticks(prior.slow_wait_ticks, waited, dt_s)
         self.delays, self.channels = DelayEstimator(plan, dt_s, first_wait), Channels(layout, len(pose), dt_s)
         self._context = context = Context(
-            dt_s=dt_s, horizon=len(chunk), plan=plan, delays=self.delays, channels=self.channels, prior=prior
+            dt_s=dt_s,
+            horizon=len(chunk),
+            plan=plan,
+            delays=self.delays,
+            channels=self.channels,
+            agreement=Agreement(dt_s),
+            prior=prior,
         )
         self._schedule, self._splice = method.schedule.bound(context), method.splice.bound(context)
         self._compensation = method.compensation.bound(context)
         self._compensates = type(method.compensation).command is not Compensation.command
+        self._watches = any(part.watches for part in method.parts().values())
         self.chunks = 0  # received so far
         self.ran_out = False  # whether the last reply came after the plan's end
         self._ask, self._asked, self._asked_at, self._progress = Ask(), 0.0, pose, 0.0
@@ -94,7 +102,9 @@ class Controller:
         elif self._method.brake_s or start - origin >= len(chunk):
             # The robot is only as far into the chunk as it has moved since the request.
             origin = start - max(plan.progress(start) - self._progress - max(ask.offset, 0), 0)
-        end = self._join(chunk, origin - lead, start)
+        if self._watches:
+            self._compare(chunk, round(origin - max(lead, 0)), start)
+        end = self._join(chunk, min(origin - lead, start), start)
         self._set_next(self._schedule.next_request(asked_tick, end))
 
     def command(self, time: float) -> tuple[np.ndarray, tuple[int, int]]:
@@ -118,8 +128,13 @@ class Controller:
             self._brake(start, start + max(self._context.ticks((self._method.brake_s or BRAKE_S) / 2), 2))
 
     def _positions(self, chunk: np.ndarray) -> np.ndarray:
-        watch = self._splice.minds_grippers or self._asked % 1 > 0  # no step may be read between its entries
+        watch = self._watches or self._asked % 1 > 0  # no step may be read between its entries
         return self.channels.chunk(chunk, self._asked_at, self.plan, watch=watch)
+
+    def _compare(self, chunk: np.ndarray, origin: int, start: int) -> None:
+        new, arm = chunk[start - origin :][: max(self._context.ticks(MATCHED_S), 2)], ~self.channels.grippers
+        if len(new) >= 2:
+            self._context.agreement.note(start, self.plan.commands(start, len(new))[:, arm], new[:, arm])
 
     def _join(self, chunk: np.ndarray, origin: float, start: int) -> int:
         """Splice `chunk` in from `start` on; return the tick at which it ends."""

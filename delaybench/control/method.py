@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 from delaybench.control.brake import BRAKE_S
 from delaybench.control.compensations import LagLead, LowPass
 from delaybench.control.correction import Correction
+from delaybench.control.early import Early
 from delaybench.control.parts import CORRECTION, PLAN, PREFIX, Compensation, Part, Splice
 from delaybench.control.policy import Corrector, PolicySpec
-from delaybench.control.schedules import Blocking, Continuous, Early, Schedule, Threshold
+from delaybench.control.schedules import Blocking, Continuous, Schedule, Threshold
 from delaybench.control.smooth import Smooth
 from delaybench.control.splices import Blend, Ensemble, Fade, Switch
 from delaybench.errors import DelaybenchError, choices

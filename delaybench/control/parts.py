@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
+from delaybench.control.agreement import Agreement
 from delaybench.control.channels import Channels
 from delaybench.control.estimator import DelayEstimator
 from delaybench.control.plan import Plan
@@ -45,6 +46,7 @@ class Context:
     plan: Plan
     delays: DelayEstimator
     channels: Channels
+    agreement: Agreement
     prior: Prior
 
     def ticks(self, seconds: float) -> int:
@@ -83,6 +85,7 @@ class Part:
     """Its dataclass fields are its settings, in seconds where they are times. Each episode runs a copy."""
 
     needs: ClassVar[frozenset[str]] = frozenset()
+    watches: ClassVar[bool] = False  # whether it reads `agreement`, or which channels snap; else neither is kept up
     if TYPE_CHECKING:
         context: Context = field(init=False)
         plan: Plan = field(init=False)
@@ -113,8 +116,6 @@ class Part:
 
 
 class Splice(Part):
-    minds_grippers: ClassVar[bool] = False  # whether it needs `Channels` to watch for grippers that snap
-
     def join(self, arrival: Arrival) -> np.ndarray:
         """(n, joints): the plan from `arrival.start` on, made from `self.plan` and the new chunk."""
         raise NotImplementedError

@@ -120,26 +120,3 @@ class Continuous(Schedule):
     @property
     def interval_ticks(self) -> int:
         return 1
-
-
-@dataclass(kw_only=True)
-class Early(Schedule):
-    """Keeps `reserve_s` of plan in hand beyond the slowest recent reply."""
-
-    interval_s: float = setting(0.5, low=1e-4)
-    reserve_s: float = setting(0.3)
-    first_wait_s: float | None = setting(None)  # a guess to start from, in place of the first reply's wait
-
-    def first_wait_ticks(self, told: int | None, measured: int, dt_s: float) -> int:
-        return measured if self.first_wait_s is None else round(self.first_wait_s / dt_s)
-
-    def next_request(self, last: int, end: int) -> int:
-        # The entries that pass during a wait are lost. If replies are so slow that the plan must run out anyway,
-        # the robot gets on fastest by asking halfway through a chunk or, if they take longer than one, at its end.
-        wait, horizon = self.context.delays.wait_ticks, self.context.horizon
-        latest = end if wait >= horizon else end - horizon // 2 if 2 * wait > horizon else last
-        return max(super().next_request(last, end), latest)
-
-    @property
-    def margin_ticks(self) -> int:
-        return self.context.delays.worst_wait_ticks + self.context.ticks(self.reserve_s)

@@ -14,7 +14,7 @@ from delaybench.control.easing import minimum_jerk
 from delaybench.control.parts import Arrival, Splice, setting
 
 _PAST = 3
-_CUTOFF_STEPS = np.array([1, 1.5, 2.25, 3.4, 5])  # the cut-offs that a joint may have, over the lowest
+_CUTOFF_STEPS = np.array([0.75, 1, 1.5, 2.25, 3.4, 5])  # those that a joint may have. The first is for a change of plan
 _LEAST_CYCLES = 0.5  # of the cut-off in a chunk: a slower path would follow the noise in its curvature
 _HIGHEST = 0.3  # of the rate
 _MEMORY_S = 2.0  # of the chunks' spectrum
@@ -68,11 +68,11 @@ def _fading(ticks: int) -> np.ndarray:
 
 @dataclass(kw_only=True)
 class Smooth(Splice):
-    cutoff_hz: float = setting(1.4, low=0.05)  # the lowest
+    cutoff_hz: float = setting(1.4, low=0.05)  # the usual one
     tolerance: float = setting(0.1, high=1)  # the share of a joint's motion that it may lose, beyond noise
     old_weight: float = setting(0.3, high=1)  # of the old plan at first, which damps chunks that take turns to disagree
 
-    minds_grippers = True
+    watches = True
 
     def reset(self) -> None:
         self._motion: np.ndarray | float = 0.0
@@ -89,7 +89,9 @@ class Smooth(Splice):
         past = self.plan.commands(arrival.start - _PAST, _PAST)
         chunk = chunk - past[-1]
         cutoffs = self._cutoffs(bank, bank.analysis @ chunk, arrival.start)
-        if overlap := min(self.plan.remaining(arrival.start), count):
+        if context.agreement.undecided:  # the mean of two choices is neither
+            cutoffs = np.maximum(cutoffs - 2, 0)
+        elif overlap := min(self.plan.remaining(arrival.start), count):
             old = self.plan.commands(arrival.start, overlap) - past[-1]
             shift = self.old_weight * _fading(overlap) * (old - chunk[skipped : skipped + overlap])
             chunk[skipped : skipped + overlap] += shift
@@ -104,6 +106,6 @@ class Smooth(Splice):
         """(joints,) for each the lowest that keeps its motion."""
         kept, self._tick = np.exp((self._tick - tick) * self.context.dt_s / _MEMORY_S), tick
         self._motion = motion = kept * self._motion + bank.measures @ np.square(modes)
-        lost, moved = motion[:-2], motion[-1]
+        lost, moved = motion[1:-2], motion[-1]
         busy = np.sort(moved)[3 * (len(moved) - 1) // 4]
-        return (lost > self.tolerance**2 * np.maximum(moved, _SHARE_OF_ARM**2 * busy)).sum(axis=0)
+        return 1 + (lost > self.tolerance**2 * np.maximum(moved, _SHARE_OF_ARM**2 * busy)).sum(axis=0)

@@ -102,6 +102,31 @@ def test_other_robots_keep_their_pace_and_get_no_more_jerk(seed):
     assert ours < naive / 2
 
 
+def request_ticks(path, change=lambda chunk, call: chunk, **options):
+    ticks = []
+
+    def noted(time_s):
+        ticks.append(round(time_s[0, 0] * 30))
+        return path(time_s)
+
+    follow(noted, 900, change=change, **options)
+    return np.array(ticks[2:-1])
+
+
+def test_calls_are_spent_before_a_gripper_acts_and_saved_elsewhere():
+    ticks = request_ticks(lambda time_s: np.hstack([sway(time_s), time_s // 3 % 2]), grippers=[3])
+    assert len(ticks) <= 900 / 15
+    assert set(ticks // 90) == set(ticks[ticks % 90 >= 79] // 90)  # one answered within 0.25 s of each
+
+
+def test_a_policy_that_chooses_between_plans_is_asked_less_often():
+    def choice(chunk, call):
+        return chunk + np.random.default_rng(call).choice([-1, 1]) * np.arange(50)[:, None] / 40
+
+    assert np.median(np.diff(request_ticks(sway, choice))) == 45
+    assert set(np.diff(request_ticks(sway))) == {15}
+
+
 def test_an_old_frame_is_paired_with_the_state_of_its_time():
     seen, state = [], np.zeros(1)
 

@@ -1,0 +1,102 @@
+"""Other people's black-box splicers as parts, so that they run on the same schedule as ours.
+
+They need `pip install action-lipo ruckig`. The linear fade is built in: splice = { name = "fade", shape = "linear" }.
+"""
+
+import functools
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from delaybench.control.parts import Arrival, Splice, setting
+
+_PAST = 4  # LiPo holds three past commands and the present one
+
+
+@functools.cache
+def _lipo(thread: int, *options: Any) -> Any:
+    from action_lipo import ActionLiPo
+
+    keys = ("chunk_size", "action_dim", "blending_horizon", "dt", "epsilon_blending", "epsilon_path")
+    return ActionLiPo(solver="OSQP", len_time_delay=0, **dict(zip(keys, options, strict=True)))
+
+
+@dataclass(kw_only=True)
+class LiPo(Splice):
+    """arXiv:2506.05165: a linear fade, then the least jerk within a box about it.
+
+    Its delay is fixed when it is made, so it is given the chunk from the present tick on, and no delay.
+    """
+
+    blend_s: float = setting(0.333)
+    epsilon_blending: float = setting(0.02)
+    epsilon_path: float = setting(0.003)
+
+    def join(self, arrival: Arrival) -> np.ndarray:
+        context, coming = self.context, arrival.coming
+        blend = max(context.ticks(self.blend_s), 2)
+        size = (context.horizon, coming.shape[1], blend, context.dt_s, self.epsilon_blending, self.epsilon_path)
+        lipo = _lipo(threading.get_ident(), *size)
+        padded = coming[-1] + np.arange(1, context.horizon - len(coming) + 1)[:, None] * np.diff(
+            coming[-2:], axis=0
+        ).sum(0)
+        old = self.plan.commands(arrival.start - _PAST + 1, _PAST - 1 + blend)
+        solved, reference = lipo.solve(np.vstack([coming, padded]), old, blend)
+        lipo.reset_log()
+        if solved is None:
+            raise RuntimeError(f"LiPo failed: {reference}")
+        return solved[: len(coming)]
+
+
+@dataclass(kw_only=True)
+class Ruckig(Splice):
+    """At each tick, the time-optimal step towards the chunk under limits in rad and s.
+
+    It trails a moving target, so it aims `ahead_s` on: at that entry's position and velocity or, with a `gain_hz`,
+    at its velocity plus that gain on the error in position. It is never given intermediate waypoints, for which it
+    would call a cloud service.
+    """
+
+    max_acceleration: float = setting(10.0)
+    max_jerk: float = setting(100.0)
+    ahead_s: float = setting(0.067)
+    gain_hz: float = setting(4.0)
+
+    def reset(self) -> None:
+        self._motions: dict[int, tuple[list[float], list[float]]] = {}  # tick → velocity and acceleration after it
+
+    def join(self, arrival: Arrival) -> np.ndarray:
+        import ruckig
+
+        coming, dt_s, ahead = arrival.coming, self.context.dt_s, self.context.ticks(self.ahead_s)
+        joints, last = coming.shape[1], len(coming) - 1
+        generator, wanted, step = (
+            ruckig.Ruckig(joints, dt_s),
+            ruckig.InputParameter(joints),
+            ruckig.OutputParameter(joints),
+        )
+        wanted.max_velocity, wanted.max_acceleration = [10.0] * joints, [self.max_acceleration] * joints
+        wanted.max_jerk, wanted.synchronization = [self.max_jerk] * joints, ruckig.Synchronization.No
+        if self.gain_hz:
+            wanted.control_interface = ruckig.ControlInterface.Velocity
+        wanted.current_position = self.plan.commands(arrival.start - 1, 1)[0]
+        moving = self.plan.progress(arrival.start) - self.plan.progress(arrival.start - 1) > 0.5
+        at_rest = ([0.0] * joints, [0.0] * joints)
+        motion = self._motions.get(arrival.start - 1, at_rest) if moving else at_rest
+        wanted.current_velocity, wanted.current_acceleration = motion
+        # A difference over 0.2 s, as neighbouring entries would pass the chunk's noise on.
+        entries, reach = np.arange(len(coming)) + ahead, max(self.context.ticks(0.1), 1)
+        before, after = (entries - reach).clip(0, last), (entries + reach).clip(0, last)
+        velocities = (coming[after] - coming[before]) / (np.maximum(after - before, 1) * dt_s)[:, None]
+        commands, self._motions = [], {}
+        for tick, (position, velocity) in enumerate(zip(coming[entries.clip(0, last)], velocities, strict=True)):
+            error = coming[max(tick - 1, 0)] - (tick == 0) * velocity * dt_s - wanted.current_position
+            wanted.target_position = position.tolist()
+            wanted.target_velocity = (velocity + self.gain_hz * error).clip(-9, 9).tolist()
+            generator.update(wanted, step)
+            step.pass_to_input(wanted)
+            commands.append(step.new_position)
+            self._motions[arrival.start + tick] = (step.new_velocity, step.new_acceleration)
+        return np.array(commands)
