@@ -89,13 +89,15 @@ class Channels:
         if not (watch or self._finds_turns or not self.plain):
             return chunk
         position, lowest, highest = plan.at(plan.tick)[0], chunk.min(axis=0), chunk.max(axis=0)
-        if len(self._wrapping):  # keep the plan within one turn, in case a channel proves not to wrap
-            plan.shift((self.command(position) - position) * (self._turn > 0))
-        self._lowest = np.minimum(self._lowest, np.minimum(lowest, position))
-        self._highest = np.maximum(self._highest, np.maximum(highest, position))
+        sent = position if self.plain else self.command(position)
+        self._lowest = np.minimum(self._lowest, np.minimum(lowest, sent))
+        self._highest = np.maximum(self._highest, np.maximum(highest, sent))
         self.ranges = seen = self._highest - self._lowest
         if self._finds_turns and seen.max() > 5:
-            self._find_turns(np.abs(np.diff(chunk, axis=0, prepend=position[None])).max(axis=0))
+            wrapped = self._turn > 0
+            self._find_turns(np.abs(np.diff(chunk, axis=0, prepend=sent[None])).max(axis=0))
+            if (mistaken := wrapped & (self._turn == 0)).any():  # it goes on from what was sent
+                plan.shift((sent - position) * mistaken)
         if not self.plain:
             self._cut = np.where(self._highest > self._turn * (0.5 + _SLACK), 0, -self._turn / 2)
             chunk = self._continued(chunk, position)

@@ -9,7 +9,6 @@ from delaybench.control.easing import lowest_point
 from delaybench.control.parts import Compensation, setting
 
 _MATCHED_S = 0.2  # of the plan, which is looked for in each chunk
-_DETOUR_S = 0.25
 _DOUBT_PER_S = 0.5  # of lead, as a share of the best fit's misfit
 
 
@@ -41,8 +40,13 @@ class LagLead(Compensation):
         self._found, self._pace = 0.0, 1.0
 
     def lead_ticks(self, chunk: np.ndarray, origin: float) -> float:
-        # The robot has not moved along a chunk that makes another choice, and needs time to reach it.
-        return self._excess_lag(chunk, origin) - self.context.agreement.undecided * _DETOUR_S / self.context.dt_s
+        lead, tick = self._excess_lag(chunk, origin), self.plan.tick
+        entry = min(round(tick - origin + lead), len(chunk) - 1)
+        if not (self.context.agreement.undecided and self.max_lead_s and entry > 0):
+            return lead
+        # The robot has not moved along a chunk that makes another choice, so it joins where that is nearest.
+        gaps = (chunk[entry::-1] - self.plan.commands(tick, 1))[:, ~self.context.channels.grippers]
+        return lead - int(np.square(gaps).sum(axis=1).argmin())
 
     def _excess_lag(self, chunk: np.ndarray, origin: float) -> float:
         context, plan, tick = self.context, self.plan, math.ceil(origin)

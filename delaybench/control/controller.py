@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from delaybench.control.agreement import MATCHED_S, Agreement
+from delaybench.control.agreement import Agreement
 from delaybench.control.brake import BRAKE_S, brake
 from delaybench.control.channels import Channels, Layout
 from delaybench.control.correction import Correction
@@ -61,7 +61,9 @@ class Controller:
         self.ran_out = False  # whether the last reply came after the plan's end
         self._ask, self._asked, self._asked_at, self._progress = Ask(), 0.0, pose, 0.0
         self._brake_tick = NEVER
-        self._join(self._positions(chunk), 0.0, 0)
+        chunk = self._positions(chunk)
+        context.agreement.note(chunk, 0, 0, ~self.channels.grippers)
+        self._join(chunk, 0.0, 0)
         self._last, self._last_time = plan.at(0)[0].copy(), -1.0
         self._set_next(self._schedule.first_request(phase))
 
@@ -103,7 +105,7 @@ class Controller:
             # The robot is only as far into the chunk as it has moved since the request.
             origin = start - max(plan.progress(start) - self._progress - max(ask.offset, 0), 0)
         if self._watches:
-            self._compare(chunk, round(origin - max(lead, 0)), start)
+            self._context.agreement.note(chunk, round(origin - max(lead, 0)), start, ~self.channels.grippers)
         end = self._join(chunk, min(origin - lead, start), start)
         self._set_next(self._schedule.next_request(asked_tick, end))
 
@@ -130,11 +132,6 @@ class Controller:
     def _positions(self, chunk: np.ndarray) -> np.ndarray:
         watch = self._watches or self._asked % 1 > 0  # no step may be read between its entries
         return self.channels.chunk(chunk, self._asked_at, self.plan, watch=watch)
-
-    def _compare(self, chunk: np.ndarray, origin: int, start: int) -> None:
-        new, arm = chunk[start - origin :][: max(self._context.ticks(MATCHED_S), 2)], ~self.channels.grippers
-        if len(new) >= 2:
-            self._context.agreement.note(start, self.plan.commands(start, len(new))[:, arm], new[:, arm])
 
     def _join(self, chunk: np.ndarray, origin: float, start: int) -> int:
         """Splice `chunk` in from `start` on; return the tick at which it ends."""
