@@ -14,7 +14,7 @@ from delaybench.bench.collect import Collection, collect_to_file
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.control.outcomes import POLICY_ERROR
-from delaybench.delays.profile import Profile
+from delaybench.delays.profile import Profile, given_latency_ms, profile_files
 from delaybench.learning.architecture import Budget
 from delaybench.learning.settings import Training
 from delaybench.methods.loading import recipe_files
@@ -60,10 +60,10 @@ class Collect(Job):
         collect_to_file(self.collection, self.out, workers)
 
     def inputs(self) -> list[Path]:
-        return [*_task_files(self.collection.task), Path(self.collection.delays)]
+        return [*_task_files(self.collection.task), *profile_files(self.collection.delays)]
 
     def moved(self, place: Place) -> Self:
-        task, delays = _moved_task(self.collection.task, place), str(place(Path(self.collection.delays)))
+        task, delays = _moved_task(self.collection.task, place), _moved_delays(self.collection.delays, place)
         return replace(self, out=place(self.out), collection=replace(self.collection, task=task, delays=delays))
 
     def cost_s(self) -> float:
@@ -123,7 +123,7 @@ class Evaluate(Job):
 
     def inputs(self) -> list[Path]:
         e = self.evaluation
-        return [*_task_files(e.task), *recipe_files(str(e.method)), Path(str(e.delays)), Path(e.policy)]
+        return [*_task_files(e.task), *recipe_files(str(e.method)), *profile_files(str(e.delays)), Path(e.policy)]
 
     def moved(self, place: Place) -> Self:
         e = self.evaluation
@@ -131,7 +131,7 @@ class Evaluate(Job):
             e,
             task=_moved_task(e.task, place),
             method=str(place(Path(str(e.method)))) if recipe_files(str(e.method)) else e.method,
-            delays=str(place(Path(str(e.delays)))),
+            delays=_moved_delays(str(e.delays), place),
             policy=str(place(Path(e.policy))),
         )
         return replace(self, out=place(self.out), evaluation=moved)
@@ -152,6 +152,10 @@ made_once = functools.cache(load_policy)
 
 def _task_files(task: str) -> list[Path]:
     return [] if content.TASKS.holds(Path(task)) else load_task(task).own_files()
+
+
+def _moved_delays(delays: str, place: Place) -> str:
+    return str(place(Path(delays))) if given_latency_ms(delays) is None else delays
 
 
 def _moved_task(task: str, place: Place) -> str:

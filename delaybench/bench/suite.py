@@ -10,7 +10,7 @@ from delaybench import config, content
 from delaybench.bench.evaluation import MAX_EPISODES
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.config import Settings
-from delaybench.delays.profile import load_profile
+from delaybench.delays.profile import DelaysName, load_profile
 from delaybench.errors import DelaybenchError, choices
 from delaybench.learning.architecture import Budget
 from delaybench.methods.loading import is_class, method_name
@@ -43,12 +43,12 @@ class Suite(Settings):
     description: str = ""
     tasks: tuple[str, ...] = Field(min_length=1)
     methods: tuple[str, ...] = Field(min_length=1)
-    delays: tuple[str, ...] = Field(default=("trossen",), min_length=1)  # evaluated under each
+    delays: tuple[DelaysName, ...] = Field(default=("trossen",), min_length=1)  # evaluated under each
     execution_horizons: tuple[int, ...] = Field(default=(45,), min_length=1)
     episodes: int = Field(default=100, ge=1, le=MAX_EPISODES)
     seed: int = Field(default=0, ge=0, le=MAX_SEED)
     split: Split = "test"
-    trained_for: str = "trossen"  # the profile of demonstrations and training
+    trained_for: DelaysName = "trossen"  # the profile of demonstrations and training
     # One, or a list. Each has its own demonstrations and checkpoints, and meets the same episodes.
     training_seed: tuple[Annotated[int, Field(ge=0, le=MAX_SEED)], ...] = Field(default=(0,), min_length=1)
     demonstrations: Data = Data()
@@ -107,6 +107,6 @@ def load_suite(name_or_path: str | Path, methods: Sequence[str] = ()) -> Suite:
 
 
 def _find(catalogue: content.Catalogue, name: str, beside: Path) -> str:
-    if catalogue is content.METHODS and is_class(name):
+    if (catalogue is content.METHODS and is_class(name)) or (catalogue is content.PROFILES and name.isdigit()):
         return name
     return str(catalogue.find(name, beside))

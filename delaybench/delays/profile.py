@@ -2,11 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from delaybench import config, content
 from delaybench.config import Settings
@@ -124,6 +124,8 @@ def composite_ticks(latency_ms: ArrayLike, other_ms: ArrayLike, dt_s: float) -> 
 
 
 Delays = str | float | Path | Profile
+# In a settings file, where a latency in whole ms may be written without quotes.
+DelaysName = Annotated[str, BeforeValidator(lambda given: str(given) if type(given) is int else given)]
 
 
 def given_latency_ms(delays: Delays) -> float | None:

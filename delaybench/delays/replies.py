@@ -53,6 +53,8 @@ class SimulatedReplies:
         self._unanswered[rows] = True
 
     def runnable(self, rows: np.ndarray) -> np.ndarray:
+        if not self._queue:
+            return rows
         if self._unanswered[rows].all():
             asked, when, requests = zip(*self._queue, strict=True)
             ticks = np.concatenate(when)
@@ -65,6 +67,8 @@ class SimulatedReplies:
         return rows[~self._unanswered[rows]]
 
     def arrived(self, rows: np.ndarray, ticks: np.ndarray) -> list[Reply]:
+        if not self._replies:
+            return []
         due = rows[self._arrival_tick[rows] <= ticks]
         self._arrival_tick[due] = np.inf
         return [self._replies.pop(row) for row in due]

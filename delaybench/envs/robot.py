@@ -51,9 +51,11 @@ class EnvRobot:
 
     def read(self, rows: np.ndarray) -> Reading:
         time_s, listed = self._ticks[rows] * self.interface.dt_s, rows.tolist()
-        ages_s = [self.infos[row]["camera_age_s"] if self.cameras else () for row in listed]
+        capture_s = np.empty((len(rows), 0))
+        if self.cameras:
+            capture_s = time_s[:, None] - [self.infos[row]["camera_age_s"] for row in listed]
         ended = {row: self._ended[row] for row in listed if row in self._ended}
-        return Reading(time_s=time_s, state=self._state[rows], capture_s=time_s[:, None] - ages_s, ended=ended)
+        return Reading(time_s=time_s, state=self._state[rows], capture_s=capture_s, ended=ended)
 
     def observe(self, rows: np.ndarray) -> Observation:
         batch = map_arrays(lambda *arrays: np.array(arrays), *(self.observations[row] for row in rows))
@@ -75,13 +77,13 @@ class EnvRobot:
             observation, rewards[i], terminated, truncated, info = self.envs[row].step(actions[i])
             self._note(row, observation, info)
             self._ticks[row] += 1
+            self.earned[row] += rewards[i]
             success = info.get("is_success", info.get("success"))
             if success:
                 self._succeeded[row] = True
             if terminated or truncated or (success and self.stops_at_success):
                 failure = UNMARKED if success is None else FAILURE if terminated else TIMEOUT
                 self._ended[row], self.terminated[row] = SUCCESS if self._succeeded[row] else failure, terminated
-        self.earned[rows] += rewards
         return rewards
 
     def _note(self, row: int, observation: Any, info: dict[str, Any]) -> None:

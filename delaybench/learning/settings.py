@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_serializer
 
 from delaybench.config import Settings
-from delaybench.delays.profile import Profile
+from delaybench.delays.profile import DelaysName, Profile
 
 _BACKBONE_KEYS = ("ease_in_ticks", "carry_ticks")
 
@@ -18,7 +18,7 @@ class Training(Settings):
     # A fixed d, or "inference" for a d of that delay alone; in training and at run time.
     delay_ticks: Annotated[int, Field(ge=0)] | Literal["inference"] | None = None
     max_delay_ticks: int | None = Field(default=None, ge=1)  # draw d evenly up to this, not from the profile
-    delays: str | Profile | None = None  # a profile to draw from, in place of the rig's own
+    delays: DelaysName | Profile | None = None  # a profile to draw from, in place of the rig's own
     lag_injection: bool = False
     camera_perturbation: bool = False
     # Recordings hold the real lag and ages already, so the other examples show what a deployed policy meets.

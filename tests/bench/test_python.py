@@ -14,8 +14,9 @@ from scipy import stats
 import delaybench
 from delaybench import DelaybenchError, Method, content
 from delaybench.analysis.statistics import paired_success_interval
-from delaybench.bench.storage import read_result
+from delaybench.bench.storage import find_results, read_result
 from delaybench.control.splices import Fade
+from delaybench.methods.loading import load_method
 
 POINT = {"task": ID, "state": "0:3", "episodes": 4, "delays": 150}
 TASK = ["--task", f"point:{ID}", "--state", "0:3", "--delays", 150, "--episodes", 4]
@@ -161,3 +162,16 @@ def test_the_manuals_examples_run(page):
         assert names["frame"]["method"].tolist() == ["naive", "naive", "fade", "fade"]
     else:
         assert names["envs"].action_space.shape == (4, 16, 2)
+
+
+def test_a_suite_and_a_recipe_take_a_number_as_delays(command, tmp_path):
+    (tmp_path / "own.toml").write_text('version = 2\nbase = "naive"\n[training]\ndelays = 300\n')
+    assert load_method("own.toml").recipe.training.delays.inference.latency_ms == 300
+    suite = 'tasks = ["Handover"]\nmethods = ["naive"]\ndelays = [250, "none"]\ntrained_for = 100\nepisodes = 1\n'
+    (tmp_path / "suite.toml").write_text(suite)
+    assert (
+        command("run", "suite.toml", "--policy", "Handover-base", "--no-videos", "--workers", 1, "--out", "run")[0] == 0
+    )
+    found = {result.manifest.conditions.delays: result for result in find_results(tmp_path / "run")}
+    assert found.keys() == {"250", "none"}
+    assert set(np.unique(next(found["250"].traces())["first_latency_ms"])) == {250}
