@@ -24,7 +24,7 @@ class EpisodeId:
         name = f"{self.split}/{self.seed}/{self.index}/{stream}"
         return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "big")
 
-    def generator(self, stream: str) -> np.random.Generator:
+    def generator(self, stream: str) -> "np.random.Generator":  # quoted, as that module is slow to import
         return np.random.default_rng(self.key(stream))
 
 

@@ -61,6 +61,7 @@ class Channels:
         self._watched = self._named | (layout.grippers is None and not self._named.any())  # those that may be grippers
         self.grippers = self._named  # (joints,) bool, as far as is known yet
         self.snapping = self._named  # those of them that step from one level to another
+        self.snaps = bool(self.snapping.any())
         self._snap_ticks = max(round(_SNAP_S / dt_s), 1)
         self._snap, self._glide = np.zeros((2, size))  # the farthest that each has moved at once, and gradually
         self._relative = layout.mask("relative", size) if layout.indices("relative", size) else None
@@ -144,7 +145,7 @@ class Channels:
         self.snapping = np.where(
             self._named, 3 * self._snap >= self._glide, self._snap > np.maximum(3 * self._glide, 0.6 * seen)
         )
-        self.grippers = self._named | self.snapping
+        self.grippers, self.snaps = self._named | self.snapping, bool(self.snapping.any())
 
     def _find_turns(self, largest_step: np.ndarray) -> None:
         """An angle wraps if it steps by nearly a turn, and has never left one turn's range."""

@@ -1,5 +1,7 @@
 """Where on the plan a step falls, given when it was called."""
 
+import math
+
 _JITTER_TICKS = 0.15  # a loop's unevenness up to this is not passed on to the commands
 _GAIN = 0.05
 
@@ -16,9 +18,10 @@ class PathClock:
         self._period = 1.0  # of the caller's loop, in ticks
 
     def advance(self, now_s: float) -> float:
-        true = (now_s - self._start_s) / self._dt_s
-        self._period += _GAIN * (min(true - self._true, 2 * self._period) - self._period)
-        expected, slack = self.time + self._period, _JITTER_TICKS * min(self._period, 1)
-        steady = expected + 2 * _GAIN * (true - expected)
-        self._true, self.time = true, max(min(max(steady, true - slack), true + slack), self.time)
+        true, period = (now_s - self._start_s) / self._dt_s, self._period
+        passed, self._true = true - self._true, true
+        self._period = period = period + _GAIN * (passed - period if passed < 2 * period else period)
+        behind = (1 - 2 * _GAIN) * (true - self.time - period)
+        slack = _JITTER_TICKS * period if period < 1 else _JITTER_TICKS
+        self.time = max(true - (behind if -slack < behind < slack else math.copysign(slack, behind)), self.time)
         return self.time

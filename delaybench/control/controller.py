@@ -9,7 +9,7 @@ from delaybench.control.agreement import Agreement
 from delaybench.control.brake import BRAKE_S, brake
 from delaybench.control.channels import Channels, Layout
 from delaybench.control.correction import Correction
-from delaybench.control.easing import advanced, cubic_weights
+from delaybench.control.easing import advanced
 from delaybench.control.estimator import LAG_WINDOW_S, MAX_LAG_S, USUAL_LAG_S, DelayEstimator
 from delaybench.control.method import Method
 from delaybench.control.parts import Arrival, Ask, Compensation, Context, Prior
@@ -87,7 +87,9 @@ class Controller:
         if self._method.told:
             ask = replace(ask, told=tuple(self._measurement(name) for name in self._method.told))
         state = self.plan.states(tick, 1)[0] if ask.state is None else ask.state
-        self._ask, self._asked, self._asked_at = ask, time, np.array(state)
+        state = np.where(np.isfinite(state), state, self.plan.at(tick - 1)[0])  # a sensor may drop out
+        ask = ask if ask.state is None else replace(ask, state=state)
+        self._ask, self._asked, self._asked_at = ask, time, state
         self._progress, self.next_request = self._progress_at(time + min(ask.offset, 0)), NEVER
         return ask
 
@@ -115,8 +117,10 @@ class Controller:
         if tick + 2 >= self._brake_tick:  # a command between ticks reads two ahead
             self._brake(max(self._brake_tick, tick), self.plan.end)
         command, label = self.plan.at(tick)
-        if time != tick:
-            command = self._between(tick, time - tick)
+        if time != tick and tick < self.plan.end:
+            command = self.plan.between(tick, time - tick)
+            if self.channels.snaps:
+                np.copyto(command, self.plan.at(round(time))[0], where=self.channels.snapping)
         if self._compensates:
             if label[0] != HELD:
                 self._last = self._compensation.command(command, self._last, time - self._last_time)
@@ -138,10 +142,12 @@ class Controller:
         first = math.ceil(origin - 1e-6)
         if first - origin > 1e-6 and len(chunk) > 1:
             between = advanced(chunk, first - origin)
-            chunk = np.where(self.channels.snapping, chunk[1:] if first - origin > 0.5 else chunk[:-1], between)
+            if self.channels.snaps:
+                np.copyto(between, chunk[1:] if first - origin > 0.5 else chunk[:-1], where=self.channels.snapping)
+            chunk = between
         if start - first < len(chunk):
             joined = self._splice.join(Arrival(chunk=chunk, origin=first, start=start, number=self.chunks))
-            if np.shape(joined)[1:] != chunk.shape[1:] or not math.isfinite(np.sum(joined)):
+            if getattr(joined, "shape", ())[1:] != chunk.shape[1:] or not math.isfinite(joined.sum()):
                 raise DelaybenchError(f"{type(self._splice).__name__}.join must return finite (n, joints) commands.")
             self.plan.write(start, joined, self.chunks, start - first)
             self._brake_tick = self.plan.end if self._method.brake_s else NEVER
@@ -163,12 +169,6 @@ class Controller:
     def _brake(self, start: int, end: int) -> None:
         brake(self.plan, start, max(end - start, 0))
         self._brake_tick = NEVER
-
-    def _between(self, tick: int, part: float) -> np.ndarray:
-        around = self.plan.commands(tick - 1, 4)
-        command = around[1] + np.dot(cubic_weights(part), around - around[1])
-        np.copyto(command, around[1 + (part > 0.5)], where=self.channels.snapping)
-        return command
 
     def _progress_at(self, time: float) -> float:
         tick = math.floor(time)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from delaybench.control.easing import cubic_weights
+
 HELD = -1  # in place of a chunk's number, at a tick for which nothing is planned
 _ROOM_TICKS = 200  # made at a time
 
@@ -40,6 +42,11 @@ class Plan:
     def at(self, tick: int) -> tuple[np.ndarray, tuple[int, int]]:
         """The command of a tick near the present, with the number of its chunk and its entry in that chunk."""
         return self._commands[tick - self._first], self._labels[tick - self._first]
+
+    def between(self, tick: int, part: float) -> np.ndarray:
+        """The command `part` of the way from a tick near the present to the next."""
+        row = tick - self._first
+        return np.array(cubic_weights(part)).dot(self._commands[row - 1 : row + 3])
 
     def note(self, tick: int, state: np.ndarray) -> None:
         """Go on to `tick`, at which the robot is at `state`."""

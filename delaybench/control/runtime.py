@@ -126,10 +126,12 @@ class CoreRuntime:
             self._link.history.note(arrays_of(observation))
         if self._limits:
             command = self._limited(self._limits, command, elapsed_s or self._dt_s)
-        self._last = command = command.copy()
+        self._last = command
         self.chunk = HELD if label[0] == HELD else self._earlier_chunks + label[0]
         if self._journal:
-            self._journal.tick(self._episode, now_s - self._start_s, (self.chunk, label[1]), command, measured)
+            self._journal.tick(
+                self._episode, now_s - self._start_s, (self.chunk, label[1]), command.copy(), measured.copy()
+            )
         return self._groups.command(command.copy()) if self._groups else command.copy()
 
     def reset(self) -> None:
@@ -172,13 +174,15 @@ class CoreRuntime:
         return made if isinstance(made, Method) else self._method([made])
 
     def _checked(self, state: Any) -> np.ndarray:
-        if type(state) is not np.ndarray and isinstance(state, Mapping):
+        if type(state) is np.ndarray and state.shape == (self._size or -1,) and state.dtype == float:
+            return state
+        if isinstance(state, Mapping):
             if not self._size:
                 self._groups = Groups(state)
             if self._groups:
                 return self._groups.state(state)
         try:
-            measured = np.array(state.detach().cpu() if hasattr(state, "detach") else state, float)
+            measured = np.asarray(state.detach().cpu() if hasattr(state, "detach") else state, float)
         except (TypeError, ValueError):
             raise DelaybenchError(f"The state must be an array of positions, not a {type(state).__name__}.") from None
         if measured.ndim != 1 or not len(measured) or (self._size and len(measured) != self._size):
@@ -198,7 +202,7 @@ class CoreRuntime:
                 grippers = None if layout.grippers is None else layout.indices("grippers", len(pose))
                 facts = {"method": self.method.name, "joints": layout.joints, "grippers": grippers}
                 self._journal.header(len(pose), rate_hz=round(1 / self._dt_s, 9), **facts)
-        self._last, self._start_s, self._now_s = pose, now_s, now_s
+        self._last, self._start_s, self._now_s = pose.copy(), now_s, now_s
 
     def _wait(self, observation: Any, state: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
         """Hold the pose until the first chunk, which then starts at its entry 0."""
@@ -219,7 +223,7 @@ class CoreRuntime:
             waited_s=self._link.latency_s,
             phase=EpisodeId(self._seed, self._episode).generator("schedule").random() if self._simulated else 0.999,
         )
-        controller.read(0, np.where(np.isfinite(state), state, self._last))
+        controller.read(0, state)
         return self._command(controller, observation)
 
     def _follow(
@@ -227,9 +231,8 @@ class CoreRuntime:
     ) -> tuple[np.ndarray, tuple[int, int]]:
         before = self._time
         self._time = now = before + 1 if self._lockstep else self._clock.advance(self._now_s)
-        sound = state if math.isfinite(state.sum()) else np.where(np.isfinite(state), state, self._last)
         for tick in range(int(before) + 1, int(now) + 1):
-            controller.read(tick, sound, age_s if self._sets_state else 0.0)
+            controller.read(tick, state, age_s if self._sets_state else 0.0)
         if self._link.call:
             self._receive(controller)
         if now >= controller.next_request:
@@ -241,9 +244,9 @@ class CoreRuntime:
         return self._command(controller, observation)
 
     def _command(self, controller: Controller, observation: Any) -> tuple[np.ndarray, tuple[int, int]]:
-        command, label = controller.command(self._time)
         if (corrector := self._corrector) is None:
-            return command, label
+            return controller.command(self._time)
+        command, label = controller.command(self._time)
         wanted, correction = None, controller.correction
         if label[0] != HELD and self._link.fault is None:
             wanted = answer(partial(offsets_of, corrector, observation), correction.glance(self._time, label[1]))
