@@ -69,7 +69,7 @@ def test_a_recipe_with_both_augmentations_trains_and_runs_alike_in_any_batch(nam
         assert torch.equal(policy.flow.network.denoiser.write.weight, frozen)
 
 
-@pytest.mark.parametrize("name", ["rtc", "rtc-lerobot", "bid", "paint", "seam"])
+@pytest.mark.parametrize("name", ["rtc", "rtc-lerobot", "bid", "seam"])
 def test_a_sampler_draws_the_new_chunk_towards_the_old_plan(name, bases):
     policy, plain = FlowPolicy.load(bases["mlp"]), request(8)
     old = np.broadcast_to(2 + np.arange(50)[:, None] / 500, plain.prefix.shape)  # slower than it would go

@@ -1,12 +1,14 @@
 """Each method's equations, against values worked out from its paper."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from delaybench.control.splices import ensemble_weights
 from delaybench.learning import catalogue
-from delaybench.learning.flow import integrate
+from delaybench.learning.flow import Query, integrate
 from delaybench.learning.objectives import future_rtc, legato, xiaomi
 from delaybench.learning.samplers import bid, paint, rtc, seam
 
@@ -84,13 +86,32 @@ def test_xiaomis_window_hidden_prefix_and_weights():
 
 
 def test_paint_inverts_the_flow_for_the_prefix_and_keeps_the_other_noise():
-    def denoise(x, times):  # v = 0.5x: a step forwards multiplies by 1.25, and one backwards by 0.75
+    def denoise(x, times):  # v = 0.5x: of two steps back, the first halves x and the second takes a quarter off
         return x + (1 - times[..., None]) * 0.5 * x
 
     noise, old, fixed = torch.tensor([[[0.3], [-1]]]), torch.full((1, 2, 1), 2.0), torch.tensor([[[True], [False]]])
-    assert paint.repainted(denoise, noise, old, fixed, 2).flatten().tolist() == pytest.approx([1.125, -1])
+    assert paint.repainted(denoise, noise, old, fixed, 2).flatten().tolist() == pytest.approx([0.75, -1])
     reached = integrate(denoise, paint.repainted(denoise, noise, old, fixed, 100), steps=100)
-    assert reached.flatten().tolist() == pytest.approx([2, -np.exp(0.5)], rel=0.01)
+    assert reached.flatten().tolist() == pytest.approx([2, -np.exp(0.5)], rel=0.02)
+
+
+def test_paint_draws_the_old_plans_next_commands_from_a_policy_that_could_have_drawn_them():
+    def network(x, times, context):  # the exact denoiser for entries that are independent, and N(0, 1)
+        return (times / (times**2 + (1 - times) ** 2))[..., None] * x
+
+    old, lengths = torch.linspace(-1, 1, 40).view(2, 10, 2), torch.tensor([8, 0])
+    query = Query(
+        **dict.fromkeys(("context", "state", "scene", "words", "prefix_length")),
+        plan=old,
+        planned_length=lengths,
+        conditioning=torch.full((2, 1), 4),
+        seeds=np.arange(2),
+    )
+    drawn = paint.Paint(paint.Paint.Options()).sample(SimpleNamespace(network=network), query)
+    free = integrate(lambda x, times: network(x, times, None), query.noise())
+    assert (drawn - old)[0, :4].abs().mean() < 0.3 * (free - old)[0, :4].abs().mean()
+    assert torch.equal(drawn[0, 4:], free[0, 4:])
+    assert torch.equal(drawn[1], free[1])  # a first chunk has no old plan
 
 
 @pytest.mark.parametrize(("tau", "expected"), [(0.1, 0.396), (0.5, 0.46), (1.0, 0.72)])

@@ -3,8 +3,10 @@
 import functools
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from delaybench.config import Settings
 from delaybench.learning.augment import prefix_mask
 from delaybench.learning.denoiser import INPUT_LIMIT
 from delaybench.learning.flow import DENOISING_STEPS, Denoise, Flow, Query, integrate
@@ -12,8 +14,9 @@ from delaybench.learning.sampler import Steering, network_time
 
 
 def invert(denoise: Denoise, x: Tensor, steps: int) -> Tensor:
-    """From a chunk back to its noise. Each step takes the velocity at its earlier time, as there is none at τ = 1."""
-    for step in reversed(range(steps)):
+    """From a chunk back to its noise, by Euler steps. At τ = 1 the velocity is x, as nothing tells the noise."""
+    x = x - x / steps
+    for step in reversed(range(1, steps)):
         clean = denoise(x.clamp(-INPUT_LIMIT, INPUT_LIMIT), torch.full(x.shape[:2], step / steps))
         x = x - (clean - x) / (steps - step)
     return x
@@ -26,11 +29,16 @@ def repainted(denoise: Denoise, noise: Tensor, old: Tensor, fixed: Tensor, steps
 
 
 class Paint(Steering):
+    class Options(Settings):
+        # Ours. A network that is nearly sure of its chunk needs wild noise to draw another, and then draws badly.
+        max_noise: float = Field(default=INPUT_LIMIT, gt=0)
+
     def cost(self) -> float:
         return network_time(passes=3)
 
     def sample(self, flow: Flow, query: Query) -> Tensor:
         denoise = functools.partial(flow.network, context=query.context)
         fixed = prefix_mask(torch.minimum(query.conditioning[:, 0], query.planned_length), query.plan.shape[1])
-        noise = repainted(denoise, query.noise(), query.plan, fixed[:, :, None], DENOISING_STEPS)
-        return integrate(denoise, noise.clamp(-INPUT_LIMIT, INPUT_LIMIT))
+        limit, fixed = self.options.max_noise, fixed[:, :, None]
+        noise = repainted(denoise, query.noise(), query.plan, fixed, DENOISING_STEPS)
+        return integrate(denoise, torch.where(fixed, noise.clamp(-limit, limit), noise))
