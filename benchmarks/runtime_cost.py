@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import ruckig
@@ -77,12 +76,14 @@ def import_s(statement: str) -> float:
 def memory_mb(steps: int) -> list[float]:
     """The process's peak after each tenth of `steps`, with a log."""
     peaks, state = [], PATH[0]
-    with tempfile.TemporaryDirectory() as folder:
-        with Runtime(CHUNKS.__getitem__, RATE_HZ, latency_ms=100, log=Path(folder, "log.jsonl")) as runtime:
-            for step in range(1, steps + 1):
-                state = runtime.step(step % TICKS, state)
-                if step % (steps // 10) == 0:
-                    peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Runtime(CHUNKS.__getitem__, RATE_HZ, latency_ms=100, log=folder) as runtime,
+    ):
+        for step in range(1, steps + 1):
+            state = runtime.step(step % TICKS, state)
+            if step % (steps // 10) == 0:
+                peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
     return peaks
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from delaybench.control.channels import Channels
 from delaybench.control.link import Injector
 from delaybench.control.method import CHUNK_METHODS, Method
 from delaybench.control.runtime import CoreRuntime
@@ -46,7 +45,7 @@ class Runtime(CoreRuntime):
             injector = InferenceInjector(profile, [episode], self._dt_s, self._latency_factor)
 
             def inject(tick: int, reply: Any) -> tuple[float, Any]:
-                arm = ~Channels(self._layout, self._size, self._dt_s).grippers
+                arm = ~self._channels.grippers
                 return float(injector.latency_ms(row, row + tick)[0]), injector.noisy(reply, 0, tick, arm)
 
             return inject

@@ -11,12 +11,16 @@ BRAKE_S = 0.4
 _BEFORE = 2  # commands before the brake that shape the path's start
 
 
-def brake(plan: Plan, tick: int, entries: int) -> None:
-    """From `tick` on, come to rest at the last of the next `entries` commands, in twice their time."""
+def brake(plan: Plan, tick: int, entries: int, snapping: np.ndarray) -> None:
+    """From `tick` on, come to rest at the last of the next `entries` commands, in twice their time.
+
+    The channels of the `snapping` mask keep to their levels.
+    """
     if entries := min(entries, plan.remaining(tick)):
         weights, progress = _slowing(entries)
         path = plan.commands(tick - _BEFORE, _BEFORE + entries)
-        plan.retime(tick, path[-1] + weights @ (path - path[-1]), progress)
+        nearest = path[_BEFORE - 1 + progress.round().astype(int)]
+        plan.retime(tick, np.where(snapping, nearest, path[-1] + weights @ (path - path[-1])), progress)
 
 
 @functools.lru_cache(maxsize=64)

@@ -41,19 +41,22 @@ class CallThread:
         self._wake.set()
         return call
 
-    def close(self) -> None:
+    def close(self, wait_s: float = 1.0) -> None:
         """Gives a call in flight a moment to end. One that hangs is left behind."""
         self._closed = True
         self._wake.set()
-        self._thread.join(1.0)
+        self._thread.join(wait_s)
 
     def _run(self) -> None:
         while self._wake.wait() and not self._closed:
             self._wake.clear()
             while self._waiting and not self._closed:
                 call = self._waiting.popleft()
-                call.answer, call.argument = answer(self._function, call.argument), None
-                call.done_s = time.monotonic()
+                try:
+                    call.answer = self._function(call.argument)
+                except BaseException as error:  # nothing else would ever hear of it
+                    call.answer = Fault(raised(error), error)
+                call.argument, call.done_s = None, time.monotonic()
             if self._closed:
                 return
 

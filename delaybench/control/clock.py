@@ -4,6 +4,7 @@ import math
 
 _JITTER_TICKS = 0.15  # a loop's unevenness up to this is not passed on to the commands
 _GAIN = 0.05
+_STALL_S = 0.3  # a sudden gap between steps that is longer is not counted
 
 
 class PathClock:
@@ -16,10 +17,14 @@ class PathClock:
         self._start_s, self._dt_s = now_s, dt_s
         self._true = self.time = 0.0
         self._period = 1.0  # of the caller's loop, in ticks
+        self._passed, self._stall_ticks = 1.0, max(_STALL_S / dt_s, 4)
 
     def advance(self, now_s: float) -> float:
         true, period = (now_s - self._start_s) / self._dt_s, self._period
-        passed, self._true = true - self._true, true
+        passed = true - self._true
+        if passed > self._stall_ticks and passed > 3 * self._passed:  # the robot has stood still, and must not leap
+            self._start_s, true = self._start_s + (passed - period) * self._dt_s, self._true + period
+        self._true, self._passed = true, passed
         self._period = period = period + _GAIN * (passed - period if passed < 2 * period else period)
         behind = (1 - 2 * _GAIN) * (true - self.time - period)
         slack = _JITTER_TICKS * period if period < 1 else _JITTER_TICKS

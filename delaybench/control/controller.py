@@ -62,7 +62,7 @@ class Controller:
         self._ask, self._asked, self._asked_at, self._progress = Ask(), 0.0, pose, 0.0
         self._brake_tick = NEVER
         chunk = self._positions(chunk)
-        context.agreement.note(chunk, 0, 0, ~self.channels.grippers)
+        context.agreement.note(chunk, 0, 0, self.channels)
         self._join(chunk, 0.0, 0)
         self._last, self._last_time = plan.at(0)[0].copy(), -1.0
         self._set_next(self._schedule.first_request(phase))
@@ -107,7 +107,7 @@ class Controller:
             # The robot is only as far into the chunk as it has moved since the request.
             origin = start - max(plan.progress(start) - self._progress - max(ask.offset, 0), 0)
         if self._watches:
-            self._context.agreement.note(chunk, round(origin - max(lead, 0)), start, ~self.channels.grippers)
+            self._context.agreement.note(chunk, round(origin - max(lead, 0)), start, self.channels)
         end = self._join(chunk, min(origin - lead, start), start)
         self._set_next(self._schedule.next_request(asked_tick, end))
 
@@ -167,7 +167,7 @@ class Controller:
             self._brake_tick = plan.end - max(min(entries, longest), 1)
 
     def _brake(self, start: int, end: int) -> None:
-        brake(self.plan, start, max(end - start, 0))
+        brake(self.plan, start, max(end - start, 0), self.channels.snapping)
         self._brake_tick = NEVER
 
     def _progress_at(self, time: float) -> float:

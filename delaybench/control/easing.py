@@ -37,8 +37,14 @@ def advanced(rows: np.ndarray, part: float) -> np.ndarray:
 
 
 def lowest_point(values: list[float]) -> float:
-    """The fractional index of the least of three or more `values`, by the parabola through its neighbours."""
-    best = values.index(min(values))
+    """The fractional index of the least of three or more `values`, by the parabola through its neighbours.
+
+    Of dips that are about as deep, as periodic motion gives, it is the first.
+    """
+    enough = min(values) + 0.03 * (max(values) - min(values))
+    best = next(index for index, value in enumerate(values) if value <= enough)
+    while best + 1 < len(values) and values[best + 1] < values[best]:
+        best += 1
     middle = min(max(best, 1), len(values) - 2)
     before, at, after = values[middle - 1 : middle + 2]
     vertex = middle + (before - after) / (2 * bend) if (bend := before - 2 * at + after) > 0 else best

@@ -13,7 +13,7 @@ USUAL_LAG_S = 0.067  # what a policy is told until the lag is measured
 _FINEST_S = 1 / 30  # faster loops are read at about this step
 _LAG_EVERY_S = 0.25
 _KEPT_WAITS = 4
-_LEAST_EXPLAINED = 0.3  # of the state's motion, by the lagged commands'
+_MOST_UNEXPLAINED = 0.5  # of the state's motion, by the lagged commands
 
 
 class DelayEstimator:
@@ -50,14 +50,14 @@ class DelayEstimator:
         state = plan.states(plan.tick - stride * (window - 1), stride * (window - 1) + 1)[::stride, arm]
         span = stride * (window + lags - 2) + 1
         commands = plan.commands(plan.tick - span, span)[::stride, arm]
-        state = state - state.mean(axis=0)
-        commands = np.ascontiguousarray(commands - commands[-1])
-        # Row k is the commands of 1 + k·stride ticks earlier. Means are taken out, as an arm may sag.
-        earlier = np.ndarray((lags, state.size), float, commands, 0, commands.strides)[::-1].copy()
-        sums = np.cumsum(commands, axis=0)
-        sums = (sums[window - 1 :] - sums[:lags] + commands[:lags])[::-1]
-        spread = np.einsum("ij,ij->i", earlier, earlier) - np.einsum("ij,ij->i", sums, sums) / window
-        excess = spread - 2 * (earlier @ state.ravel())  # the misfit, less the state's own motion
-        if excess.min() < -_LEAST_EXPLAINED * np.square(state).sum():
-            self._lag_s = (1 + stride * lowest_point(excess.tolist())) * self._dt_s
+        mean = state.mean(axis=0)
+        state, commands = state - mean, np.ascontiguousarray(commands - mean)
+        # Row k is the commands of 1 + k·stride ticks earlier.
+        gaps = np.ndarray((lags, state.size), float, commands, 0, commands.strides)[::-1] - state.ravel()
+        misfit, allowed = np.einsum("ij,ij->i", gaps, gaps), _MOST_UNEXPLAINED * np.square(state).sum()
+        if not misfit.min() < allowed:  # an arm may sag, so try again with that taken out
+            offsets = gaps.reshape(lags, window, -1).sum(axis=1)
+            misfit -= np.einsum("ij,ij->i", offsets, offsets) / window
+        if misfit.min() < allowed:
+            self._lag_s = (1 + stride * lowest_point(misfit.tolist())) * self._dt_s
         return self._lag_s

@@ -82,9 +82,9 @@ class Journal:
                     if not self._may_wait:
                         time.sleep(0)  # lets the control thread have the interpreter at once
                 self._file.close() if close else self._file.flush()
-            except OSError as error:
+            except Exception as error:
                 if not self._broken:
-                    logger.warning("The log %s stops here: %s. The robot goes on.", self.path, error.strerror)
+                    logger.warning("The log %s stops here: %s. The robot goes on.", self.path, error)
                 self._broken = True
 
     def _write_header(self, size: int, facts: dict[str, Any]) -> None:

@@ -28,8 +28,13 @@ class Limits:
             raise DelaybenchError("Give each joint a low that is not above its high, and a max_speed above 0.")
         return limits
 
-    def placed(self, command: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum(command, self.low), self.high)
+    def placed(self, command: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
+        """A joint that was at `previous` outside its limits, with no speed limit to lead it in, goes no further out."""
+        placed = np.minimum(np.maximum(command, self.low), self.high)
+        if previous is None or np.array_equal(placed, command):
+            return placed
+        widened = np.clip(command, np.minimum(self.low, previous), np.maximum(self.high, previous))
+        return np.where(np.isinf(self.max_speed), widened, placed)
 
     def slowed(self, command: np.ndarray, previous: np.ndarray, elapsed_s: float) -> np.ndarray:
         """A command within the limits passes unchanged, to the last bit."""

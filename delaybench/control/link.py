@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from delaybench.control.asking import Asker, Question, arrays_of
-from delaybench.control.calls import Call, CallThread, ProcessFunction, answer
+from delaybench.control.calls import DIED, Call, CallThread, ProcessFunction, answer
 from delaybench.control.groups import Groups
 from delaybench.control.history import History
 from delaybench.control.parts import Ask
@@ -27,8 +27,8 @@ class Link:
         if process and injector:
             raise DelaybenchError("In simulated time the policy is called in line. Leave process=True out.")
         self._asker, self._injector, self._timeout_s = asker, injector, timeout_s
-        self._process = ProcessFunction(asker) if process else None
-        self._thread = None if injector else CallThread(self._process or asker)
+        self._in_process = process
+        self._open()
         self.history = History(asker.spec.history) if asker.spec and asker.spec.history else None
         self.call: Call | None = None  # in flight; set it to None to drop the reply
         self.fault: str | None = None  # why the episode gets no more chunks
@@ -37,6 +37,9 @@ class Link:
 
     def start(self, episode: EpisodeId, *, resets: bool) -> None:
         """With `resets`, a policy that has a `reset` method gets that call before its next request."""
+        if self.fault is not None and (self._hangs or self.fault == DIED):
+            self.close(wait_s=0)
+            self._open()
         self.call, self.fault, self._slowest_s, self._resets = None, None, None, resets
         if self.history:
             self.history.clear()
@@ -78,6 +81,7 @@ class Link:
         if (done_s := call.done_s) is None:
             usual_s = FIRST_TIMEOUT_S if self._slowest_s is None else max(LEAST_TIMEOUT_S, 4 * self._slowest_s)
             if now_s - self.asked_s > (limit_s := self._timeout_s or usual_s):
+                self._hangs = True
                 self.call, self.fault = None, f"the policy hangs: it gave no reply within {limit_s:.3g} s (timeout_s)"
         if done_s is None or done_s > now_s + 1e-9:
             return None
@@ -88,8 +92,12 @@ class Link:
         self._slowest_s = max(self.latency_s, (self._slowest_s or 0) / 2)
         return call.answer
 
-    def close(self) -> None:
+    def close(self, wait_s: float = 1.0) -> None:
         if self._process:
             self._process.close()
         if self._thread:
-            self._thread.close()
+            self._thread.close(wait_s)
+
+    def _open(self) -> None:
+        self._process, self._hangs = ProcessFunction(self._asker) if self._in_process else None, False
+        self._thread = None if self._injector else CallThread(self._process or self._asker)

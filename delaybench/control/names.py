@@ -1,9 +1,13 @@
 """What a joint's name says of it."""
 
+import functools
 import re
 
 # Matched against `words_of` a name.
-GRIPPER = r"gripper|carriage|\b(jaw|claw|grip|grasp|suction|vacuum)s?\b|\b(hand|finger)( pos| joint| open)?$"
+GRIPPER = (
+    r"gripper|(left|right) carriage|\b(jaw|claw|grip|grasp|suction|vacuum)s?\b|\b(hand|finger)( pos| joint| open)?$"
+)
+_ARM_PART = r"\b(base|waist|shoulder|elbow|forearm|wrist|rail|lift|torso|pan|tilt|roll|pitch|yaw)\b"
 
 
 def words_of(name: str) -> str:
@@ -11,5 +15,11 @@ def words_of(name: str) -> str:
     return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
 
 
+@functools.lru_cache(maxsize=1024)
+def is_arm_part(name: str) -> bool:
+    return bool(re.search(_ARM_PART, words_of(name)))
+
+
+@functools.lru_cache(maxsize=1024)
 def is_gripper(name: str) -> bool:
     return bool(re.search(GRIPPER, words_of(name)))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from delaybench.control.asking import Asker, arrays_of, offsets_of
 from delaybench.control.calls import Fault, answer
-from delaybench.control.channels import Channel, Layout
+from delaybench.control.channels import Channel, Channels, Layout
 from delaybench.control.clock import PathClock
 from delaybench.control.controller import Controller, first_ask
 from delaybench.control.groups import Groups
@@ -26,7 +26,7 @@ from delaybench.control.plan import HELD
 from delaybench.errors import DelaybenchError, PolicyError, choices
 from delaybench.seeding import EpisodeId
 
-STALL_S, STALL_TICKS = 0.3, 4  # a loop that was away for longer than both starts again from where it left off
+PAUSE_S = 1.0  # after a longer one, and at least four ticks, the robot may have been moved
 
 Self = TypeVar("Self", bound="CoreRuntime")
 
@@ -69,7 +69,7 @@ class CoreRuntime:
             _require_number(name, least if value is None else value, least, math.inf)
         if latency_ms is not None and delays is not None:
             raise DelaybenchError("Give latency_ms or delays, not both.")
-        self.method, self._dt_s, self._seed = self._method(method), 1 / rate_hz, seed
+        self.method, self._dt_s, self._seed = self._method(method), 1 / float(rate_hz), seed
         asker = Asker(policy, self.method.sampler, state_key)
         self.method.require_served(asker.spec)
         if self.method.schedule.send == "future-state" and not asker.state_key:
@@ -85,7 +85,8 @@ class CoreRuntime:
         self._groups: Groups | None = None
         self._size = self._episode = self._steps = self._chunks = self._earlier_chunks = 0
         self._start_s = self._now_s = self._time = 0.0
-        self._closed = self._warned = False
+        self._closed = False
+        self._said: set[str] = set()
         self._controller: Controller | None = None
         self.chunk = HELD  # the number of the chunk that the last command came from; -1 while holding
 
@@ -115,8 +116,9 @@ class CoreRuntime:
         elapsed_s, self._now_s, self._steps = now_s - self._now_s, now_s, self._steps + 1
         if self._lockstep:
             elapsed_s = self._dt_s
-        elif elapsed_s > max(STALL_S, STALL_TICKS * self._dt_s) and self._controller:
-            self._controller, self._link.call, elapsed_s = None, None, self._dt_s
+        elif elapsed_s > PAUSE_S and elapsed_s > 4 * self._dt_s:
+            self._restart(measured, elapsed_s)
+            elapsed_s = self._dt_s
         controller = self._controller
         if controller is None:
             command, label = self._wait(observation, measured)
@@ -126,6 +128,8 @@ class CoreRuntime:
             self._link.history.note(arrays_of(observation))
         if self._limits:
             command = self._limited(self._limits, command, elapsed_s or self._dt_s)
+        if self._link.fault is not None and self._rests(command):
+            raise self._error()
         self._last = command
         self.chunk = HELD if label[0] == HELD else self._earlier_chunks + label[0]
         if self._journal:
@@ -194,7 +198,7 @@ class CoreRuntime:
             raise DelaybenchError("The first state holds NaN or infinity, so there is no pose to hold.")
         if not self._size:
             self._layout = self._groups.described(self._layout) if self._groups else self._layout
-            self._layout.check(len(pose))
+            self._channels = Channels(self._layout, len(pose), self._dt_s)  # as far as they are declared
             if any(limit is not None for limit in self._given_limits):
                 self._limits = Limits.of(len(pose), *self._given_limits)
             self._size, layout = len(pose), self._layout
@@ -204,13 +208,18 @@ class CoreRuntime:
                 self._journal.header(len(pose), rate_hz=round(1 / self._dt_s, 9), **facts)
         self._last, self._start_s, self._now_s = pose.copy(), now_s, now_s
 
+    def _restart(self, state: np.ndarray, paused_s: float) -> None:
+        """Plan afresh from where the robot is now. A gripper keeps its command, and so its grip."""
+        grippers = (self._controller.channels if self._controller else self._channels).grippers
+        self._last = np.where(grippers | ~np.isfinite(state), self._last, state)
+        self._controller = self._link.call = None
+        self._say_once("The loop paused for %.1f s, so the runtime starts again from the measured state.", paused_s)
+
     def _wait(self, observation: Any, state: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
         """Hold the pose until the first chunk, which then starts at its entry 0."""
         if self._link.call is None and self._link.fault is None:
             self._submit(observation, first_ask(self.method, self._prior, self._dt_s), 0)
         if (reply := self._reply()) is None:
-            if self._link.fault is not None:
-                raise self._error()
             return self._last, (HELD, HELD)
         self._earlier_chunks, self._clock, self._time = self._chunks - 1, PathClock(self._now_s, self._dt_s), 0.0
         self._controller = controller = Controller(
@@ -239,8 +248,6 @@ class CoreRuntime:
             self._submit(observation, controller.ask(now), int(now))
             if self._simulated:  # a reply with no latency is usable at once
                 self._receive(controller)
-        if self._link.fault is not None and now >= controller.plan.end:
-            raise self._error()
         return self._command(controller, observation)
 
     def _command(self, controller: Controller, observation: Any) -> tuple[np.ndarray, tuple[int, int]]:
@@ -251,17 +258,17 @@ class CoreRuntime:
         if label[0] != HELD and self._link.fault is None:
             wanted = answer(partial(offsets_of, corrector, observation), correction.glance(self._time, label[1]))
         if isinstance(offset := correction.offset(self._time, wanted), str):
-            self._link.fault = offset
-            raise self._error()
+            self._link.call, self._link.fault = None, offset
+            controller.halt(self._time)
+            offset = correction.offset(self._time, None)
         return command + offset, label
 
     def _receive(self, controller: Controller) -> None:
         if (reply := self._reply()) is not None:
             controller.receive(self._time, reply)
             slow = controller.ran_out and 2 * self._link.latency_s > len(reply) * self._dt_s
-            if slow and not self._warned and not self.method.schedule.blocks:
-                self._warned = True
-                logger.warning(
+            if slow and not self.method.schedule.blocks:
+                self._say_once(
                     "The policy takes %.0f ms to answer, and a chunk lasts only %.0f ms, so the robot moves in "
                     "stop-and-go. Longer chunks or a faster policy would keep it moving.",
                     *(1000 * self._link.latency_s, 1000 * len(reply) * self._dt_s),
@@ -283,9 +290,19 @@ class CoreRuntime:
     def _limited(self, limits: Limits, command: np.ndarray, elapsed_s: float) -> np.ndarray:
         channels = self._controller.channels if self._controller else None
         if channels is None or channels.plain:
-            return limits.slowed(limits.placed(command), self._last, elapsed_s)
+            return limits.slowed(limits.placed(command, self._last), self._last, elapsed_s)
         near = channels.state(limits.placed(command), self._last)  # a wrapping angle's speed is along the short way
         return limits.placed(channels.command(limits.slowed(near, self._last, elapsed_s)))
+
+    def _rests(self, command: np.ndarray) -> bool:
+        """Whether the plan has ended, and a speed limit leaves nothing to catch up."""
+        ended = self._controller is None or self._time >= self._controller.plan.end
+        return ended and (self._limits is None or np.array_equal(command, self._last))
+
+    def _say_once(self, message: str, *values: float) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            logger.warning(message, *values)
 
     def _error(self) -> PolicyError:
         error = PolicyError(f"The robot is at rest, because {self._link.fault}. Call reset() to go on.")

@@ -6,6 +6,7 @@ delayed. λ stands for a cut-off frequency, which rises for a joint whose real m
 """
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ _CUTOFF_STEPS = np.array([0.75, 1, 1.5, 2.25, 3.4, 5])  # those that a joint may
 _LEAST_CYCLES = 0.5  # of the cut-off in a chunk: a slower path would follow the noise in its curvature
 _HIGHEST = 0.3  # of the rate
 _MEMORY_S = 2.0  # of the chunks' spectrum
-_SHARE_OF_ARM = 0.3  # a joint is taken to move at least this much of what the arm's busy ones do
+_COMPARED_S, _DOUBT = 0.5, 0.2  # of the old plan, and of its mean square gap from the new chunk
 
 
 @dataclass(frozen=True)
@@ -88,12 +89,13 @@ class Smooth(Splice):
         # Counted from the last command, so that a joint which rests stays where it is to the last bit.
         past = self.plan.commands(arrival.start - _PAST, _PAST)
         chunk = chunk - past[-1]
-        cutoffs = self._cutoffs(bank, bank.analysis @ chunk, arrival.start)
+        overlap = min(self.plan.remaining(arrival.start), count)
+        gaps = self.plan.commands(arrival.start, overlap) - past[-1] - chunk[skipped : skipped + overlap]
+        cutoffs = self._cutoffs(bank, bank.analysis @ chunk, gaps[: context.ticks(_COMPARED_S)], arrival.start)
         if context.agreement.undecided:  # the mean of two choices is neither
             cutoffs = np.maximum(cutoffs - 2, 0)
-        elif overlap := min(self.plan.remaining(arrival.start), count):
-            old = self.plan.commands(arrival.start, overlap) - past[-1]
-            shift = self.old_weight * _fading(overlap) * (old - chunk[skipped : skipped + overlap])
+        elif overlap:
+            shift = self.old_weight * _fading(overlap) * gaps
             chunk[skipped : skipped + overlap] += shift
             chunk[:skipped] += shift[0]
         modes = bank.analysis @ chunk
@@ -102,10 +104,12 @@ class Smooth(Splice):
         joined = past[-1] + path[_PAST:] + (bank.returns[:, :count, cutoffs] * gaps[:, None]).sum(axis=0)
         return context.channels.with_grippers(joined, arrival.coming, past[-1])
 
-    def _cutoffs(self, bank: _Bank, modes: np.ndarray, tick: int) -> np.ndarray:
-        """(joints,) for each the lowest that keeps its motion."""
-        kept, self._tick = np.exp((self._tick - tick) * self.context.dt_s / _MEMORY_S), tick
-        self._motion = motion = kept * self._motion + bank.measures @ np.square(modes)
-        lost, moved = motion[1:-2], motion[-1]
-        busy = np.sort(moved)[3 * (len(moved) - 1) // 4]
-        return 1 + (lost > self.tolerance**2 * np.maximum(moved, _SHARE_OF_ARM**2 * busy)).sum(axis=0)
+    def _cutoffs(self, bank: _Bank, modes: np.ndarray, gaps: np.ndarray, tick: int) -> np.ndarray:
+        """(joints,) for each the lowest that keeps its motion, given its (n, joints) `gaps` from the old plan."""
+        kept, self._tick = math.exp((self._tick - tick) * self.context.dt_s / _MEMORY_S), tick
+        measured = bank.measures @ np.square(modes)
+        # Detail that is finer than the policy agrees with itself is not worth keeping.
+        doubt = _DOUBT * len(modes) / max(len(gaps), 1) * np.einsum("ij,ij->j", gaps, gaps)
+        measured[-1] = np.maximum(self.tolerance**2 * measured[-1], doubt)
+        self._motion = motion = kept * self._motion + measured
+        return 1 + (motion[1:-2] > motion[-1]).sum(axis=0)

@@ -162,6 +162,22 @@ def test_a_loop_that_stalls_does_not_leap_along_the_plan(clock):
     assert runtime.chunk > 2
 
 
+def test_after_a_long_pause_it_goes_on_from_where_the_arm_was_moved_to_and_keeps_its_grip(clock, caplog):
+    with Runtime(wave, 30, grippers=[2]) as runtime:
+        commands = [POSE]
+        commands += [step_at(runtime, clock, tick / 30, commands[-1]) for tick in range(30)]
+        moved = step_at(runtime, clock, 6, POSE + 1)
+    np.testing.assert_array_equal(moved, [1.1, 1.2, commands[-1][2]])
+    assert "paused for 5.0 s" in caplog.text
+
+
+def test_a_pose_outside_the_limits_is_left_without_a_leap():
+    with Runtime(wave, 30, latency_ms=100, high=0.8) as runtime:
+        commands = drive(runtime, 90, POSE + 1)
+    assert np.abs(np.diff([POSE + 1, *commands], axis=0)).max() < 0.15
+    assert commands[30:].max() == 0.8
+
+
 def raises(_):
     raise RuntimeError("out of memory")
 
@@ -210,6 +226,8 @@ def test_a_policy_that_hangs_is_named_once_the_robot_rests(clock):
             for tick in range(1, 400):
                 clock.now_s = 100 + tick / 30
                 commands.append(runtime.step({"time_s": tick}, commands[-1]))
+        runtime.reset()  # with the first thread still stuck
+        assert not np.array_equal(*(step_at(runtime, clock, time_s, POSE + 1) for time_s in (0, 0.03)))
         release.set()
     assert np.ptp(commands[-30:], axis=0).max() == 0
     assert np.abs(np.diff(commands[20:], 2, axis=0)).max() < 0.005

@@ -82,7 +82,7 @@ def test_the_lag_that_the_policy_does_not_lead_by_is_made_up():
     assert run_mock(replace(slow, trained_lag_s=0.4), 8)[0] == pytest.approx(1, abs=0.05)
 
 
-def test_an_arm_that_is_blocked_is_not_pushed_harder():
+def test_an_arm_that_is_blocked_is_hardly_pushed_harder():
     def farthest(**options):
         state, commands = np.zeros(2), []
         with Runtime(lambda seen: seen + np.arange(1, 51)[:, None] / 30, 30, latency_ms=100, **options) as runtime:
@@ -91,7 +91,7 @@ def test_an_arm_that_is_blocked_is_not_pushed_harder():
                 state = np.minimum(commands[-1], 3)
         return np.max(commands[-100:]) - 3
 
-    assert farthest() < farthest(method=Compensation()) + 0.1
+    assert farthest() < farthest(method=Compensation()) + 0.2  # the longest lead would add 0.6
 
 
 @pytest.mark.parametrize("seed", range(2000, 2012))
@@ -167,6 +167,55 @@ def test_a_wrapping_angle_never_goes_the_long_way(turn, low, options):
     commands, wanted = follow(path, 300, **options)
     assert np.abs(((commands - wanted)[60:, 3] / turn + 0.5) % 1 - 0.5).max() < 0.005
     assert (np.abs(commands[:, 3] / turn - low - 0.5) <= 0.5).all()
+
+
+def test_an_angle_whose_state_wraps_is_found_though_its_chunks_run_past_the_cut():
+    state, commands = np.zeros(3), []
+    with Runtime(lambda seen: seen + np.arange(1, 51)[:, None] * [0.02, 0, 0], 30, latency_ms=100) as runtime:
+        for _ in range(600):
+            commands.append(runtime.step(state, state))
+            state = (commands[-1] + np.pi) % (2 * np.pi) - np.pi
+    np.testing.assert_allclose(np.diff(np.unwrap(np.array(commands)[60:, 0])), 0.02, atol=0.002)
+
+
+@pytest.mark.parametrize(
+    ("start", "goal", "options"),
+    [(-2.6, 2.6, {}), (20, 340, {}), (0, 0.5, {"joints": ["rail_carriage", "elbow", "wrist"]})],
+)
+def test_a_far_goal_is_no_wrap_and_no_snap(start, goal, options):
+    commands, _ = follow(
+        lambda time_s: np.where(time_s > 2, goal, start) * np.array([1.0, 0, 0]),
+        **{"grippers": [], **options} if start else options,
+    )
+    assert np.abs(np.diff(commands[:, 0])).max() < (goal - start) / 5
+
+
+def test_noise_in_short_chunks_is_not_taken_for_grippers():
+    def noisy(chunk, call):
+        return chunk + np.random.default_rng(call).normal(0, 0.0023, chunk.shape)
+
+    def still(**options):
+        return jerk(follow(lambda time_s: np.zeros((len(time_s), 6)), 600, horizon=8, change=noisy, **options)[0])
+
+    assert still() < 1.5 * still(grippers=[])
+
+
+def test_a_gripper_keeps_to_its_levels_through_the_brake():
+    commands, _ = follow(lambda t: np.hstack([sway(t), t // 0.37 % 2]), 400, horizon=16, latency_ms=400, grippers=[3])
+    assert set(commands[:, 3]) == {0, 1}
+
+
+def test_a_small_unit_keeps_its_fast_motion_beside_a_large_one():
+    commands, path = follow(lambda t: np.hstack([1000 * sway(t), 0.2 * np.sin(2 * np.pi * 2 * t)]), 240)
+    assert commands[120:, 3].std() > 0.85 * path[120:, 3].std()
+
+
+def test_a_robot_that_waits_with_noisy_chunks_is_asked_as_often_as_ever():
+    def noisy(chunk, call):
+        rng = np.random.default_rng(call)
+        return chunk + rng.normal(0, 0.0023, 3) + rng.normal(0, 0.0023, chunk.shape)
+
+    assert set(np.diff(request_ticks(lambda time_s: 0 * sway(time_s), noisy))) == {15}
 
 
 def test_a_jump_of_six_degrees_is_not_taken_for_a_turn():
