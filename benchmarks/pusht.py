@@ -1,6 +1,6 @@
 """`smooth` against `naive` on Push-T, at 10 Hz with 16-step chunks and 300 ms of latency.
 
-    python -m benchmarks.pusht pusht.npz [--episodes 300] [--method sync]
+    python -m benchmarks.pusht pusht.npz [--episodes 1000] [--method sync]
 
 The policy is examples/pusht.py, and it runs through `Runtime`. Every method meets the same scenes. Seeds below 1000
 were used to develop `smooth`, so these start there. Intervals are 95%, and paired on episodes.
@@ -38,7 +38,7 @@ def episode(env, policy, method, latency_ms, seed):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("demonstrations", type=Path)
-    parser.add_argument("--episodes", type=int, default=300)
+    parser.add_argument("--episodes", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--latency-ms", type=float, default=300)
     parser.add_argument("--method", action="append", help="To compare with naive; repeat it for several (smooth).")
