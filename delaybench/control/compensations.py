@@ -38,6 +38,8 @@ class LagLead(Compensation):
     def reset(self) -> None:
         self._sums, self._tick = np.zeros(0), 0
         self._found, self._pace = 0.0, 1.0
+        self._last: tuple[np.ndarray, float] | None = None  # the chunk before, and the tick of its entry 0
+        self._lost = self._speed = 0.0  # ticks by which chunks have fallen behind each other; a recent squared step
 
     def lead_ticks(self, chunk: np.ndarray, origin: float) -> float:
         lead, tick = self._excess_lag(chunk, origin), self.plan.tick
@@ -56,14 +58,30 @@ class LagLead(Compensation):
         followed = plan.progress(tick + width) - plan.progress(tick) > width - 0.1  # it neither braked nor held
         if leads >= 3 and followed and plan.tick - tick < plan.history_ticks:
             self._match(plan.commands(tick, width)[:, arm], chunk[: leads + width - 1, arm], tick, tick - origin)
-        if not self._found or not (lag := (context.delays.lag_s(arm) or 0) / context.dt_s):
+        self._note_loss(chunk, origin, arm)
+        if not (self._found and self._lost) or not (lag := (context.delays.lag_s(arm) or 0) / context.dt_s):
             return 0.0
         # A plan that has been held back is less far ahead of the arm than it will be at the policy's pace.
         lead = self._found + min(lag * (1 - self._pace), self._found)
         # An arm that is blocked leaves the plan ahead too, and must not be pushed harder for it.
-        lead = min(max(lead, 0), lag, max(len(chunk) - 2 * context.delays.wait_ticks, len(chunk) / 4))
+        lead = min(max(lead, 0), lag, 2 * self._lost, max(len(chunk) - 2 * context.delays.wait_ticks, len(chunk) / 4))
         # An arm that has waited has caught up.
         return lead and lead * (plan.progress(tick) - plan.progress(tick - math.ceil(lead))) / math.ceil(lead)
+
+    def _note_loss(self, chunk: np.ndarray, origin: float, arm: np.ndarray) -> None:
+        """A policy that goes by the clock loses no time to the lag, and any lead that it got would confirm itself."""
+        last, self._last = self._last, (chunk, origin)
+        if last is None:
+            return
+        entry, span = math.ceil(origin - last[1]), max(self.context.ticks(_MATCHED_S), 1)
+        if (span := min(span, len(chunk) - 1, len(last[0]) - 1 - entry)) < 1 or entry < 0:
+            return
+        old, new = last[0][entry : entry + span + 1 : span] * arm, chunk[: span + 1 : span] * arm
+        step, gap = (new[1] - new[0] + old[1] - old[0]) / (2 * span), (old[0] + old[1] - new[0] - new[1]) / 2
+        self._speed = max(speed := float(step @ step), 0.9 * self._speed)
+        if speed:
+            behind = (gap @ step - (entry - origin + last[1]) * speed) / max(speed, self._speed / 4)
+            self._lost = min(max(self._lost + float(behind), 0), 2 * self.max_lead_s / self.context.dt_s)
 
     def _match(self, planned: np.ndarray, chunk: np.ndarray, tick: int, late: float) -> None:
         """Add how badly the (width, joints) `planned` commands fit at each entry of `chunk`, and find the best."""

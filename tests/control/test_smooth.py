@@ -82,6 +82,16 @@ def test_the_lag_that_the_policy_does_not_lead_by_is_made_up():
     assert run_mock(replace(slow, trained_lag_s=0.4), 8)[0] == pytest.approx(1, abs=0.05)
 
 
+def test_a_policy_that_goes_by_the_clock_gets_no_lead():
+    path, state, errors = lambda ticks: 0.3 * np.sin(np.c_[ticks, ticks] / 3), np.zeros(2), []
+    with Runtime(lambda tick: path(tick + np.arange(50)), 30, latency_ms=100) as runtime:
+        for tick in range(300):
+            command = runtime.step(tick, state)
+            state = state + (command - state) / 4
+            errors.append(abs(command[0] - path([tick])[0, 0]))
+    assert max(errors[150:]) < 0.04  # a tick's lead would make it 0.1
+
+
 def test_an_arm_that_is_blocked_is_hardly_pushed_harder():
     def farthest(**options):
         state, commands = np.zeros(2), []
