@@ -25,7 +25,11 @@ from delaybench.delays.profile import Profile, load_profile
 
 TASKS = ["ConveyorPick", "Handover", "TrayFill", "TrayCarry"]
 PROFILES = ["trossen", "drift", "remote"]
-PEERS = {"lipo": LiPo(), "ruckig": Ruckig(), "linear fade": Fade(shape="linear")}
+PEERS = {
+    "lipo": LiPo(blend_s=0.5, epsilon_blending=0.02, epsilon_path=0.006),
+    "ruckig": Ruckig(max_jerk=240, ahead_s=0.033, gain_hz=5),
+    "linear fade": Fade(shape="linear", fade_s=0.533),
+}
 TRIED = {
     "lipo": [
         LiPo(blend_s=blend_s, epsilon_blending=blending, epsilon_path=path)

@@ -31,13 +31,13 @@ class LagLead(Compensation):
     """
 
     max_lead_s: float = setting(0.6)
-    memory_s: float = setting(3.0, low=0.01)
+    memory_s: float = setting(1.5, low=0.01)
 
     watches = True
 
     def reset(self) -> None:
-        self._sums, self._tick = np.zeros(0), 0
-        self._found, self._pace = 0.0, 1.0
+        self._misfit, self._tick, self._late = np.zeros(0), 0, 0.0
+        self._found = self._slowness = 0.0  # the entry at which the plan is found; the share of the pace that is lost
         self._last: tuple[np.ndarray, float] | None = None  # the chunk before, and the tick of its entry 0
         self._lost = self._speed = 0.0  # ticks by which chunks have fallen behind each other; a recent squared step
 
@@ -62,7 +62,7 @@ class LagLead(Compensation):
         if not (self._found and self._lost) or not (lag := (context.delays.lag_s(arm) or 0) / context.dt_s):
             return 0.0
         # A plan that has been held back is less far ahead of the arm than it will be at the policy's pace.
-        lead = self._found + min(lag * (1 - self._pace), self._found)
+        lead = self._found + min(lag * self._slowness, self._found)
         # An arm that is blocked leaves the plan ahead too, and must not be pushed harder for it.
         lead = min(max(lead, 0), lag, 2 * self._lost, max(len(chunk) - 2 * context.delays.wait_ticks, len(chunk) / 4))
         # An arm that has waited has caught up.
@@ -80,23 +80,21 @@ class LagLead(Compensation):
         step, gap = (new[1] - new[0] + old[1] - old[0]) / (2 * span), (old[0] + old[1] - new[0] - new[1]) / 2
         self._speed = max(speed := float(step @ step), 0.9 * self._speed)
         if speed:
-            behind = (gap @ step - (entry - origin + last[1]) * speed) / max(speed, self._speed / 4)
-            self._lost = min(max(self._lost + float(behind), 0), 2 * self.max_lead_s / self.context.dt_s)
+            behind = (float(gap @ step) - (entry - origin + last[1]) * speed) / max(speed, self._speed / 4)
+            self._lost = min(max(self._lost + behind, 0), 2 * self.max_lead_s / self.context.dt_s)
+            slowness = behind / max(origin - last[1], 1)
+            self._slowness = slowness + self._kept(origin - last[1]) * (self._slowness - slowness)
 
     def _match(self, planned: np.ndarray, chunk: np.ndarray, tick: int, late: float) -> None:
         """Add how badly the (width, joints) `planned` commands fit at each entry of `chunk`, and find the best."""
         entries = np.arange(len(chunk) - len(planned) + 1)
         gaps = (chunk[entries[:, None] + np.arange(len(planned))] - planned).reshape(len(entries), -1)
-        misfit = np.einsum("ij,ij->i", gaps, gaps)
-        best = misfit.argmin()
-        old, new = planned[-1] - planned[0], chunk[best + len(planned) - 1] - chunk[best]
-        sums = np.append(misfit, (old @ old, old @ new, late * (old @ old)))
-        if len(self._sums) == len(sums):
-            sums += math.exp((self._tick - tick) * self.context.dt_s / self.memory_s) * self._sums
-        self._sums, self._tick = sums, tick
-        misfit, (squares, products, lateness) = sums[:-3], sums[-3:].tolist()
-        if products > 0:
-            # Where every lead fits about as badly, as while the arm rests, none is taken.
-            doubted = misfit + _DOUBT_PER_S * self.context.dt_s * misfit.min() * entries
-            self._found = max(lowest_point(doubted.tolist()) - lateness / squares, 0)
-            self._pace = squares / products
+        misfit, kept = np.einsum("ij,ij->i", gaps, gaps), self._kept(tick - self._tick)
+        self._misfit = misfit + kept * self._misfit if len(self._misfit) == len(misfit) else misfit
+        self._tick, self._late = tick, late + kept * (self._late - late)
+        # Where every lead fits about as badly, as while the arm rests, none is taken.
+        doubted = self._misfit + _DOUBT_PER_S * self.context.dt_s * self._misfit.min() * entries
+        self._found = max(lowest_point(doubted.tolist()) - self._late, 0)
+
+    def _kept(self, ticks: float) -> float:
+        return math.exp(-ticks * self.context.dt_s / self.memory_s)

@@ -7,7 +7,7 @@ import numpy as np
 from delaybench.control.parts import setting
 from delaybench.control.schedules import Schedule
 
-_SOON, _LATE = 0.4, 1.4  # of the interval: around a grasp or a release, and elsewhere to make up for that
+_SOON, _LATE = 0.4, 1.3  # of the interval: around a grasp or a release, and elsewhere to make up for that
 _MOST_SAVED = 3  # calls
 _GRIP_S, _GRIP_SHARE = 0.2, 0.35  # a gripper that goes this share of its range in this time grasps or releases
 _BEFORE_GRIP_S, _AFTER_GRIP_S = 0.45, 0.05  # a reply is worth most within this span
