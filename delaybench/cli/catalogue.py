@@ -2,9 +2,13 @@
 
 import tomllib
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from delaybench import content
 from delaybench.cli.output import JsonFlag, print_json, print_table
+from delaybench.errors import DelaybenchError, choices
 from delaybench.imports import added_classes
 
 _CATALOGUES = {
@@ -16,20 +20,31 @@ _CATALOGUES = {
 }
 
 
-def list_content(json: JsonFlag = False) -> None:
-    """List what is built in."""
+def list_content(
+    kind: Annotated[str | None, typer.Argument(help=f"Only one of: {', '.join(_CATALOGUES)}.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """List what is built in, and what each method needs: only chunks, the policy's sampler, or retraining."""
+    from delaybench.methods.loading import method_needs
+
+    if kind is not None and kind.lower() not in _CATALOGUES:
+        raise DelaybenchError(f"There is no list of '{kind}'. {choices(kind, _CATALOGUES)}")
     listing = {
-        kind: {name: _describe(catalogue.find(name)) for name in catalogue.names()}
-        for kind, catalogue in _CATALOGUES.items()
+        title: {name: _describe(catalogue.find(name)) for name in catalogue.names()}
+        for title, catalogue in _CATALOGUES.items()
+        if kind is None or title == kind.lower()
     }
-    listing["methods"] |= {
-        name: f"Added by another package: {reference}" for name, reference in added_classes().items()
-    }
+    needs = {name: method_needs(name) for name in listing.get("methods", ())}
+    if needs:
+        listing["methods"] |= {name: f"Added by another package: {where}" for name, where in added_classes().items()}
     if json:
-        print_json(listing)
+        print_json(listing | ({"needs": needs} if needs else {}))
         return
-    for kind, entries in listing.items():
-        print_table([kind, ""], entries.items())
+    for title, entries in listing.items():
+        if title == "methods":
+            print_table([title, "needs", ""], ([name, needs.get(name, ""), text] for name, text in entries.items()))
+        else:
+            print_table([title, ""], entries.items())
         print()
     print(f"The files are under {content.ROOT}. Copy one, edit it, and give its path in place of its name.")
 

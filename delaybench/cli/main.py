@@ -3,10 +3,11 @@
 import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
-from delaybench import exits
+from delaybench import __version__, exits
 from delaybench.cli import (
     catalogue,
     check,
@@ -26,7 +27,7 @@ from delaybench.errors import DelaybenchError
 
 app = typer.Typer(
     cls=options.Commands,
-    help="Measure and mend the jerk that delay causes in action-chunking robot policies.",
+    help="Find out why your robot shakes (score, identify), and benchmark the methods that cure it (eval, run).",
     no_args_is_help=True,
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -46,6 +47,19 @@ app.command("score")(score.score)
 app.command("view")(view.view)
 app.command("list")(catalogue.list_content)
 app.add_typer(robot.app, name="robot")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"delaybench {__version__}")
+        raise typer.Exit()
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

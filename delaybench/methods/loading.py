@@ -85,6 +85,11 @@ def recipe_files(given: str, beside: Path = Path()) -> list[Path]:
     return [path, *profiles, *(recipe_files(recipe.base, path.parent) if recipe.base else [])]
 
 
+def method_needs(name: str) -> str:
+    """`Recipe.needs` of a recipe, without importing its sampler or objective."""
+    return _flattened(name, Path.cwd(), _MAX_BASES)[0].needs()
+
+
 def own_code(recipe: Recipe) -> list[str]:
     """The `module:Class` names in `recipe`, which running it would import."""
     names = [recipe.base, *(getattr(recipe, key).get("name") for key in PART_KEYS)]

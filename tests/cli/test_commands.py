@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from support import delaybench, need_opengl
 
-from delaybench import content
+from delaybench import __version__, content
 
 NO_OPENGL = os.environ | {"MUJOCO_GL": "off"}
 OWN = ["--task", "handover", "--policy", "own_policy:make", "--episodes", "2"]
@@ -92,3 +92,10 @@ def test_bad_input_gives_one_message_and_no_traceback(folder):
     assert (run.returncode, run.stdout, len(run.stderr.splitlines())) == (2, "", 1)
     assert "fast.toml: mechanical.lag_ms" in run.stderr
     assert not (folder / "out").exists()
+
+
+def test_the_version_and_what_each_method_needs_are_shown(command):
+    assert command("--version")[:2] == (0, f"delaybench {__version__}\n")
+    listing = json.loads(command("list", "methods", "--json")[1])
+    assert set(listing) == {"methods", "needs"}
+    assert [listing["needs"][name] for name in ("smooth", "rtc", "a2c2")] == ["chunks", "sampler", "retraining"]
