@@ -24,7 +24,7 @@ pytest.importorskip("lerobot")
 
 BIN = Path(sys.executable).parent
 SMOOTH = ("--strategy.type=smooth", "--strategy.latency_ms=250")
-tiny = SimpleNamespace(**runpy.run_path(content.ROOT / "benchmarks" / "tiny_lerobot.py"))
+tiny = SimpleNamespace(**runpy.run_path(str(content.ROOT / "benchmarks" / "tiny_lerobot.py")))
 
 
 @pytest.fixture(scope="module")
