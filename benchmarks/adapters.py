@@ -133,6 +133,8 @@ def lerobot() -> None:
     from lerobot.policies.factory import get_policy_class
     from lerobot.robots.sim_robot import SimRobot
 
+    one_episode = "--robot.env.episode_length=10000"
+
     def run(kind: str, checkpoint: Path, strategy: str) -> Rows:
         predict, send, rows = get_policy_class(kind).predict_action_chunk, SimRobot.send_action, []
 
@@ -149,7 +151,7 @@ def lerobot() -> None:
             mock.patch.object(get_policy_class(kind), "predict_action_chunk", slow),
             mock.patch.object(SimRobot, "send_action", noted),
         ):
-            tiny_lerobot.rollout(checkpoint, f"--strategy.type={strategy}", f"--duration={RUN_S}")
+            tiny_lerobot.rollout(checkpoint, f"--strategy.type={strategy}", f"--duration={RUN_S}", one_episode)
         return rows
 
     for kind in tiny_lerobot.SETTINGS:

@@ -5,6 +5,7 @@ They encode a camera's frame at each call, but give it no weight, so that traini
 """
 
 import sys
+from functools import partialmethod
 from pathlib import Path
 from unittest import mock
 
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from lerobot.configs.types import FeatureType, PolicyFeature
 from lerobot.policies.factory import get_policy_class, make_policy_config, make_pre_post_processors
+from lerobot.robots.sim_robot import SimRobot
 from lerobot.scripts import lerobot_rollout
 
 from delaybench.rig import RATE_HZ, STAGING_POSE
@@ -98,6 +100,10 @@ def rollout_flags(checkpoint: Path) -> list[str]:
 
 
 def rollout(checkpoint: Path, *flags: str) -> None:
-    """The command's own entry point, in this process."""
-    with mock.patch.object(sys, "argv", ["lerobot-rollout", *rollout_flags(checkpoint), *flags]):
+    """The command's own entry point, in this process. It has no flag for a seed, so each episode is given one."""
+    torch.manual_seed(0)
+    with (
+        mock.patch.object(sys, "argv", ["lerobot-rollout", *rollout_flags(checkpoint), *flags]),
+        mock.patch.object(SimRobot, "start_episode", partialmethod(SimRobot.start_episode, seed=0)),
+    ):
         lerobot_rollout.main()

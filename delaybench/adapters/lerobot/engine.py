@@ -52,8 +52,7 @@ class SmoothEngine(InferenceEngine):
             self._failure = "".join(traceback.format_exception(error))
             self._shutdown.set()
             return None
-        if self._earlier.maxlen:  # a camera may reuse its buffer
-            self._earlier.append({key: array.copy() for key, array in obs_frame.items()})
+        self._earlier.append(obs_frame)  # no copy: LeRobot's cameras give new arrays, as its image writer needs too
         self._set_dispatched_task(task)
         return torch.from_numpy(command.astype(np.float32))
 
