@@ -2,7 +2,7 @@
 
 python benchmarks/score_accuracy.py [--logs N] [--first-seed SEED] [RECORDING[@FPS] ...]
 
-The diagnosis was tuned on seeds below 100,000 only. Each recording is of teleoperation or a script, with no chunks:
+The diagnosis was tuned on seeds below 200,000 only. Each recording is of teleoperation or a script, with no chunks:
 it is replayed as the motion of a third of the logs, and scored as it is, whole and episode by episode.
 """
 
@@ -58,8 +58,8 @@ def episodes_of(log: Log) -> list[dict[str, np.ndarray]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=2000)
-    parser.add_argument("--first-seed", type=int, default=100_000)
+    parser.add_argument("--logs", type=int, default=4000)
+    parser.add_argument("--first-seed", type=int, default=200_000)
     parser.add_argument("recordings", nargs="*")
     arguments, recordings = parser.parse_args(), []
     for path, _, fps in (given.partition("@") for given in arguments.recordings):

@@ -191,3 +191,13 @@ def test_commands_that_catch_up_after_a_pause_step_forward():
 def test_one_late_tick_in_a_loop_that_follows_the_clock_is_no_jump():
     late = 1.0 * (ROWS == 300)
     assert not figures(table(path(ROWS + 0.35 * np.cumsum(late)), 0.48 * DT_S * late, chunk=CHUNK))
+
+
+def test_slow_ringing_beside_brisk_motion():
+    def motion(rows):
+        return path(rows) + 0.03 * np.sin(2 * np.pi * 1.8 * rows * DT_S)[:, None]
+
+    ringing = 0.012 * np.sin(2 * np.pi * 3.2 * ROWS * DT_S)[:, None]
+    assert figures(table(motion(ROWS), states=motion(ROWS - 3) + ringing))["ringing"]["hz"] == pytest.approx(
+        3.2, abs=0.2
+    )

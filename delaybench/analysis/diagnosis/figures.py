@@ -118,15 +118,11 @@ def overview_figure(motion: Motion, unit: str) -> Figure:
     rows = slice(piece.start, min(span.stop, piece.start + SHOWN_ROWS))
     commands = motion.commands(rows)
     shown = np.sort(np.argsort(np.nanmin(commands, axis=0) - np.nanmax(commands, axis=0))[:_SHOWN_JOINTS])
-    figure, (paths, speed) = _panels(2, legend_rows=(len(shown) + 1) // 2)
-    x = _x_axis(speed, motion.log, span, rows)
+    figure, (paths,) = _panels(1, legend_rows=(len(shown) + 1) // 2)
+    x = _x_axis(paths, motion.log, span, rows)
     for joint in shown:
         paths.plot(x, commands[:, joint], linewidth=1, label=_label(motion.joints[joint]))
-    steps = np.where(motion.cut[rows][1:], np.nan, np.linalg.norm(np.diff(commands, axis=0), axis=1))
-    speed.plot(x[1:], steps, color=COMMAND_COLOUR, linewidth=1)
     paths.set_ylabel(f"commands, {unit}")
-    speed.set(ylabel=f"step per row, {unit}", ylim=(0, None))
-    for axes in (paths, speed):
-        _mark_boundaries(axes, motion, rows, x)
+    _mark_boundaries(paths, motion, rows, x)
     _legend(paths, columns=2)
     return figure

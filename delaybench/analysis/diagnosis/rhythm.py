@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 MIN_PERIOD, _MAX_PERIOD = 4, 1500  # ticks
 _SEARCH_TICKS = 3000  # the spacing is chosen on this much of a log
 _FAINT_EVIDENCE, _CLEAR_EVIDENCE = 10.0, 4.0  # needed from a chain of faint marks, and from the spacing of clear ones
+_OVERWHELMING = 300.0  # from clear marks, which spares the search among faint ones
 _UNMARKED_SHARE = 0.15  # of boundaries, at which nothing shows
 _CLEAR_GAIN = 6.0
 _LEAST_PER_GAP = 0.2  # on a long log, a slight regularity would add up to any total
@@ -69,9 +70,10 @@ def find_rhythm(signal: Signal, starts: np.ndarray) -> Rhythm | None:
             ticks.append(span.start + (chain if is_placed else chain[(shown | clear[span])[chain]]))
         return total, np.concatenate(ticks)
 
-    evidence = {each: chains(each, busiest, placing=False)[0] for each in _faint_spacings(notable_rank, busiest)}
-    evidence = {spacing: nats for spacing, nats in evidence.items() if nats >= _FAINT_EVIDENCE}
     nats, period = regularity(np.flatnonzero(clear), starts)
+    faint = _faint_spacings(notable_rank, busiest) if nats < _OVERWHELMING else []
+    evidence = {each: chains(each, busiest, placing=False)[0] for each in faint}
+    evidence = {spacing: found for spacing, found in evidence.items() if found >= _FAINT_EVIDENCE}
     if period and nats + signal.prior >= _CLEAR_EVIDENCE:
         spreads = {0.0, 0.7, *(share * period for share in (0.07, 0.17) if share * period > 1)}
         evidence = {_Spacing(period, spread): nats + signal.prior for spread in sorted(spreads)} | evidence

@@ -203,7 +203,10 @@ def unexplained_jumps(motion: Motion, named: set[str], *, pace_explained: bool) 
     if "stalls" in named:
         explained |= motion.gaps.wait_s > motion.stall_s
     others = jumps.clear & ~widen(explained, 2, 2)
-    left = others if others.sum() >= max(4, 0.001 * len(track)) and not named else others & jumps.glaring
+    left = others & jumps.glaring
+    if not named:  # the bar is lower where the log would otherwise be called smooth
+        is_habit = others.sum() >= max(4, 0.001 * len(track))
+        left |= others & (is_habit | (jumps.size > 0.7 * track.scale))
     left = left | (_repeats(motion) & (motion.gaps.logged_s > 0) & ~explained)
     left[motion.spikes.ticks] |= ~track.steps(motion.spikes.ticks).any(axis=1) & ~explained[motion.spikes.ticks]
     at = np.flatnonzero(left)

@@ -114,8 +114,8 @@ def _peak(
     baseline, gain = _baseline(power, reach), power / (asked + encoder + 1e-6 * states.over_time().max())
     is_peak = (power > 3 * baseline) & ((gain > 2.5 * _baseline(gain, reach)) | (gain > 4))
     # Near the motion's own frequencies a peak sits on a slope, but the commands have nothing there.
-    sides = np.maximum(np.roll(power, 2), np.roll(power, -3))
-    is_peak = fast & (is_peak | (power > np.roll(power, 1)) & (power > 2 * sides) & (gain > 6))
+    sides = np.maximum(np.minimum(np.roll(power, 1), np.roll(power, 2)), np.roll(power, -3))
+    is_peak = fast & (is_peak | (power > np.roll(power, 1)) & (power > 2 * sides) & (gain + np.roll(gain, -1) > 10))
     top = int(((power - np.minimum(asked, baseline)) * is_peak).argmax())
     band = fast & (np.abs(np.arange(len(power)) - top) <= 2)
     speed = states.speed((power - np.minimum(np.maximum(baseline, 2 * encoder), 2 * asked + 2 * encoder)) * band)
