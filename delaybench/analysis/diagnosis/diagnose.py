@@ -37,6 +37,7 @@ def diagnose(motion: Motion) -> Findings:
     found.append(
         commands.noise(motion, pace_explained=is_uneven or ("held_commands" in named and motion.track.held_rows == 1))
     )
+    named = {each.cause for each in found if each}
     found.append(commands.unexplained_jumps(motion, named, pace_explained=is_uneven))
     if not any(found):
         found.append(shaking.in_commands(motion))
