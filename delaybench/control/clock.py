@@ -2,7 +2,7 @@
 
 import math
 
-_JITTER_TICKS = 0.15  # a loop's unevenness up to this is not passed on to the commands
+_JITTER_S = 0.01  # a loop's unevenness up to this, and up to half its period, is not passed on to the commands
 _GAIN = 0.05
 _STALL_S = 0.3  # a sudden gap between steps that is longer is not counted
 
@@ -27,6 +27,6 @@ class PathClock:
         self._true, self._passed = true, passed
         self._period = period = period + _GAIN * (passed - period if passed < 2 * period else period)
         behind = (1 - 2 * _GAIN) * (true - self.time - period)
-        slack = _JITTER_TICKS * period if period < 1 else _JITTER_TICKS
+        slack = min(_JITTER_S / self._dt_s, period / 2)
         self.time = max(true - (behind if -slack < behind < slack else math.copysign(slack, behind)), self.time)
         return self.time

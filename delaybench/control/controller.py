@@ -9,7 +9,7 @@ from delaybench.control.agreement import Agreement
 from delaybench.control.brake import BRAKE_S, brake
 from delaybench.control.channels import Channels, Layout
 from delaybench.control.correction import Correction
-from delaybench.control.easing import advanced
+from delaybench.control.easing import advanced, resampling
 from delaybench.control.estimator import LAG_WINDOW_S, MAX_LAG_S, USUAL_LAG_S, DelayEstimator
 from delaybench.control.method import Method
 from delaybench.control.parts import Arrival, Ask, Compensation, Context, Prior
@@ -58,6 +58,7 @@ class Controller:
         self._compensates = type(method.compensation).command is not Compensation.command
         self._watches = any(part.watches for part in method.parts().values())
         self.chunks = 0  # received so far
+        self.pace = 1.0  # of the last chunk, against the policy's own
         self.ran_out = False  # whether the last reply came after the plan's end
         self._ask, self._asked, self._asked_at, self._progress = Ask(), 0.0, pose, 0.0
         self._brake_tick = NEVER
@@ -97,9 +98,9 @@ class Controller:
         """Take the (H, joints) reply to the last request."""
         plan, ask, now, asked_tick = self.plan, self._ask, math.ceil(time), math.floor(self._asked)
         self.delays.note_wait(math.ceil(time - self._asked - 1e-9))
-        self._context.horizon, self.ran_out = len(chunk), now > plan.end
         origin, start = self._asked + ask.offset, max(now, asked_tick + ask.committed)
-        chunk = self._positions(chunk)
+        chunk = self._paced(self._positions(chunk))
+        self._context.horizon, self.ran_out = len(chunk), now > plan.end
         lead = self._compensation.lead_ticks(chunk, origin)
         if self._schedule.blocks:
             origin = start
@@ -136,6 +137,19 @@ class Controller:
     def _positions(self, chunk: np.ndarray) -> np.ndarray:
         watch = self._watches or self._asked % 1 > 0  # no step may be read between its entries
         return self.channels.chunk(chunk, self._asked_at, self.plan, watch=watch)
+
+    def _paced(self, chunk: np.ndarray) -> np.ndarray:
+        """A chunk must last two waits, its own and the next one's. One that nearly does is slowed until it does."""
+        wait, length, self.pace = self.delays.wait_ticks, len(chunk), 1.0
+        slowable = self._method.brake_s and not (
+            self._schedule.blocks or self._method.requires() or self._ask.committed
+        )
+        if not (slowable and 3 <= length < 2 * wait + 2 and wait < length):
+            return chunk
+        unit = max(length // 8, 1)  # few lengths, as a splice may prepare for each
+        places = np.linspace(0, length - 1, length + unit * math.ceil((2 * wait + 2 - length) / unit))
+        self.pace = float(places[1])
+        return np.where(self.channels.snapping, chunk[places.round().astype(int)], resampling(places, length) @ chunk)
 
     def _join(self, chunk: np.ndarray, origin: float, start: int) -> int:
         """Splice `chunk` in from `start` on; return the tick at which it ends."""

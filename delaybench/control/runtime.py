@@ -267,10 +267,10 @@ class CoreRuntime:
         if (reply := self._reply()) is not None:
             controller.receive(self._time, reply)
             slow = controller.ran_out and 2 * self._link.latency_s > len(reply) * self._dt_s
-            if slow and not self.method.schedule.blocks:
+            if (slow or controller.pace < 0.9) and not self.method.schedule.blocks:
                 self._say_once(
-                    "The policy takes %.0f ms to answer, and a chunk lasts only %.0f ms, so the robot moves in "
-                    "stop-and-go. Longer chunks or a faster policy would keep it moving.",
+                    "The policy takes %.0f ms to answer, and a chunk lasts only %.0f ms, so the robot moves slowly "
+                    "or in stop-and-go. Longer chunks or a faster policy would keep up its pace.",
                     *(1000 * self._link.latency_s, 1000 * len(reply) * self._dt_s),
                 )
         elif self._link.fault is not None:

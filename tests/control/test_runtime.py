@@ -143,7 +143,7 @@ def test_a_loop_that_runs_unevenly_late_or_fast_stays_on_the_path(clock, period_
         for time_s in times_s:
             state = step_at(runtime, clock, time_s, state)
             errors.append(np.abs(state - wave({"time_s": time_s})[0]).max() * (time_s > 2))
-    assert max(errors) < 0.008  # it moves up to 0.02 in a tick
+    assert max(errors) < 0.0125  # 10 ms of jitter, at a request and at a step, at up to 0.6 a second
 
 
 def test_the_jitter_of_a_loops_sleep_does_not_reach_the_commands(clock):
@@ -245,6 +245,14 @@ def test_slow_replies_give_smooth_stop_and_go_and_one_warning(latency_ms, caplog
     assert speed.min() > -0.01
     assert np.abs(np.diff(speed)).max() < 0.3  # stopping dead would be 1
     assert ["stop-and-go" in record.message for record in caplog.records] == [True]
+
+
+def test_chunks_that_barely_last_two_waits_are_slowed_evenly():
+    commands = [POSE]
+    with Runtime(lambda state: state + np.arange(1, 17)[:, None] / 30, 30, latency_ms=280) as runtime:
+        commands.extend(runtime.step(commands[-1], commands[-1]) for _ in range(300))
+    speed = np.diff(commands[150:], axis=0)[:, 0] * 30
+    assert 0.7 < speed.min() <= speed.max() < 1.1 * speed.min()
 
 
 def test_a_process_runs_the_policy_and_its_death_is_an_error():
