@@ -64,7 +64,7 @@ def _limits(motion: Motion, measured: Track | None) -> dict[str, tuple[Cause, ..
         notes[note] = ("slow_loop", "stalls", "uneven_intervals")
     if measured is None:
         notes["With no measured positions, shaking of the arm itself cannot be seen."] = ("ringing",)
-    elif (share := _encoder_share(measured)) > 0.5:
+    elif (share := _encoder_share(shaking.measured_track(motion, across_waits=True) or measured)) > 0.5:
         note = (
             f"The measured positions come in steps of {measured.resolutions.max():.3g}, which alone would give about "
             f"{min(share, 1):.0%} of their RMS jerk."

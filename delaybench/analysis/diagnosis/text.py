@@ -96,7 +96,8 @@ def cure_paragraphs(cure: Cure, scored: Score) -> tuple[str, str, list[str]]:
         "The replay is open loop. The policy would have seen another motion, and answered otherwise, so it cannot tell "
         "whether the task still succeeds, or how the arm itself moves. Run the robot, and score both logs.",
         f"It assumes replies that take {cure.latency_ms:.0f} ms, and chunks of {cure.horizon} entries that would have "
-        "gone on as the later commands did. Real chunks may differ more, so expect a smaller gain.",
+        "gone on as the later commands did. That can overshoot where the motion turns. Real chunks may differ more, so "
+        "expect a smaller gain.",
     ]
     return result, use, limits
 

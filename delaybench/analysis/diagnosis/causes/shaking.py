@@ -55,13 +55,13 @@ def _spectrum(track: Track) -> _Spectrum | None:
     return _Spectrum(hz=np.fft.rfftfreq(size, track.dt_s), power=power, rows=track.rows[starts + size // 2])
 
 
-def measured_track(motion: Motion) -> Track | None:
+def measured_track(motion: Motion, *, across_waits: bool = False) -> Track | None:
     log = motion.log.measured or motion.log
     if not (states := log.joints("state")):
         return None
     track = every_row(list(states.values()), log.starts, log.dt_s)
     late = np.diff(log.columns["timestamp"], prepend=0) > max(3 * log.dt_s, 0.05)
-    track = track.without(late | motion.cut if log is motion.log else late)
+    track = track.without((late & (not across_waits)) | motion.cut if log is motion.log else late)
     return track if track.speed else None
 
 
