@@ -15,13 +15,13 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from peers import LiPo, Ruckig
 
 import delaybench
 from delaybench import content
 from delaybench.control.method import CHUNK_METHODS
 from delaybench.control.splices import Fade
 from delaybench.delays.profile import Profile, load_profile
+from delaybench.methods.peers import LiPo, Ruckig
 
 TASKS = ["ConveyorPick", "Handover", "TrayFill", "TrayCarry"]
 PROFILES = ["trossen", "drift", "remote"]

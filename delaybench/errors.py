@@ -23,3 +23,7 @@ def choices(given: str, valid: Iterable[str]) -> str:
 def printable(text: str) -> str:
     """`text` with all that a terminal could act on, line breaks aside, spelt out as escapes."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+class MissingPackageError(DelaybenchError):
+    """An optional package is needed, and is not installed."""

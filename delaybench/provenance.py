@@ -1,6 +1,7 @@
 """Which code made a stored file, so that it is never reused after that code has changed."""
 
 import ast
+import functools
 import hashlib
 import importlib.util
 import json
@@ -88,6 +89,7 @@ def _defining_modules(thing: Any) -> list[str]:
     return [getattr(thing, "__module__", None) or kind.__module__, *(base.__module__ for base in kind.__mro__)]
 
 
+@functools.cache
 def _shadows(path: Path | None) -> bool:
     """Whether a module with a name from the standard library, such as `test`, is a user's own."""
     return path is not None and not path.is_relative_to(Path(ast.__file__).parent)
@@ -96,19 +98,27 @@ def _shadows(path: Path | None) -> bool:
 def _find(name: str) -> Path | None:
     """A module's source file, found without running any of it."""
     if (loaded := sys.modules.get(name)) is not None:
-        places = [Path(getattr(loaded, "__file__", None) or "")]
-    else:
-        package, *parts = name.split(".")
-        try:
-            spec = importlib.util.find_spec(package)
-        except (ImportError, ValueError):
-            spec = None
-        if spec and parts:
-            stems = [Path(folder, *parts) for folder in spec.submodule_search_locations or ()]
-            places = [place for stem in stems for place in (stem / "__init__.py", stem.with_suffix(".py"))]
-        else:
-            places = [Path(spec.origin)] if spec and spec.origin else []
+        return _loaded_source(getattr(loaded, "__file__", None) or "")
+    if (parent := sys.modules.get(name.rpartition(".")[0])) and not hasattr(parent, "__path__"):
+        return None  # a name inside a module
+    package, *parts = name.split(".")
+    try:
+        spec = importlib.util.find_spec(package)
+    except (ImportError, ValueError):
+        spec = None
+    if spec and parts:
+        stems = [Path(folder, *parts) for folder in spec.submodule_search_locations or ()]
+        return _first_source(place for stem in stems for place in (stem / "__init__.py", stem.with_suffix(".py")))
+    return _first_source([Path(spec.origin)] if spec and spec.origin else [])
+
+
+def _first_source(places: Iterable[Path]) -> Path | None:
     return next((place for place in places if place.suffix == ".py" and place.is_file()), None)
+
+
+@functools.cache
+def _loaded_source(file: str) -> Path | None:
+    return _first_source([Path(file)])
 
 
 _read_while_loaded: dict[Path, tuple[object, _Source]] = {}

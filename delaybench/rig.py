@@ -16,6 +16,7 @@ GRIPPER_OPEN_M = 0.04
 JOINT_LOW = np.tile([-np.pi, 0, 0, -np.pi / 2, -np.pi / 2, -np.pi, 0], 2)
 JOINT_HIGH = np.tile([np.pi, np.pi, 2.356, np.pi / 2, np.pi / 2, np.pi, GRIPPER_OPEN_M], 2)
 STAGING_POSE = np.tile([0, np.pi / 3, np.pi / 6, np.pi / 5, 0, 0, 0], 2)
+MAX_SPEED_RAD_S, MAX_GRIPPER_SPEED_M_S = 3.0, 0.2  # of commands, at full speed
 
 TROSSEN = Embodiment(
     dt_s=DT_S,
@@ -27,5 +28,6 @@ TROSSEN = Embodiment(
         overshoot=np.tile([0.5] * 6 + [0.04], 2),
         units="rad and m, not degrees or normalised values",
     ),
+    max_speed=((MAX_SPEED_RAD_S,) * 6 + (MAX_GRIPPER_SPEED_M_S,)) * 2,
 )
 IS_ARM = TROSSEN.is_arm

@@ -7,7 +7,8 @@ import numpy as np
 from delaybench.bench.leaderboard.entry import MEASURES
 from delaybench.bench.storage import Conditions, Manifest
 from delaybench.delays.profile import load_profile
-from delaybench.rig import DT_S
+from delaybench.methods.rules import RULES_VERSION, Rules
+from delaybench.rig import DT_S, TROSSEN
 from delaybench.tasks.definition import load_task
 
 HANDOVER, TRAY_FILL = load_task("Handover"), load_task("TrayFill")
@@ -25,6 +26,7 @@ def write_result(
         "delays": delays,
         "profile": (profile or load_profile(delays)).as_table(),
         "timing": {"horizon": 50, "execution_horizon": 45},
+        "rules": Rules(version=RULES_VERSION, max_speed=TROSSEN.max_speed),
         "dt_s": DT_S,
         "max_ticks": task.max_ticks,
         "obs": "state",

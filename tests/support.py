@@ -105,10 +105,11 @@ def run_loop(
     corrector=None,
     robot=PerfectRobot,
     spec=None,
+    rules=None,
 ):
     """Traces of the control loop on a perfect robot."""
     ids, method = [EpisodeId(0, index) for index in episodes], load_method(method)
-    setup = fit(method, believed or delays, spec or spec_for(method), DT_S, s, d)
+    setup = fit(method, believed or delays, spec or spec_for(method), DT_S, s, d, rules=rules)
     replies = SimulatedReplies(policy, ids, delays, DT_S, latency_factor=method.recipe.latency_factor)
     return ControlLoop(robot(len(ids)), replies, setup, ids, ticks, corrector).run()
 

@@ -7,6 +7,8 @@ from delaybench.analysis.smoothness import in_blocks
 from delaybench.control.plan import HELD
 
 SEAM_METRICS = ("velocity_discontinuity", "acceleration_discontinuity", "position_jump")
+SPLICE_METRICS = ("splice_velocity_discontinuity", "splice_acceleration_discontinuity")
+SPLICE_S = 0.5  # after a boundary, which covers the longest built-in fade
 _BEFORE, _WINDOW = 3, 6  # the measures at tick b read a[b−3] to a[b+2]
 
 
@@ -49,3 +51,18 @@ def seam_masks(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def boundary_ticks(chunk: np.ndarray) -> np.ndarray:
     """The ticks of the boundaries that count."""
     return np.flatnonzero(seam_masks(chunk)[0]) + _BEFORE
+
+
+def splice_peaks(commands: np.ndarray, chunk: np.ndarray, dt_s: float) -> dict[str, np.ndarray]:
+    """For each boundary b, the largest velocity and acceleration discontinuity in the whole splice.
+
+    That is at the ticks from b − 2, the first that reads a[b], to `SPLICE_S` after b, or until the next splice.
+    """
+    measures, boundaries = seam_measures(commands, dt_s), np.flatnonzero(seam_masks(chunk)[0])
+    starts = (boundaries - (_WINDOW - _BEFORE - 1)).clip(0)
+    stops = np.minimum(boundaries + round(SPLICE_S / dt_s), np.append(starts[1:] - 1, len(chunk)))
+    spans = list(zip(starts.tolist(), (np.maximum(stops, boundaries) + 1).tolist(), strict=True))
+    return {
+        name: np.array([measures[name.removeprefix("splice_")][start:stop].max() for start, stop in spans])
+        for name in SPLICE_METRICS
+    }

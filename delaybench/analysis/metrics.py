@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from delaybench.analysis.discontinuity import SEAM_METRICS, seam_masks, seam_measures
+from delaybench.analysis.discontinuity import SEAM_METRICS, SPLICE_METRICS, seam_masks, seam_measures, splice_peaks
 from delaybench.analysis.logs.roles import is_arm_joint
 from delaybench.analysis.real_time import on_even_clock
 from delaybench.analysis.smoothness import joint_speed, rms_jerk, sparc
@@ -34,6 +34,7 @@ _WORST = tuple(f"{name}_worst" for name in SEAM_METRICS)
 _AVERAGED = (
     *SEAM_METRICS,
     *(f"{name}_floor" for name in SEAM_METRICS),
+    *SPLICE_METRICS,
     "jump_along_travel",
     "command_rms_jerk",
     "command_sparc",
@@ -94,6 +95,7 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
     unused = had_turn & ~np.isin(np.arange(len(answered)) + 1, chunk)
     real = "late_ms" in trace
     even = on_even_clock(trace, dt_s) if real else trace
+    arrays = _arrays(trace)
     return {
         "episode": int(trace["episode"][0]),
         "success": None if outcome == UNMARKED else outcome == SUCCESS,
@@ -101,7 +103,8 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
         "error": str(trace["error"][0]) or None,
         "time_to_success_s": len(even["chunk"]) * dt_s if outcome == SUCCESS else None,
         **(_rewards(trace["reward"]) if "reward" in trace else {}),
-        **score_motion(trace, dt_s),
+        **score_positions(*arrays, dt_s),
+        **{name: _mean(peaks) for name, peaks in splice_peaks(arrays[1], chunk, dt_s).items()},
         "requests": int(np.isfinite(trace["request_s"]).sum()),
         "late_replies": int(((prefix > 0) & (waited > prefix)).sum()),
         "unused_replies": int(unused.sum()),

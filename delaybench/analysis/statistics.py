@@ -1,7 +1,7 @@
 """Means over paired episodes, with 95% intervals. Nothing is drawn at random, so every figure can be recomputed.
 
-A scene (a task's episode number) recurs under each profile and horizon, so scenes, not episodes, are the independent
-units. Training seeds, where there are several, are a second source of error. Tasks are fixed.
+A scene (a task's episode number) may recur under each profile and horizon, so scenes, not episodes, are the
+independent units. Training seeds, where there are several, are a second source of error. Tasks are fixed.
 scipy is imported where it is used, as most commands need only `wilson_interval`.
 """
 
@@ -147,11 +147,14 @@ def wilson_interval(successes: float, trials: float) -> tuple[float, float]:
     return centre - half if successes else 0.0, centre + half if successes < trials else 1.0
 
 
-def success_interval(rate: Estimate, trials: int) -> tuple[float, float]:
-    """Wilson's, on the number of independent trials that the episodes are worth."""
-    tasks, _, scenes = rate.shares.shape
-    worth, margin = float(tasks * scenes), rate.margin()
-    if trials > worth and 0 < margin < math.inf:
+def success_interval(rate: Estimate, trials: int, scenes: int | None = None) -> tuple[float, float]:
+    """Wilson's, on the number of independent trials that the episodes are worth.
+
+    Give the number of distinct `scenes` where training seeds do not share theirs.
+    """
+    tasks, seeds, each = rate.shares.shape
+    worth, margin = float(scenes or tasks * each), rate.margin()
+    if (trials > worth or seeds > 1) and 0 < margin < math.inf:
         estimated = min(rate.value * (1 - rate.value) * (Z / margin) ** 2, trials)
         # That repeats of a scene end differently is believed only as the rarer ending becomes common.
         rarer = trials * min(rate.value, 1 - rate.value)

@@ -32,6 +32,7 @@ from delaybench.control.policy import Policy
 from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import method_trained_for
+from delaybench.methods.rules import RELEASES
 from delaybench.remote.options import RemoteOptions
 
 BUILT_IN = content.ROOT / "benchmarks" / "regression.json"
@@ -64,6 +65,7 @@ class Case(Settings):
     env: EnvOptions | None = None
     dt_s: float = Field(default=TROSSEN.dt_s, gt=0)
     task_digest: str = ""
+    rules_version: int = 1  # under which the scores were stored
     scores: dict[str, float | None] = Field(default_factory=dict)
     joints: ByJoint = Field(default_factory=dict)  # to say where a score has changed
     yardstick_ms: float | None = Field(default=None, gt=0)  # how slow the machine was; see `time_policy`
@@ -169,7 +171,9 @@ def choose(cases: tuple[Case, ...], given: dict[str, Any], *, update: bool) -> d
 def measure(
     case: Case, *, threads: int = 1, remote: RemoteOptions | None = None, policy: Policy | None = None
 ) -> Measurement:
-    pinned = case.model_dump(exclude={"env", "dt_s", "task_digest", "scores", "joints", "yardstick_ms"})
+    pinned = case.model_dump(
+        exclude={"env", "dt_s", "task_digest", "rules_version", "scores", "joints", "yardstick_ms"}
+    )
     experiment = SimulatedExperiment(Evaluation(**pinned, env=case.env, remote=remote), policy, threads)
     rows: list[Row] = []
     motions, worst = [], dict[tuple[str, str], tuple[float, Trace]]()
@@ -193,6 +197,7 @@ def measure(
     now = {
         "scores": scores,
         "dt_s": experiment.dt_s,
+        "rules_version": experiment.rules.version,
         "joints": joints,
         "yardstick_ms": yardstick_ms,
         "task_digest": experiment.testbed.conditions().get("task_digest"),
@@ -214,6 +219,12 @@ def compare(stored: Case, measured: Case, tolerances: Tolerances) -> list[Findin
         joint = max(((sign * (value - old.get(name, 0)), name) for name, value in new.items()), default=(0, ""))[1]
         where = (joint or None, old.get(joint), new.get(joint))
         findings.append(Finding(stored.label, metric, before, now, limit, passed, *where))
+    if (release := RELEASES.get(stored.rules_version)) and (worse := [f for f in findings if not f.passed]):
+        raise DelaybenchError(
+            f"{stored.label}: {worse[0].in_words()} This may be no regression: the baseline was stored by delaybench "
+            f"{release}, and simulation has since gained speed limits and tells methods less about the delays. "
+            "Run `delaybench check --update` with the policy that you trust, and check against that."
+        )
     return findings
 
 

@@ -6,6 +6,7 @@ from delaybench.control.method import Method
 from delaybench.delays.profile import Profile
 from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError, choices
+from delaybench.methods.rules import Level
 from delaybench.remote.options import RemoteOptions
 from delaybench.seeding import MAX_SEED, EpisodeId, Split
 
@@ -34,6 +35,8 @@ class Evaluation:
     prompt: str | None = None
     time_limit_s: float | None = None
     measured_latency: bool = False
+    level: Level | None = None
+    stands_for: int | None = None  # the training seed of a suite whose scenes this policy meets
     remote: RemoteOptions | None = None
     env: EnvOptions | None = None  # where the task is a Gymnasium id
 

@@ -13,6 +13,7 @@ from delaybench.delays.profile import delays_name
 from delaybench.errors import DelaybenchError
 from delaybench.methods.fitting import fit, timing_table
 from delaybench.methods.loading import LoadedMethod
+from delaybench.methods.rules import RULES_VERSION, Rules
 from delaybench.provenance import Code, code_behind
 from delaybench.remote.options import is_server
 
@@ -32,6 +33,8 @@ class Experiment:
         self.spec = with_horizon(self.embodiment.settled(spec, source), evaluation.horizon, source)
         self.dt_s, limit_s = self.embodiment.dt_s, evaluation.time_limit_s
         self.max_ticks = testbed.max_ticks if limit_s is None else max(round(limit_s / self.dt_s), 1)
+        max_speed = self.embodiment.max_speed if testbed.simulated else None  # real arms have their rig file's
+        self.rules = Rules(version=RULES_VERSION, max_speed=max_speed, level=evaluation.level)
         self.setup = fit(
             method,
             testbed.profile,
@@ -40,6 +43,7 @@ class Experiment:
             evaluation.execution_horizon,
             evaluation.delay_ticks,
             simulated=testbed.simulated,
+            rules=self.rules,
         )
 
     def manifest(self) -> Manifest:
@@ -53,6 +57,7 @@ class Experiment:
             "profile": testbed.profile.as_table(),
             "latency": "measured" if evaluation.measured_latency else "profile",
             "timing": timing_table(self.setup),
+            "rules": self.rules,
             "dt_s": self.dt_s,
             "max_ticks": self.max_ticks,
             "obs": self.spec.obs,
@@ -64,6 +69,8 @@ class Experiment:
         details = testbed.details()
         if facts.digest:
             details["trained"] = facts.trained
+        if evaluation.stands_for is not None:
+            details["stands_for"] = evaluation.stands_for
         if self.method.corrects:
             details["corrects"] = True
         if is_server(evaluation.policy):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from delaybench import content
 from delaybench.bench.collect import Collection
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.jobs import Collect, Evaluate, Job, Train, made_once
@@ -14,7 +15,7 @@ from delaybench.bench.suite import Suite
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.control.policy import PolicySpec
 from delaybench.delays.profile import load_profile
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, MissingPackageError
 from delaybench.learning.architecture import Budget
 from delaybench.learning.settings import Training
 from delaybench.methods.fitting import fit
@@ -50,29 +51,43 @@ class Stages:
 
 
 def training_stages(suite: Suite, out: Path) -> Stages:
+    if suite.policy:
+        return own_stages(suite, out, OwnPolicy(source=suite.policy))
     _validate(suite)
     trainings = {method: load_method(method).recipe.training for method in suite.methods}
     stages: list[dict[Path, Job]] = [{}, {}, {}]
     cells: list[Evaluate] = []
     for seed, task in itertools.product(suite.training_seed, suite.tasks):
-        suffix = f"-seed{seed}" * (seed != suite.training_seed[0])
         for method in suite.methods:
-            chain = _chain(suite, out, task, seed, suffix, trainings[method], _shared_name(trainings, method))
+            chain = _chain(suite, out, task, seed, trainings[method], _shared_name(trainings, method))
             for stage, job in zip(stages, chain, strict=False):
                 stage[job.out] = job
-            cells += _cells(suite, out, task, method, str(chain[-1].out), suffix)
+            cells += _cells(suite, out, task, method, str(chain[-1].out), seed)
     return Stages([list(stage.values()) for stage in stages if stage], cells)
 
 
 def own_stages(suite: Suite, out: Path, own: OwnPolicy) -> Stages:
-    cells = []
-    for task, method in itertools.product(suite.tasks, suite.methods):
-        for cell in _cells(suite, out, task, method, own.of(task)):
-            evaluation = replace(cell.evaluation, horizon=own.horizon, remote=own.remote)
+    """Where each training seed has scenes of its own, the one policy meets them all."""
+    cells, seeds = [], suite.training_seed if suite.distinct_scenes else suite.training_seed[:1]
+    for task, method, seed in itertools.product(suite.tasks, suite.methods, seeds):
+        for cell in _cells(suite, out, task, method, own.of(task), seed):
+            stands_for = seed if len(seeds) > 1 else None
+            evaluation = replace(cell.evaluation, horizon=own.horizon, remote=own.remote, stands_for=stands_for)
             cells.append(replace(cell, evaluation=evaluation, unchanged=own.unchanged))
         if own.is_checkpoint(task):
             SimulatedExperiment(cells[-1].evaluation)  # refuses one that does not fit, before any other has run
     return Stages([], cells)
+
+
+def uninstalled_methods(suite: Suite) -> dict[str, str]:
+    """The suite's methods that need an optional package which is missing, each with the reason."""
+    missing = {}
+    for method in suite.methods:
+        try:
+            load_method(method)
+        except MissingPackageError as error:
+            missing[method] = str(error)
+    return missing if len(missing) < len(suite.methods) else {}
 
 
 def unfit_methods(suite: Suite, own: OwnPolicy) -> dict[str, str]:
@@ -86,7 +101,8 @@ def unfit_methods(suite: Suite, own: OwnPolicy) -> dict[str, str]:
                 Evaluation(task=task, policy=source, method=method, horizon=own.horizon, obs=obs), policy
             )
         except DelaybenchError as error:
-            load_method(method)  # a faulty recipe is not the policy's doing
+            if not isinstance(error, MissingPackageError):
+                load_method(method)  # a faulty recipe is not the policy's doing
             unfit[method] = str(error)
     if len(unfit) == len(suite.methods):
         raise DelaybenchError(unfit[suite.methods[0]])
@@ -111,11 +127,17 @@ def _validate(suite: Suite) -> None:
 def _shared_name(trainings: dict[str, Training], method: str) -> str:
     """Methods that train alike share a checkpoint, named after the first of them; the plain training is "base"."""
     first = next(other for other, training in trainings.items() if training == trainings[method])
-    return "base" if trainings[method] == Training() else method_name(first)
+    if trainings[method] == Training():
+        return "base"
+    name = method_name(first)
+    # A namesake of a built-in method that trains otherwise leaves that name free, so that suites can share a folder.
+    apart = name in content.METHODS.names() and load_method(name).recipe.training != trainings[method]
+    return f"{name}-{Path(first).resolve().parent.name}" if apart else name
 
 
-def _chain(suite: Suite, out: Path, task: str, seed: int, suffix: str, training: Training, name: str) -> list[Job]:
+def _chain(suite: Suite, out: Path, task: str, seed: int, training: Training, name: str) -> list[Job]:
     """The jobs that lead to one checkpoint, which the last of them writes."""
+    suffix = _suffix(suite, seed)
     collect = Collect(
         out=out / "demonstrations" / f"{Path(task).stem}{suffix}.safetensors",
         collection=Collection(task=task, delays=suite.trained_for, seed=seed, **suite.demonstrations.model_dump()),
@@ -140,7 +162,12 @@ def _chain(suite: Suite, out: Path, task: str, seed: int, suffix: str, training:
     return [collect, base, train(name, training, budget, base.out)]
 
 
-def _cells(suite: Suite, out: Path, task: str, method: str, policy: str, suffix: str = "") -> Iterator[Evaluate]:
+def _suffix(suite: Suite, seed: int) -> str:
+    return f"-seed{seed}" * (seed != suite.training_seed[0])
+
+
+def _cells(suite: Suite, out: Path, task: str, method: str, policy: str, seed: int) -> Iterator[Evaluate]:
+    suffix = _suffix(suite, seed)
     for delays, horizon in itertools.product(suite.delays, suite.execution_horizons):
         evaluation = Evaluation(
             task=task,
@@ -149,9 +176,10 @@ def _cells(suite: Suite, out: Path, task: str, method: str, policy: str, suffix:
             delays=delays,
             execution_horizon=horizon,
             obs=suite.demonstrations.obs,
-            **suite.model_dump(include={"episodes", "seed", "split"}),
+            level=suite.level,
+            seed=suite.episode_seed(delays, horizon, seed),
+            **suite.model_dump(include={"episodes", "split"}),
         )
-        folder = (
-            out / "results" / Path(task).stem / f"{Path(delays).stem}-s{horizon}" / f"{method_name(method)}{suffix}"
-        )
+        conditions = f"{Path(delays).stem}-s{horizon}" + "-level" * (suite.level is not None)
+        folder = out / "results" / Path(task).stem / conditions / f"{method_name(method)}{suffix}"
         yield Evaluate(out=folder, evaluation=evaluation)

@@ -1,5 +1,6 @@
 """A result folder: `manifest.json`, `traces/*.parquet`, and `episodes.jsonl`, which is computed from them."""
 
+import functools
 import json
 import logging
 import os
@@ -19,6 +20,7 @@ from delaybench import __version__, config, files
 from delaybench.analysis.metrics import METRICS_VERSION, Row, score_trace, summarise
 from delaybench.analysis.trace import Trace, read_traces
 from delaybench.errors import DelaybenchError
+from delaybench.methods.rules import Rules
 from delaybench.provenance import Code, require_same_code
 from delaybench.seeding import Split
 
@@ -42,6 +44,7 @@ class Conditions(BaseModel):
     profile: dict[str, Any]
     latency: Literal["profile", "measured"] = "profile"
     timing: dict[str, Any]
+    rules: Rules = Rules()
     dt_s: float
     max_ticks: int | None = None
     obs: str
@@ -52,8 +55,11 @@ class Conditions(BaseModel):
     metrics_version: int = METRICS_VERSION
 
 
+_version_of = functools.cache(version)
+
+
 def _machine() -> dict[str, Any]:
-    libraries = {"delaybench": __version__} | {name: version(name) for name in ("mujoco", "numpy", "torch")}
+    libraries = {"delaybench": __version__} | {name: _version_of(name) for name in ("mujoco", "numpy", "torch")}
     return {
         "platform": platform.platform(),
         "python": platform.python_version(),
@@ -99,6 +105,7 @@ class Result:
         delays = f"{c.delays} ms" if c.delays.replace(".", "").isdigit() else c.delays
         parts = [c.task, c.robot == "real" and where, delays, f"s = {s or self.execution_horizon}"]
         parts += [c.obs == "pixels" and "pixels", c.latency == "measured" and "measured latency"]
+        parts += [c.rules.level is not None and "level", c.rules.release is not None and f"rules of {c.rules.release}"]
         return ", ".join(part for part in [*parts, c.split != "test" and f"{c.split} seeds"] if part)
 
     def traces(self) -> Iterator[Trace]:

@@ -14,6 +14,7 @@ from delaybench.delays.profile import DelaysName, load_profile
 from delaybench.errors import DelaybenchError, choices
 from delaybench.learning.architecture import Budget
 from delaybench.methods.loading import is_class, method_name
+from delaybench.methods.rules import Level
 from delaybench.seeding import MAX_SEED, Split
 
 
@@ -48,18 +49,29 @@ class Suite(Settings):
     episodes: int = Field(default=100, ge=1, le=MAX_EPISODES)
     seed: int = Field(default=0, ge=0, le=MAX_SEED)
     split: Split = "test"
+    policy: str | None = None  # checkpoints to run in place of training any; {task} stands for each task's name
     trained_for: DelaysName = "trossen"  # the profile of demonstrations and training
-    # One, or a list. Each has its own demonstrations and checkpoints, and meets the same episodes.
+    # One, or a list. Each has its own demonstrations and checkpoints.
     training_seed: tuple[Annotated[int, Field(ge=0, le=MAX_SEED)], ...] = Field(default=(0,), min_length=1)
     demonstrations: Data = Data()
     training: Budget = Budget()
     # If given, `training` makes one base, and every method, the baselines too, goes on from it by these steps.
     fine_tuning: FineTuning | None = None
     contrasts: tuple[Contrast, ...] = ()
+    # If given, each execution horizon is a budget of calls, and every method gets this reserve and this brake.
+    level: Level | None = None
+    # Whether each profile, execution horizon and training seed has scenes of its own. Methods always share theirs.
+    distinct_scenes: bool = False
+
+    def episode_seed(self, delays: str, execution_horizon: int, training_seed: int | None) -> int:
+        """Of one cell. It depends on no other cell, so a suite that is part of another has the same episodes."""
+        if not self.distinct_scenes:
+            return self.seed
+        return int(config.digest([self.seed, Path(delays).stem, execution_horizon, training_seed or 0]), 16) % 10**9
 
     def training_digest(self) -> str:
         """Equal for suites that train alike."""
-        shared = {"training_seed", "demonstrations", "training", "fine_tuning"}
+        shared = {"policy", "training_seed", "demonstrations", "training", "fine_tuning"}
         settings = self.model_dump(mode="json", include=shared, exclude_defaults=True)
         return config.digest([settings, load_profile(self.trained_for).delays_table()])
 
@@ -83,6 +95,12 @@ class Suite(Settings):
                 raise ValueError(f"contrasts: '{name}' is not one of the methods. {choices(name, names)}")
         return self
 
+    @model_validator(mode="after")
+    def _one_policy_has_one_seed(self) -> Self:
+        if self.policy and len(self.training_seed) > 1:
+            raise ValueError("policy: nothing is trained, so give one training_seed at most")
+        return self
+
 
 def load_suite(name_or_path: str | Path, methods: Sequence[str] = ()) -> Suite:
     """The suite with every name resolved to its file. Paths in it count from its own folder.
@@ -103,6 +121,8 @@ def load_suite(name_or_path: str | Path, methods: Sequence[str] = ()) -> Suite:
 
     catalogues = {"tasks": content.TASKS, "methods": content.METHODS, "delays": content.PROFILES}
     files = {key: tuple(find(key, kind, name) for name in getattr(suite, key)) for key, kind in catalogues.items()}
+    if suite.policy and suite.policy.endswith(content.CHECKPOINTS.suffix):
+        suite = suite.model_copy(update={"policy": str(path.parent / suite.policy)})
     return suite.model_copy(update={**files, "trained_for": find("trained_for", content.PROFILES, suite.trained_for)})
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _ENTRIES, _OURS = Path("benchmarks/results"), Path("benchmarks/leaderboard")  # in a clone
 _SHOWN_FAULTS = 20
+_PRINTED = slice(6)  # of the columns
 
 
 @with_remote_options
@@ -70,10 +71,10 @@ def leaderboard(
             print_json(board | {"out": str(folder)})
             return
         for track in board["tracks"]:
-            whole, shown = track["views"][0], slice(6)
-            lines = (markdown.standing_cells(track, line)[shown] for line in whole["standings"])
-            print_table(["Rank", track["name"], *markdown.STANDINGS[shown][2:]], lines)
-            print(f"Ranked only under some filters: {', '.join(whole['unranked'])}\n" if whole["unranked"] else "")
+            for title, whole in markdown.wholes(track):
+                lines = (markdown.standing_cells(track, line)[_PRINTED] for line in whole["standings"])
+                print_table(["Rank", title, *markdown.STANDINGS[_PRINTED][2:]], lines)
+                print(f"Ranked only under some filters: {', '.join(whole['unranked'])}\n" if whole["unranked"] else "")
         print(f"The page is {folder / site.PAGE}, beside {site.MARKDOWN} and {site.JSON}")
 
 
@@ -138,6 +139,6 @@ def _verify(
         raise typer.Exit(1)
     if tasks := verdict.tasks_without_weights:
         raise DelaybenchError(
-            f"{named[0]} is verified only in part: checkpoints were not found for {', '.join(tasks)}. "
+            f"{named[0]} is verified only in part: some checkpoints were not found for {', '.join(tasks)}. "
             "Give the folder that holds them as --policy."
         )

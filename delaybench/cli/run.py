@@ -48,7 +48,7 @@ def run(
     from delaybench.bench.cluster import ray_runner
     from delaybench.bench.leaderboard.submission import Submission
     from delaybench.bench.report.page import write_report
-    from delaybench.bench.stages import OwnPolicy, own_stages, training_stages, unfit_methods
+    from delaybench.bench.stages import OwnPolicy, own_stages, training_stages, unfit_methods, uninstalled_methods
     from delaybench.bench.suite import load_suite
     from delaybench.bench.suite_run import local_runner, run_stages
 
@@ -68,7 +68,7 @@ def run(
     if ray and live:
         raise DelaybenchError("--ray sends checkpoints to its nodes. Run a factory or a server without it.")
     with stdout_to_stderr():
-        left_out = unfit_methods(loaded, own) if own and not method else {}
+        left_out = {} if method else unfit_methods(loaded, own) if own else uninstalled_methods(loaded)
     if left_out:
         loaded = load_suite(suite, [each for each in loaded.methods if each not in left_out])
         left_out = {Path(each).stem: reason for each, reason in left_out.items()}
@@ -108,7 +108,7 @@ def _print_run(results: "list[Result]", page: Path, entries: list[Path], left_ou
     if errors := [row["error"] for row in rows if row["error"]]:
         print(f"{len(errors)} of {len(rows)} episodes ended in an error, and count as failures. The first: {errors[0]}")
     if left_out:
-        print(f"Left out, as this policy cannot run them: {', '.join(left_out)}.")
+        print(f"Left out, as they cannot run here: {', '.join(left_out)}.")
     print(f"The report is {page}")
     if entries:
         print(f"The entry is {entries[0]}" if len(entries) == 1 else f"The entries are in {entries[0].parent}")

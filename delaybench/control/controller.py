@@ -38,11 +38,11 @@ class Controller:
         phase: float,
     ) -> None:
         """The robot stands at `pose`, and has waited for its first `chunk`. `phase` places the next request."""
-        self._method, self._dt_s = method, dt_s
+        self._method, self._dt_s, self._phase = method, dt_s, phase
         self.plan = plan = Plan(pose, math.ceil((LAG_WINDOW_S + MAX_LAG_S + 0.1) / dt_s) + 4)
         # The first call may have compiled a model, so it is not taken to prove that replies are too slow.
         waited = min(math.ceil(waited_s / dt_s - 1e-9), len(chunk) // 3)
-        first_wait = method.schedule.first_wait_ticks(prior.slow_wait_ticks, waited, dt_s)
+        first_wait = method.schedule.first_wait_ticks(prior, waited, dt_s)
         self.delays, self.channels = DelayEstimator(plan, dt_s, first_wait), Channels(layout, len(pose), dt_s)
         self._context = context = Context(
             dt_s=dt_s,
@@ -170,7 +170,11 @@ class Controller:
 
     def _set_next(self, tick: int) -> None:
         """Set the next request, and brake as late as lets its reply come first."""
-        plan, self.next_request = self.plan, tick
+        plan = self.plan
+        if allowance := self._context.prior.allowance:
+            latest = None if self._schedule.blocks else plan.end - self.delays.worst_wait_ticks
+            tick = allowance.granted(tick, latest, self.chunks - 1, self._phase)
+        self.next_request = tick
         if self._schedule.blocks and tick < plan.end:
             plan.write(tick, plan.commands(tick, 0), HELD, HELD)
         if self._brake_tick != NEVER:

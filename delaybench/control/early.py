@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delaybench.control.parts import setting
+from delaybench.control.parts import Prior, setting
 from delaybench.control.schedules import Schedule
 
 _SOON, _LATE = 0.4, 1.3  # of the interval: around a grasp or a release, and elsewhere to make up for that
@@ -28,8 +28,11 @@ class Early(Schedule):
     def reset(self) -> None:
         self._saved, self._last, self._interval = 0.0, 0, super().interval_ticks
 
-    def first_wait_ticks(self, told: int | None, measured: int, dt_s: float) -> int:
-        return measured if self.first_wait_s is None else round(self.first_wait_s / dt_s)
+    def first_wait_ticks(self, prior: Prior, measured: int, dt_s: float) -> int:
+        if self.first_wait_s is not None:
+            return round(self.first_wait_s / dt_s)
+        # Too long a guess only makes it ask sooner, unless it also sets how much of the plan the policy is held to.
+        return super().first_wait_ticks(prior, measured, dt_s) if self.bridges else measured
 
     def next_request(self, last: int, end: int) -> int:
         usual = super().interval_ticks

@@ -28,6 +28,7 @@ class Embodiment:
     joints: tuple[str, ...]
     cameras: tuple[str, ...] = ()
     range: Range | None = None
+    max_speed: tuple[float, ...] | None = None  # for each joint, in the commands' units a second
 
     @property
     def is_arm(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from delaybench import seeding
 from delaybench.control.channels import Layout
 from delaybench.control.controller import NEVER, Controller, first_ask
 from delaybench.control.history import History, row_of, stacked
+from delaybench.control.limits import Limits
 from delaybench.control.method import Method
 from delaybench.control.outcomes import DIVERGED, POLICY_ERROR, TIMEOUT
 from delaybench.control.parts import Ask, Prior
@@ -32,6 +33,7 @@ class Setup:
     dt_s: float
     history: int = 0  # the policy's
     layout: Layout | None = None  # by default, named joints that do not wrap
+    limits: Limits | None = None  # of speed, where the robot does not apply its own
 
 
 class ControlLoop:
@@ -143,6 +145,8 @@ class ControlLoop:
             commands = np.array(planned)
             if self._corrector:
                 self._correct(self._corrector, rows, commands)
+            if limits := self._setup.limits:  # tick 0 holds the starting pose until its command is sent
+                commands = limits.slowed(commands, self._log.commands[rows, (ticks - 1).clip(0)], self._setup.dt_s)
             if self._histories:
                 self._remember(rows)
             sent = self._robot.send(rows, commands)

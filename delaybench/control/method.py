@@ -101,9 +101,9 @@ CHUNK_METHODS: dict[str, Callable[[], Method]] = {
     "smooth": lambda: Method(
         name="smooth", schedule=Early(send="past-state"), splice=Smooth(), compensation=LagLead(), brake_s=BRAKE_S
     ),
-    "naive": lambda: Method(name="naive", schedule=Schedule(expect="profile")),
+    "naive": lambda: Method(name="naive"),
     "sync": lambda: Method(name="sync", schedule=Blocking()),
-    "lowpass": lambda: Method(name="lowpass", schedule=Schedule(expect="profile"), compensation=LowPass()),
-    "blend": lambda: Method(name="blend", schedule=Threshold(expect="profile"), splice=Blend()),
+    "lowpass": lambda: Method(name="lowpass", compensation=LowPass()),
+    "blend": lambda: Method(name="blend", schedule=Threshold(), splice=Blend()),
     "ensemble": lambda: Method(name="ensemble", schedule=Continuous(), splice=Ensemble()),
 }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 
 from delaybench.control.agreement import Agreement
+from delaybench.control.allowance import Allowance
 from delaybench.control.channels import Channels
 from delaybench.control.estimator import DelayEstimator
 from delaybench.control.plan import Plan
@@ -31,10 +32,11 @@ class Prior:
     """What is known before an episode: from the user's delay profile, and from the policy's training."""
 
     wait_ticks: int | None = None  # for the mean reply
-    slow_wait_ticks: int | None = None  # for a slow one. Only a simulation says so; on a robot it is measured
+    assured: bool = False  # whether replies keep to that mean, as simulated ones do
     composite_ticks: int | None = None  # the three delays together
     fixed_ticks: int | None = None  # a delay that the user has set
     trained_ticks: tuple[int, int] | None = None  # the shortest and the longest delay that the policy has met
+    allowance: Allowance | None = None  # of calls, in a level comparison
 
 
 @dataclass(kw_only=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from delaybench.control.parts import PLAN, PREFIX, Ask, Part, setting
+from delaybench.control.parts import PLAN, PREFIX, Ask, Part, Prior, setting
 
 _SENT = ("nothing", "prefix", "prefix-and-plan", "plan", "future-state", "past-state")
 _NEEDS = {"prefix": {PREFIX}, "prefix-and-plan": {PREFIX, PLAN}, "plan": {PLAN}}
@@ -19,17 +19,15 @@ class Schedule(Part):
     # How far ahead the plan is committed: a slow reply's "measured" wait, the profile's three delays together
     # ("composite") or its "inference" delay alone, or seconds.
     delay: str | float = setting("measured", among=("measured", "composite", "inference"))
-    # Whether a slow reply's wait is taken from the profile, where a simulation gives one, or "measured".
-    expect: str = setting("measured", among=("measured", "profile"))
 
     blocks: ClassVar[bool] = False  # whether the robot waits for each chunk, and then starts at its entry 0
 
     def requires(self) -> frozenset[str]:
         return self.needs | _NEEDS.get(self.send, set())
 
-    def first_wait_ticks(self, told: int | None, measured: int, dt_s: float) -> int:
-        """What the estimate of the latency starts from, given the profile's and the first reply's."""
-        return measured if told is None else told
+    def first_wait_ticks(self, prior: Prior, measured: int, dt_s: float) -> int:
+        """What the estimate of the latency starts from: the profile's mean, or a real first reply that was slower."""
+        return max(prior.wait_ticks or 0, 0 if prior.assured else measured)
 
     def first_request(self, phase: float) -> int:
         """The tick of the request after the first chunk's. `phase` is in [0, 1)."""
@@ -62,12 +60,6 @@ class Schedule(Part):
         return max(self.context.ticks(self.interval_s), 1)
 
     @property
-    def wait_ticks(self) -> int:
-        """How long a slow reply is expected to take."""
-        told = self.context.prior.slow_wait_ticks if self.expect == "profile" else None
-        return self.context.delays.wait_ticks if told is None else told
-
-    @property
     def delay_ticks(self) -> int:
         """The delay that the policy is asked to bridge, within those that it was trained for."""
         prior = self.context.prior
@@ -83,7 +75,13 @@ class Schedule(Part):
     @property
     def margin_ticks(self) -> int:
         """How long the plan must last after a request."""
-        return self.wait_ticks if self.send in ("nothing", "past-state") else max(self.wait_ticks, self.delay_ticks)
+        wait = self.context.delays.wait_ticks
+        return max(wait, self.delay_ticks) if self.bridges else wait
+
+    @property
+    def bridges(self) -> bool:
+        """Whether the policy is told of the plan, and so of the delay."""
+        return self.send not in ("nothing", "past-state")
 
     @property
     def _trained_ticks(self) -> tuple[int, int]:

@@ -30,10 +30,11 @@ class InferenceInjector:
         """The same, given how many `calls` came before each."""
         inference, drift = self._inference, self._drift
         latency_ms = quantile_ms(inference.latency_ms, seeding.uniform(self._keys[rows], ticks))
+        latency_ms = inference.charged_ms(latency_ms, self._factor)
         latency_ms = latency_ms + drift.extra_latency_ms * drift.progress(ticks * self._dt_s)
         if inference.cold_start_ms is not None:
             latency_ms = np.where(calls < inference.cold_calls, inference.cold_start_ms, latency_ms)
-        return self._factor * latency_ms
+        return latency_ms
 
     def noisy(self, chunk: Chunk, row: int, tick: int, arm: np.ndarray | None) -> Chunk | np.ndarray:
         """(H, joints) `chunk` with the profile's noise on the `arm` mask, or on all. A fault's message passes."""

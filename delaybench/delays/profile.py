@@ -22,9 +22,15 @@ MAX_HISTORY_MS = 5_000  # of lag and camera age, whose past the simulator must k
 
 class Inference(Settings):
     latency_ms: Quantity = 0.0
+    model_ms: Milliseconds | None = None  # how much of it is the model's own time, if not all; the rest is transport
     cold_start_ms: Milliseconds | None = None  # the latency of an episode's first `cold_calls` calls
     cold_calls: int = Field(default=1, ge=1)  # the first of them is made before the clock starts
     noise_mrad: float | None = Field(default=None, ge=0, le=1000)  # white, on each entry of a chunk's arm joints
+
+    def charged_ms(self, latency_ms: ArrayLike, factor: float) -> np.ndarray:
+        """`latency_ms` with the model's own time in it made `factor` times as long."""
+        own_ms = latency_ms if self.model_ms is None else np.minimum(latency_ms, self.model_ms)
+        return np.add(latency_ms, np.multiply(factor - 1, own_ms))
 
 
 class Mechanical(Settings):

@@ -24,7 +24,8 @@ from delaybench.envs.single import ROW, RigEnv
 from delaybench.errors import DelaybenchError
 from delaybench.methods.fitting import fit
 from delaybench.methods.loading import load_method
-from delaybench.rig import IS_ARM
+from delaybench.methods.rules import Rules
+from delaybench.rig import IS_ARM, TROSSEN
 from delaybench.seeding import EpisodeId
 
 MAX_TICKS = 100_000  # of an episode with no limit of its own, whose trace must fit in memory
@@ -63,9 +64,9 @@ class ChunkedEnv(gymnasium.Wrapper[Any, np.ndarray, Any, np.ndarray], gymnasium.
             self._robot, usual = EnvRobot([env], interface), inner.get("delays", DEFAULT_PROFILE)
         self._robot.stops_at_success = False
         self._profile, self._method = load_profile(usual if delays is None else delays), load_method(method)
-        self._setup = fit(
-            self._method, self._profile, PolicySpec(horizon=horizon), self._robot.interface.dt_s, execution_horizon
-        )
+        rules = Rules(max_speed=TROSSEN.max_speed) if isinstance(rig, RigEnv) else None
+        spec, dt_s = PolicySpec(horizon=horizon), self._robot.interface.dt_s
+        self._setup = fit(self._method, self._profile, spec, dt_s, execution_horizon, rules=rules)
         self.action_space = batch_space(env.action_space, horizon)
         self._episode: EpisodeId | None = None
         self._loop: ControlLoop | None = None

@@ -13,7 +13,7 @@ _BACKWARD_MS = 97 - _PLAIN_MS
 _FURTHER_SAMPLE_MS = (2.3 * 97 - _PLAIN_MS) / 15  # BID's 16 samples take 2.3 times as long as RTC
 
 
-def network_time(*, passes: float = 1, backward_passes: float = 0, batch: int = 1) -> float:
+def network_time(*, passes: float = 1, backward_passes: float = 0, batch: float = 1) -> float:
     """In plain samples, for that many passes through all the denoising steps, on `batch` samples at once."""
     each_ms = _DENOISING_MS + (batch - 1) * _FURTHER_SAMPLE_MS
     return 1 + (passes * each_ms - _DENOISING_MS + backward_passes * batch * _BACKWARD_MS) / _PLAIN_MS

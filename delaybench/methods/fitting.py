@@ -4,12 +4,16 @@ import dataclasses
 import logging
 from typing import Any
 
+from delaybench.control.allowance import Allowance
+from delaybench.control.limits import Limits
 from delaybench.control.loop import Setup
 from delaybench.control.parts import Prior
 from delaybench.control.policy import PolicySpec
-from delaybench.delays.profile import SLOW_REPLY_QUANTILE, Profile
+from delaybench.delays.profile import Profile, ticks_until
+from delaybench.delays.quantity import mean_ms
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import LoadedMethod
+from delaybench.methods.rules import Rules
 
 
 def fit(
@@ -21,8 +25,9 @@ def fit(
     delay_ticks: int | None = None,
     *,
     simulated: bool = True,
+    rules: Rules | None = None,
 ) -> Setup:
-    """Real replies need not keep to `profile`, so unless `simulated`, their waits are only ever measured."""
+    """A method learns only the means of `profile`, which `identify` would tell a user."""
     method = loaded.parts
     method.require_served(spec)
     if execution_horizon is None:
@@ -36,18 +41,28 @@ def fit(
     if delay_ticks and spec.trained_ticks and not spec.trained_ticks[0] <= delay_ticks <= spec.trained_ticks[1]:
         message = "--delay-ticks %d is outside the %d to %d that this checkpoint was trained for."
         logging.getLogger(__name__).warning(message, delay_ticks, *spec.trained_ticks)
-    charged_dt_s = dt_s / loaded.recipe.latency_factor  # counts inference ticks at the method's own cost
-    wait_ticks = profile.inference_ticks(charged_dt_s)
+    latency_ms = mean_ms(profile.inference.latency_ms)
+    wait_ticks = int(ticks_until(profile.inference.charged_ms(latency_ms, loaded.recipe.latency_factor), dt_s))
+    allowance, rules = None, rules or Rules()
+    if rules.level:
+        allowance = Allowance(interval_ticks=execution_horizon, reserve_ticks=round(rules.level.reserve_s / dt_s))
+        method = method.changed(brake_s=rules.level.brake_s)
     prior = Prior(
         wait_ticks=wait_ticks,
-        slow_wait_ticks=profile.inference_ticks(charged_dt_s, SLOW_REPLY_QUANTILE) if simulated else None,
+        assured=simulated,
+        allowance=allowance,
         composite_ticks=max(profile.delay_ticks(dt_s), wait_ticks),
         fixed_ticks=delay_ticks,
         trained_ticks=spec.trained_ticks,
     )
     schedule = dataclasses.replace(method.schedule, interval_s=execution_horizon * dt_s)
     return Setup(
-        method=method.changed(schedule=schedule), prior=prior, horizon=spec.horizon, dt_s=dt_s, history=spec.history
+        method=method.changed(schedule=schedule),
+        prior=prior,
+        horizon=spec.horizon,
+        dt_s=dt_s,
+        history=spec.history,
+        limits=Limits.of(len(rules.max_speed), None, None, rules.max_speed) if rules.max_speed else None,
     )
 
 

@@ -1,6 +1,7 @@
 """Turns what users give as `--method` into parts that run, and the recipe that records them."""
 
 import dataclasses
+import importlib.util
 import json
 import re
 from dataclasses import dataclass
@@ -13,11 +14,12 @@ from delaybench import config, content
 from delaybench.control.method import KINDS, PARTS, Method
 from delaybench.control.parts import CORRECTION, PLAN, Part
 from delaybench.delays.profile import load_profile, located, profile_files
-from delaybench.errors import DelaybenchError, choices
+from delaybench.errors import DelaybenchError, MissingPackageError, choices
 from delaybench.imports import added_classes, import_object
 from delaybench.learning import catalogue
 from delaybench.learning.archive import CHECKPOINT
 from delaybench.learning.settings import Training
+from delaybench.methods.peers import PEERS
 from delaybench.methods.recipe import PART_KEYS, Recipe
 
 DEFAULT_METHOD = "smooth"
@@ -55,7 +57,7 @@ def load_method(given: str | Path | Method) -> LoadedMethod:
         return _resolved(source, recipe, made, path.parent if path else Path.cwd())
     except DelaybenchError as error:
         where = str(path or source)
-        raise DelaybenchError(str(error) if str(error).startswith(where) else f"{where}: {error}") from None
+        raise type(error)(str(error) if str(error).startswith(where) else f"{where}: {error}") from None
 
 
 def method_name(given: str | Path | Method) -> str:
@@ -172,7 +174,7 @@ def _resolved(name: str, recipe: Recipe, made: dict[str, type], folder: Path) ->
             elif part_name != catalogue.PLAIN or settings.keys() - {"temperature"}:
                 classes[key], settings = _policy_part(key, part_name, settings, folder)
         except DelaybenchError as error:
-            raise DelaybenchError(f"{key}: {error}") from None
+            raise type(error)(f"{key}: {error}") from None
         tables[key] = settings | {"name": part_name}
 
     (objective, loss), (sampler, sampling) = (_split(tables[key]) for key in ("objective", "sampler"))
@@ -191,7 +193,18 @@ def _resolved(name: str, recipe: Recipe, made: dict[str, type], folder: Path) ->
         told=tuple(told for key in ("objective", "sampler") for told in getattr(classes.get(key), "told", ())),
     )
     training = recipe.training.model_copy(update={"flow": flow, "options": loss})
-    return LoadedMethod(recipe.model_copy(update=tables | {"training": training}), method, tuple(classes.values()))
+    factor = max(recipe.latency_factor, sampler_cost(tables["sampler"]))
+    resolved = recipe.model_copy(update=tables | {"training": training, "latency_factor": factor})
+    return LoadedMethod(resolved, method, tuple(classes.values()))
+
+
+def sampler_cost(table: dict[str, Any]) -> float:
+    """The network's time for a chunk from a recipe's `sampler`, in plain samples."""
+    name, settings = _split(table)
+    if name == catalogue.PLAIN:  # spares importing torch
+        return 1.0
+    kind, own = catalogue.find("sampler", name), {key: value for key, value in settings.items() if key != "temperature"}
+    return round(float(kind(config.parse(kind.Options, own, f"sampler: '{name}'")).cost()), 2)
 
 
 def _split(table: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -201,12 +214,17 @@ def _split(table: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 def _core_class(key: str, name: str, folder: Path) -> type:
     if name in PARTS[key]:
         return PARTS[key][name]
+    if key == "splice" and name in PEERS:
+        kind, module = PEERS[name]
+        if importlib.util.find_spec(module) is None:
+            raise MissingPackageError(f"'{name}' is someone else's package. Run `pip install 'delaybench[peers]'`.")
+        return kind
     if ":" not in name and name not in added_classes():
         raise DelaybenchError(f"unknown {key} '{name}'. {choices(name, PARTS[key])} Or give module:Class.")
-    kind = _imported(name, folder)
-    if not (isinstance(kind, type) and issubclass(kind, KINDS[key])):
+    found = _imported(name, folder)
+    if not (isinstance(found, type) and issubclass(found, KINDS[key])):
         raise DelaybenchError(f"'{name}' must be a subclass of {KINDS[key].__name__}.")
-    return kind
+    return found
 
 
 def _core_part(key: str, kind: type, settings: dict[str, Any]) -> Part:

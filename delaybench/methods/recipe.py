@@ -33,7 +33,7 @@ class Recipe(Settings):
     sampler: PartTable = Field(default={"name": catalogue.PLAIN})
     objective: PartTable = Field(default={"name": catalogue.PLAIN})
     brake_s: float = Field(default=0.0, ge=0, le=60)
-    latency_factor: float = Field(default=1.0, ge=1)  # its inference cost against plain sampling's
+    latency_factor: float = Field(default=1.0, ge=1)  # on the model's time; never less than its sampler costs
     training: Training = Training()
 
     @model_validator(mode="wrap")

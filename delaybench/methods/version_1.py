@@ -9,21 +9,21 @@ from delaybench.config import Settings
 from delaybench.learning.settings import Training
 
 _TICK_S = 1 / 30  # the only rate that it knew
-_TOLD = {"name": "every", "expect": "profile"}
+_EVERY = {"name": "every"}
 _PREFIX = {"name": "every", "send": "prefix"}
 _OVERLAP = {"name": "every", "send": "prefix-and-plan"}
 _GUIDED = {"name": "every", "send": "plan"}
 _RULES: dict[str, dict[str, Any]] = {
     "sync": {"schedule": {"name": "blocking"}},
-    "naive": {"schedule": _TOLD},
-    "shifted": {"schedule": _TOLD | {"send": "prefix", "delay": "composite"}},
-    "lowpass": {"schedule": _TOLD, "compensation": {"name": "low-pass"}},
+    "naive": {"schedule": _EVERY},
+    "shifted": {"schedule": _EVERY | {"send": "prefix", "delay": "composite"}},
+    "lowpass": {"schedule": _EVERY, "compensation": {"name": "low-pass"}},
     "ensemble": {"schedule": {"name": "continuous"}, "splice": {"name": "ensemble"}},
-    "blend": {"schedule": _TOLD | {"name": "threshold"}, "splice": {"name": "blend"}},
+    "blend": {"schedule": {"name": "threshold"}, "splice": {"name": "blend"}},
     "bid": {"schedule": _GUIDED, "sampler": {"name": "bid"}},
     "rtc": {"schedule": _GUIDED, "sampler": {"name": "rtc"}},
     "trained-rtc": {"schedule": _PREFIX},
-    "a2c2": {"schedule": _TOLD, "compensation": {"name": "correction"}, "objective": {"name": "a2c2"}},
+    "a2c2": {"schedule": _EVERY, "compensation": {"name": "correction"}, "objective": {"name": "a2c2"}},
     "vlash": {"schedule": {"name": "every", "send": "future-state"}, "objective": {"name": "vlash"}},
     "legato": {"schedule": _OVERLAP, "objective": {"name": "legato"}},
     "remac": {"schedule": _OVERLAP, "objective": {"name": "remac"}},

@@ -105,6 +105,14 @@ def test_a_baseline_of_version_1_still_guards_what_it_stored(tmp_path):
     assert (failed.metric, "It is largest at" in failed.in_words()) == ("position_jump", True)
 
 
+def test_a_baseline_of_0_2_0_that_fails_says_that_the_rules_have_changed():
+    old = check.Case(**CASE.model_dump(exclude={"rules_version"}))
+    assert all(finding.passed for finding in check.compare(old, CASE, BASELINE.tolerances))
+    worse = CASE.model_copy(update={"scores": CASE.scores | {"success_rate": 0.1}})
+    with pytest.raises(DelaybenchError, match=r"success_rate went .* stored by delaybench 0\.2\.0.* --update"):
+        check.compare(old, worse, BASELINE.tolerances)
+
+
 def test_updating_picks_the_checkpoints_method_and_leaves_other_cases_alone():
     def chosen(cases, **given):
         return {i: (case.policy, case.method) for i, case in check.choose(cases, given, update=True).items()}

@@ -3,12 +3,13 @@ import json
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from support import COMMAND
 
 from delaybench import content
-from delaybench.bench.stages import training_stages
+from delaybench.bench.stages import training_stages, uninstalled_methods
 from delaybench.bench.suite import load_suite
 from delaybench.progress import Progress
 
@@ -78,13 +79,16 @@ def test_a_grown_suite_reuses_what_is_unchanged_and_a_changed_one_is_refused(toy
 
 def test_the_published_suites_share_what_they_can(tmp_path):
     jobs = {}
-    for name in ("standard", "ablation", "sweep"):
-        stages = training_stages(load_suite(name), tmp_path)
+    for name in ("standard", "robustness", "parts", "ablation", "sweep", "shifted-claims", "shifted-backbone"):
+        suite = load_suite(name)
+        missing = uninstalled_methods(suite)
+        stages = training_stages(load_suite(name, [m for m in suite.methods if m not in missing]), tmp_path)
         for job in (job for stage in stages.preparations for job in stage):
             assert jobs.setdefault(job.out, job) == job
     suites = [load_suite(name) for name in ("standard", "standard-transformer")]
-    entered = {method for suite in suites for method in suite.methods}
-    assert entered == {str(content.METHODS.find(name)) for name in content.METHODS.names()}
+    entered = {Path(method).stem for suite in suites for method in suite.methods}
+    variants = {"a2c2-wide", "legato-no-ramp", "shifted-fixed", "shifted-wide", "trained-rtc-wide"}
+    assert set(content.METHODS.names()) - entered == variants
 
 
 def test_the_time_left_weighs_jobs_by_their_work(monkeypatch, capsys):

@@ -8,6 +8,9 @@ from made_up import TRAY_FILL, first, write_result, write_rows
 from support import profile
 
 from delaybench import content
+from delaybench.bench.suite import load_suite
+from delaybench.methods.rules import RULES_VERSION, Level, Rules
+from delaybench.rig import TROSSEN
 
 SUITE = 'tasks = ["Handover"]\nmethods = ["naive"]\ndelays = ["trossen", "slow"]\nepisodes = 40\n'
 
@@ -68,7 +71,7 @@ def test_two_policies_of_one_method_are_two_entries_on_an_uneven_grid(command, t
     ("rule", "sampling", "charged", "owed"),
     [
         ("bid", {"samples": 16}, 1, "2.94"),
-        ("bid", {"samples": 64}, 2.94, "8.76"),
+        ("bid", {"samples": 64}, 2.94, "9.13"),
         ("bid", {"samples": 8}, 1.97, None),
         ("rtc", {"max_gain": 5.1, "jacobian": True}, 1, "1.28"),
         ("rtc", {"schedule": "linear"}, 1, "1.28"),
@@ -186,9 +189,51 @@ def test_foreign_and_damaged_files_are_named_and_left_alone(command, tmp_path):
 
 def test_the_readmes_table_is_the_leaderboards():
     def rows(path):
-        lines = (content.ROOT / path).read_text().splitlines()
-        return [line.replace(" ★", "").strip("| ").split(" | ") for line in lines if re.match(r"\| \d+ \|", line)]
+        found = []
+        for line in (content.ROOT / path).read_text().splitlines():
+            cells = line.replace(" ★", "").replace("`", "").strip("| ").split(" | ")
+            if cells[0] == "Rank":
+                header = cells
+            elif re.match(r"\| \d+ \|", line):
+                found.append(dict(zip(header, cells, strict=True)).items())
+        return found
 
-    published = [[row[i] for i in (0, 1, 2, 4, 5, 9, 10)] for row in rows("benchmarks/leaderboard/leaderboard.md")]
+    published = rows("benchmarks/leaderboard/leaderboard.md")
     assert rows("README.md")
-    assert [row for row in rows("README.md") if row not in published] == []
+    assert [row for row in rows("README.md") if not any(row <= whole for whole in published)] == []
+
+
+def test_results_of_0_2_0_make_a_track_apart_and_name_their_release(command, tmp_path):
+    write_result(tmp_path / "r/new", "a", first(30), 50)
+    rows = write_result(tmp_path / "r/old", "b", first(40), 20)
+    manifest = json.loads((tmp_path / "r/old/manifest.json").read_text())
+    del manifest["conditions"]["rules"]
+    (tmp_path / "r/old/manifest.json").write_text(json.dumps(manifest))
+    write_rows(tmp_path / "r/old", [{k: v for k, v in row.items() if not k.startswith("splice_")} for row in rows])
+    tracks = built(command, "r")["tracks"]
+    assert {track["name"]: list(track["entries"]) for track in tracks} == {"state": ["a"], "state (0.2.0)": ["b"]}
+    status, _, messages = command("leaderboard", "r", "--verify", "b")
+    assert (status, "Install delaybench 0.2.0" in messages) == (2, True)
+
+
+def test_a_level_track_is_ranked_at_each_budget_and_holds_entries_to_it(command, tmp_path):
+    rules = Rules(version=RULES_VERSION, max_speed=TROSSEN.max_speed, level=Level())
+    for name, s, won in [("a", 15, 40), ("a", 30, 10), ("b", 15, 20), ("b", 30, 30)]:
+        rows = write_result(
+            tmp_path / f"r/{name}{s}", name, first(won), 50, rules=rules, timing={"execution_horizon": s}
+        )
+    (track,) = built(command, "r")["tracks"]
+    assert {view["execution_horizon"]: view["standings"][0]["entry"] for view in track["views"]} == {15: "a", 30: "b"}
+    assert "### state, level, 1 call a second" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    write_rows(tmp_path / "r/b30", [row | {"requests": 6} for row in rows])  # in five seconds
+    status, output, _ = command("leaderboard", "r", "--check")
+    assert (status, "more calls than the budget allows" in output) == (1, True)
+
+
+def test_distinct_scenes_each_count_as_a_trial(command, tmp_path):
+    (tmp_path / "s.toml").write_text(SUITE + "distinct_scenes = true\n")
+    suite = load_suite(tmp_path / "s.toml")
+    for delays in ("trossen", "slow"):
+        write_result(tmp_path / "r" / delays, "a", first(40), 50, delays=delays, seed=suite.episode_seed(delays, 45, 0))
+    line = built(command, "r", "--suite", "s.toml")["tracks"][0]["views"][0]["standings"][0]
+    assert line["success_interval"][0] == pytest.approx(80 / (80 + 1.96**2), abs=1e-4)  # Wilson's, for 80 of 80

@@ -84,7 +84,7 @@ def test_another_machines_rounding_is_allowed_for_and_no_more():
 
 @pytest.mark.parametrize(
     ("method", "words"),
-    [("naive", "no delay"), ("shifted", "slow"), ("adaptive", "wide"), ("legato", "d ≤ 10"), ("dadp", "pauses")],
+    [("naive", "no delay"), ("shifted", "slow"), ("adaptive", "wide"), ("legato", "d ≤ 16"), ("dadp", "pauses")],
 )
 def test_a_recipe_says_which_delays_it_trains_for(method, words):
     assert delays_in_words(load_method(method).recipe.training, load_profile("slow")) == words
@@ -114,8 +114,28 @@ def test_an_outage_stops_the_run_and_resuming_mends_it(command, tmp_path):
     assert (status, "mine †" in output, "errors" in output) == (0, True, False)
 
 
-def test_verifying_only_some_tasks_does_not_pass(command):
-    entry = content.ROOT / "benchmarks/results/standard/shifted.entry.parquet"
-    status, output, messages = command("leaderboard", entry, "--verify", "shifted", "--sample", 5, "--seed", 0)
-    assert (status != 0, "Passed" in output) == (True, False)
-    assert status == 1 or "TrayFill" in messages  # 1 where another processor's rounding changes these few episodes
+def test_a_splice_is_ranked_on_shipped_weights_and_verified_only_where_they_are(command, tmp_path):
+    suite = 'tasks = ["Handover", "TrayCarry"]\nmethods = ["naive"]\nepisodes = 2\nexecution_horizons = [15]\n'
+    (tmp_path / "small.toml").write_text(suite + 'policy = "{task}.safetensors"\ndistinct_scenes = true\n[level]\n')
+    shutil.copy(content.CHECKPOINTS.find("TrayCarry-base"), tmp_path / "TrayCarry.safetensors")
+    shutil.copy(content.CHECKPOINTS.find("Handover-base"), tmp_path / "Handover.safetensors")
+    (tmp_path / "fade.toml").write_text('splice = "fade"')
+    assert command(*RUN, "--method", "delaybench.control.splices:Blend", "--method", "fade.toml")[0] == 0
+    assert not (tmp_path / "runs/small/checkpoints").exists()
+    status, output, _ = command(*BOARD)
+    assert (status, "small, 2 calls a second" in output, "†" in output) == (0, True, False)
+    assert command(*BOARD, "--verify", "fade")[0] == 0
+    (tmp_path / "some").mkdir()
+    shutil.copy(tmp_path / "Handover.safetensors", tmp_path / "some")
+    status, output, messages = command(*BOARD, "--verify", "fade", "--policy", "some")
+    assert (status, "Incomplete" in output, "TrayCarry" in messages) == (2, True, True)
+    shutil.copy(content.CHECKPOINTS.find("Handover-shifted"), tmp_path / "Handover.safetensors")
+    assert "did not run the suite's checkpoints" in command(*BOARD, "--check")[1]
+
+
+def test_one_policy_meets_the_scenes_of_every_training_seed(command, tmp_path):
+    suite = 'tasks = ["Handover"]\nmethods = ["naive"]\nepisodes = 2\ntraining_seed = [0, 1]\ndistinct_scenes = true\n'
+    (tmp_path / "small.toml").write_text(suite)
+    assert command(*RUN, "--policy", "Handover-base", "--name", "mine")[0] == 0
+    (track,) = json.loads(command(*BOARD, "--json")[1])["tracks"]
+    assert (track["views"][0]["trials"], track["entries"]["mine"]["own_policy"]) == (4, True)

@@ -35,10 +35,8 @@ def recipe(tmp_path, text):
     return tmp_path / "mine.toml"
 
 
-# `bid`'s cold start there outlasts a chunk, which 0.2.0 threw away. Its `rtc-lerobot` was not LeRobot's loop.
-@pytest.mark.parametrize(
-    "case", sorted(set(GOLDEN) - {"bid remote 45"} - {case for case in GOLDEN if "lerobot" in case})
-)
+# Without the cases in which 0.2.0 told a method the 95th percentile of `remote`, or charged a sampler for drift.
+@pytest.mark.parametrize("case", sorted(GOLDEN))
 def test_each_method_gives_the_commands_that_0_2_0_recorded(case):
     method, delays, s = case.split()
     policy, corrects = Wanderer(), "a2c2" in method
@@ -88,9 +86,12 @@ def test_a_recipe_changes_only_what_it_names_of_its_base(tmp_path):
         ('rule = "naive"', 'base = "naive"'),
         ('version = 1\nrule = "lowpass"\n[options]\ncutoff_hz = 2', 'base = "lowpass"\ncompensation.cutoff_hz = 2'),
         ('rule = "blend"\noptions = { queue_share = 0.2 }', 'base = "blend"\nschedule.queue_share = 0.2'),
-        ('Rule = "bid"\nlatency_factor = 2.94\nsampling = { samples = 4 }', 'base = "bid"\nsampler.samples = 4'),
         (
-            'rule = "legato"\n[training]\nprefix = true\nmax_delay_ticks = 10\noptions = { max_ramp_ticks = 9 }',
+            'Rule = "bid"\nlatency_factor = 2.94\nsampling = { samples = 4 }',
+            'base = "bid"\nlatency_factor = 2.94\nsampler.samples = 4',
+        ),
+        (
+            'rule = "legato"\n[training]\nprefix = true\nmax_delay_ticks = 16\noptions = { max_ramp_ticks = 9 }',
             'base = "legato"\nobjective.max_ramp_ticks = 9',
         ),
     ],

@@ -1,7 +1,6 @@
 """What must hold before entries are ranked. Each fault is a sentence that names its file and the mend."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from delaybench import config, content
-from delaybench.analysis.discontinuity import SEAM_METRICS
+from delaybench import config
+from delaybench.analysis.discontinuity import SEAM_METRICS, SPLICE_METRICS
 from delaybench.analysis.metrics import METRICS_VERSION
 from delaybench.bench import storage
 from delaybench.bench.leaderboard.entry import (
@@ -24,13 +23,16 @@ from delaybench.bench.leaderboard.entry import (
     trained_for,
 )
 from delaybench.bench.leaderboard.tracks import Track
+from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.suite import Suite
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import MAX_ERROR_SHARE
 from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT
 from delaybench.delays.profile import load_profile
-from delaybench.methods.loading import load_method
-from delaybench.methods.recipe import Recipe
+from delaybench.errors import DelaybenchError
+from delaybench.files import file_digest
+from delaybench.methods.loading import sampler_cost
+from delaybench.methods.rules import RULES_VERSION, Rules
 from delaybench.tasks.definition import load_task
 
 _MEANING = {
@@ -41,7 +43,7 @@ _MEANING = {
     "metrics_version": "the metrics' version",
     "max_ticks": "the time limit in ticks",
 }
-_OF_TRACK = ("seed", "episodes", "split", "obs", "robot", "latency", "dt_s", "metrics_version")
+_OF_TRACK = ("seed", "episodes", "split", "obs", "robot", "latency", "dt_s", "metrics_version", "rules")
 _OF_TASK = ("task_digest", "max_ticks", "prompt")
 _AGAIN = "Restore it, or evaluate again."
 
@@ -50,17 +52,12 @@ def audit(track: Track) -> list[str]:
     cells = [cell for entry in track.entries for cell in entry.cells]
     faults = [fault for cell in cells for fault in _rows(cell)]
     faults += _conditions(cells, track.suite)
-    built_in = built_in_recipes()
     for entry in track.entries:
-        faults += [*_one_policy(entry), *_charged(entry, built_in)]
+        faults += [*_one_policy(entry), *_charged(entry)]
         faults += _grid(entry, track.suite) if track.suite else []
     names = Counter(entry.header.name.lower() for entry in track.entries)
     twins = [entry for entry in track.entries if names[entry.header.name.lower()] > 1]
     return faults + [f"{e.cells[0].source}: another entry is named '{e.header.name}' too. Rename one." for e in twins]
-
-
-def built_in_recipes() -> list[Recipe]:
-    return [load_method(name).recipe for name in content.METHODS.names()]
 
 
 def against_traces(track: Track) -> list[str]:
@@ -70,7 +67,8 @@ def against_traces(track: Track) -> list[str]:
         if paths := storage.trace_files(cell.source):
             rows = [row for path in paths for row in storage.score_file(path, cell.manifest.conditions.dt_s)]
             scored = Cell(cell.manifest, rows_table(rows, cell.source), cell.source).columns
-            if wrong := [name for name in scored if not _same(scored[name], cell.columns[name])]:
+            recorded = [name for name in scored if not (cell.rules.release and name in SPLICE_METRICS)]
+            if wrong := [name for name in recorded if not _same(scored[name], cell.columns[name])]:
                 faults.append(f"{cell}: the rows differ from the traces in {', '.join(wrong[:3])}. {_AGAIN}")
     return faults
 
@@ -96,12 +94,15 @@ def _rows(cell: Cell) -> Iterator[str]:
     if (errors := (rows["outcome"] == POLICY_ERROR).sum()) > MAX_ERROR_SHARE * len(rows["outcome"]):
         yield f"{cell}: the policy failed in {errors} of its episodes, so it cannot be ranked. Leave it out."
     limit = np.inf if c.max_ticks is None else c.max_ticks
+    at_boundaries = (*SEAM_METRICS, *(() if cell.rules.release else SPLICE_METRICS))
+    most_calls = np.ceil(rows["ticks"] / cell.place[2]) if cell.rules.level else np.inf
     wrong = {
+        "there are more calls than the budget allows": rows["requests"] > most_calls,
         "success is not marked, or is not what the outcome says": rows["success"] != (rows["outcome"] == SUCCESS),
         "ticks do not fit the time limit": (c.robot == "simulated")
         & ((rows["ticks"] < 1) | (rows["ticks"] > limit) | ((rows["outcome"] == TIMEOUT) & (rows["ticks"] != limit))),
         "measured_rms_jerk is left out": np.isnan(rows["measured_rms_jerk"]) & (rows["ticks"] >= 4),
-        **{f"{name} is left out": np.isnan(rows[name]) & (rows["boundaries"] > 0) for name in SEAM_METRICS},
+        **{f"{name} is left out": np.isnan(rows[name]) & (rows["boundaries"] > 0) for name in at_boundaries},
         **{f"{name} is left out": np.isnan(rows[name]) for name in (*COUNTS, "held_time_s")},
         **{f"{name} is negative or infinite": (rows[name] < 0) | np.isinf(rows[name]) for name in COUNTS + MEASURES},
     }
@@ -122,13 +123,14 @@ def _facts(cell: Cell) -> dict[tuple[str, str], Any]:
 
 
 def _suite_facts(suite: Suite) -> dict[tuple[str, str], Any]:
-    shared = suite.model_dump(include={"seed", "episodes", "split"})
+    shared = suite.model_dump(include={"episodes", "split"})
     shared |= {"obs": suite.demonstrations.obs, "robot": "simulated", "latency": "profile", "dt_s": TROSSEN.dt_s}
     facts: dict[tuple[str, str], Any] = {(key, ""): value for key, value in shared.items()}
     for task in map(load_task, suite.tasks):
         facts |= {(key, task.name): v for key, v in zip(_OF_TASK, (task.digest(), task.max_ticks, None), strict=True)}
     profiles = {("profile", Path(p).stem): config.digest(load_profile(p).delays_table()) for p in suite.delays}
-    return facts | profiles | {("metrics_version", ""): METRICS_VERSION}
+    rules = Rules(version=RULES_VERSION, max_speed=TROSSEN.max_speed, level=suite.level)
+    return facts | profiles | {("metrics_version", ""): METRICS_VERSION, ("rules", ""): rules}
 
 
 def _conditions(cells: Sequence[Cell], suite: Suite | None) -> Iterator[str]:
@@ -137,6 +139,9 @@ def _conditions(cells: Sequence[Cell], suite: Suite | None) -> Iterator[str]:
     usual = {key: value for (key, value), _ in reversed(Counter(f for own in facts for f in own.items()).most_common())}
     wanted, whose = (_suite_facts(suite), "the suite has") if suite else (usual, "other results have")
     for cell, own in zip(cells, facts, strict=True):
+        if suite:
+            trained = cell.training_seed if len(suite.training_seed) > 1 else suite.training_seed[0]
+            wanted["seed", ""] = suite.episode_seed(cell.place[1], cell.place[2], trained)
         for (key, owner), value in own.items():
             if wanted.get((key, owner), value) != value:
                 yield (
@@ -153,6 +158,8 @@ def _one_policy(entry: Entry) -> Iterator[str]:
         if (first := seen.setdefault((cell.place, cell.training_seed), cell)) is not cell:
             yield f"{cell}: repeated: {first.source} holds these seeds of '{entry.header.name}' too. Keep one."
         first = seen.setdefault((c.task, cell.training_seed), cell)
+        if "stands_for" in cell.manifest.details:  # the same policy meets every training seed's scenes
+            first = seen.setdefault(c.task, cell)
         if _policy(first) != _policy(cell):
             yield f"{cell}: its policy is not that of {first}. Use one for each task."
         if c.recipe != entry.cells[0].manifest.conditions.recipe:
@@ -163,35 +170,21 @@ def _policy(cell: Cell) -> str:
     return cell.manifest.conditions.policy_digest or cell.manifest.policy
 
 
-def _charged(entry: Entry, built_in: Sequence[Recipe]) -> Iterator[str]:
-    """A sampler that costs more in our recipes does in everyone's. The wall clock needs no charge."""
+def _charged(entry: Entry) -> Iterator[str]:
+    """A sampler pays at least its cost. The wall clock needs no charge, and an earlier release had its own."""
     cell = entry.cells[0]
-    least = least_charge(cell.recipe, built_in)
-    if cell.manifest.conditions.latency == "profile" and cell.recipe.latency_factor < least:
+    sampler = cell.recipe.sampler
+    if cell.manifest.conditions.latency != "profile" or cell.rules.release or ":" in str(sampler["name"]):
+        return
+    try:
+        least = sampler_cost(sampler)
+    except DelaybenchError:  # of a package that is not installed here; `--verify` needs it, and then charges it
+        return
+    if cell.recipe.latency_factor < least:
         yield (
-            f"{cell.source}: latency_factor: '{cell.recipe.sampler['name']}' costs {least:g} times plain sampling "
-            "with these options. Put that in the recipe, and evaluate again."
+            f"{cell.source}: latency_factor: '{sampler['name']}' costs {least:g} times plain sampling "
+            f"with these options, but was charged {cell.recipe.latency_factor:g}. {_AGAIN}"
         )
-
-
-def least_charge(own: Recipe, built_in: Sequence[Recipe]) -> float:
-    """That of our recipe for the sampler with the same switches, scaled by its counts, such as that of samples.
-
-    Gains and schedules change no work. An option that is left out has its default, which our dearest recipe has.
-    """
-    ours = sorted(
-        (r for r in built_in if r.sampler["name"] == own.sampler["name"].lower()), key=lambda r: -r.latency_factor
-    )
-    if not ours:
-        return 1.0
-    alike = next((r for r in ours if _switches(r) == _switches(own)), ours[0])
-    counts = {key: value for key, value in alike.sampler.items() if type(value) is int and value > 0}
-    work = math.prod(n / counts[key] for key, n in own.sampler.items() if key in counts and type(n) in (int, float))
-    return round(1 + (alike.latency_factor - 1) * work, 2)
-
-
-def _switches(recipe: Recipe) -> dict[str, bool]:
-    return {key: value for key, value in recipe.sampler.items() if isinstance(value, bool)}
 
 
 def _grid(entry: Entry, suite: Suite) -> Iterator[str]:
@@ -210,6 +203,10 @@ def _grid(entry: Entry, suite: Suite) -> Iterator[str]:
             yield f"{source}: '{header.name}' is missing {where}. Run the whole suite."
         elif set(found) != set(suite.training_seed) if several else len(set(found)) > 1:
             yield f"{source}: {where}: training seeds {found}, not {list(suite.training_seed)}. Run the whole suite."
+    if suite.policy and header.training == suite.training_digest():
+        digests = {Path(t).stem: file_digest(Path(OwnPolicy(source=suite.policy).of(t))) for t in suite.tasks}
+        if any(cell.manifest.conditions.policy_digest != digests.get(cell.place[0]) for cell in entry.cells):
+            yield f"{source}: '{header.name}' did not run the suite's checkpoints, {suite.policy}. Run the suite again."
     if header.suite and all(cell.trained for cell in entry.cells):
         if header.trained_for != (recorded := trained_for(entry.cells)):
             yield f"{source}: trained_for is '{header.trained_for}', but its checkpoints say '{recorded}'. {_AGAIN}"

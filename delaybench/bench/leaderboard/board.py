@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from delaybench.bench.suite import Suite
 from delaybench.delays.profile import LAG_FLOOR_MS, Profile
 from delaybench.delays.quantity import mean_ms
 
-VERSION = 1
+VERSION = 2
 DIGITS = 5
 _SHARED = "trained by the suite, on its demonstrations, backbone and budget"
 Board = dict[str, Any]
@@ -32,11 +33,14 @@ def _track(track: Track) -> dict[str, Any]:
     axes: list[list[Any]] = [sorted({place[axis] for place in places}) for axis in range(3)]
     if suite:
         axes[:2] = ([Path(name).stem for name in names] for names in (suite.tasks, suite.delays))
-    seeds = len(suite.training_seed) if suite else 1
+    seeds = max(Counter(cell.place for cell in track.entries[0].cells).values())
     first = cells[0].manifest.conditions
     return {
         "name": track.name,
         "description": suite.description if suite else "",
+        "release": track.rules.release,
+        "level": track.rules.level and track.rules.level.model_dump(),
+        "dt_s": first.dt_s,
         "obs": first.obs,
         "episodes": first.episodes,
         "training_seeds": seeds,
@@ -49,28 +53,36 @@ def _track(track: Track) -> dict[str, Any]:
 
 def _about(entry: Entry, suite: Suite | None) -> dict[str, Any]:
     manifest = entry.cells[0].manifest
-    shared = suite is not None and entry.header.training == suite.training_digest()
+    header = entry.header
+    shared = header.training is not None and (suite is None or header.training == suite.training_digest())
+    policy = f"the suite's checkpoints, {Path(suite.policy).name}" if suite and suite.policy else _SHARED
     return {
-        "own_policy": entry.header.suite is not None and not shared,
-        "trained_for": entry.header.trained_for,
-        "policy": _SHARED if shared else entry.policy_in_words(),
-        "about": entry.header.about,
+        "own_policy": header.suite is not None and not shared,
+        "needs": entry.cells[0].recipe.needs(),
+        "trained_for": header.trained_for,
+        "policy": policy if shared else entry.policy_in_words(),
+        "about": header.about,
         "latency_factor": entry.cells[0].recipe.latency_factor,
         "corrects_every_tick": bool(manifest.details.get("corrects")),
     }
 
 
 def _views(track: Track, axes: list[list[Any]], places: set[Place]) -> Iterator[dict[str, Any]]:
-    """One for each setting of the filters, where None is all. An entry is ranked only where it has every cell."""
-    contrasts = track.suite.contrasts if track.suite else ()
-    for chosen in itertools.product(*([None, *values] if len(values) > 1 else [None] for values in axes)):
+    """One for each setting of the filters, where None is all. An entry is ranked only where it has every cell.
+
+    A level track is never pooled over its budgets.
+    """
+    choices = [[None, *values] if len(values) > 1 else [None] for values in axes]
+    if track.rules.level:
+        choices[-1] = axes[-1]
+    for chosen in itertools.product(*choices):
         shown = {place for place in places if all(c in (None, p) for c, p in zip(chosen, place, strict=True))}
         samples = {}
         for entry in track.entries:
             cells = [cell for cell in entry.cells if cell.place in shown]
             if cells and {cell.place for cell in cells} == shown:
                 samples[entry.header.name.lower()] = Sample(entry.header.name, cells)
-        pairs = [(c, samples.get(c.method.lower()), samples.get(c.against.lower())) for c in contrasts]
+        pairs = [(c, samples.get(c.method.lower()), samples.get(c.against.lower())) for c in track.contrasts]
         yield {
             **dict(zip(("task", "delays", "execution_horizon"), chosen, strict=True)),
             "trials": next((sample.trials for sample in samples.values()), 0),

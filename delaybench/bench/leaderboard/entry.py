@@ -14,13 +14,14 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, Field
 
 from delaybench import config, files
-from delaybench.analysis.discontinuity import SEAM_METRICS
+from delaybench.analysis.discontinuity import SEAM_METRICS, SPLICE_METRICS
 from delaybench.analysis.metrics import Row
 from delaybench.bench.storage import EPISODES, Manifest, Result
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning.settings import Training
 from delaybench.methods.recipe import Recipe, delays_in_words
+from delaybench.methods.rules import Rules
 from delaybench.remote.options import is_server
 
 SUFFIX = ".entry.parquet"
@@ -30,6 +31,7 @@ COUNTS = ("episode", "ticks", "boundaries", "requests")
 MEASURES = (
     *SEAM_METRICS,
     *(f"{name}_floor" for name in SEAM_METRICS),
+    *SPLICE_METRICS,  # which 0.2.0 did not record
     "command_rms_jerk",
     "measured_rms_jerk",
     "held_time_s",
@@ -99,8 +101,13 @@ class Cell:
         return config.parse(Recipe, self.manifest.conditions.recipe, f"{self.source}: conditions.recipe")
 
     @property
+    def rules(self) -> Rules:
+        return self.manifest.conditions.rules
+
+    @property
     def training_seed(self) -> int | None:
-        return self.trained.seed if self.trained else None
+        stands_for = self.manifest.details.get("stands_for")
+        return stands_for if isinstance(stands_for, int) else self.trained.seed if self.trained else None
 
     @property
     def place(self) -> tuple[str, str, int]:
@@ -184,6 +191,8 @@ def read_entry(path: Path) -> Entry:
         if not 1 <= file.metadata.num_rows <= MAX_ROWS:
             raise DelaybenchError(f"{path} has {file.metadata.num_rows:,} rows; an entry has 1 to {MAX_ROWS:,}.")
         table = file.read()
+        for name in set(SPLICE_METRICS) - set(table.column_names):
+            table = table.append_column(name, pa.nulls(len(table), pa.float32()))
         rows, column = table.select(_ROWS.names).cast(_ROWS), table["manifest"].combine_chunks()
         numbers = column.indices.to_numpy()
         manifests = {n: json.loads(column.dictionary[n].as_py()) for n in np.unique(numbers)}
@@ -201,5 +210,5 @@ def _content(entry: Entry) -> list[Any]:
 
 def _shareable(manifest: Manifest) -> Manifest:
     policy = "a server" if is_server(manifest.policy) else Path(manifest.policy).name
-    details = {key: value for key, value in manifest.details.items() if key in ("trained", "corrects")}
+    details = {key: value for key, value in manifest.details.items() if key in ("trained", "corrects", "stands_for")}
     return manifest.model_copy(update={"policy": policy, "details": details, "code": {}})

@@ -10,11 +10,12 @@ from delaybench.bench.leaderboard.ranking import JERK, REDUCED
 MARK = "<!-- Built by `delaybench leaderboard`; do not edit. -->"
 SOURCES = {"inference": "Inference latency", "mechanical": "Lag above the floor", "camera": "Camera age"}
 RULES = (
-    "Entries are ranked by success. Those of one tie (A, B, …) cannot be told apart from the most successful of them, "
-    "and are ordered by the RMS jerk of the measured joints. “By success” is the range of ranks that success alone "
-    "allows. ★ marks the Pareto front of success and jerk, and † a policy that the suite did not train. Intervals "
-    "are 95%. Inference cost is plain policy calls for each second that the robot runs; + adds a small head at every "
-    "tick."
+    "Entries are ranked by success. A tie (A, B, …) holds those that are not clearly less successful than the best of "
+    "it, and is ordered by the RMS jerk of the measured joints. Each is tested against that best one alone, so two "
+    "others may still differ: “By success” is the range of ranks that all the paired tests allow. ★ marks the Pareto "
+    "front of success and jerk, and † a policy that the suite did not train. Intervals are 95%. A discontinuity is "
+    "the mean at the chunk boundary and, in brackets, the mean of each splice's worst. Inference cost is the calls a "
+    "second times the sampler's cost; + adds a small head at every tick."
 )
 STANDINGS = (
     "Rank",
@@ -23,16 +24,18 @@ STANDINGS = (
     "By success",
     "Success, %",
     "Jerk, rad/s³",
-    "Position jump (floor), mrad",
+    "Velocity discontinuity, rad/s",
+    "Acceleration discontinuity, rad/s²",
     "Time to success, s",
-    "Held, s",
+    "Calls a second",
     "Inference cost",
+    "Needs",
     "Trained for",
 )
 CONTRASTS = ("Question", "Entry", "Against", "Success, points", "p", "Velocity", "Acceleration", "Jump", "Jerk")
 CONTRAST_NOTE = (
-    "Paired changes from the entry that it is held against: in success, then in % in the three seam measures and the "
-    "measured jerk. They are not corrected for their number."
+    "Paired changes from the entry that it is held against: in success, then in % in the three boundary measures and "
+    "the measured jerk. They are not corrected for their number."
 )
 
 
@@ -46,8 +49,31 @@ def summary(track: dict[str, Any]) -> str:
     seeds = track["training_seeds"]
     counted = f"{track['episodes']} paired episodes a cell" + f", {seeds} training seeds" * (seeds > 1)
     horizons = " and ".join(map(str, track["execution_horizons"]))
-    grid = f"{', '.join(track['tasks'])}; {', '.join(track['delays'])}; s = {horizons}; {counted}."
-    return f"{track['description']}. {grid}" if track["description"] else grid
+    grid = f"{', '.join(track['tasks'])}; {', '.join(track['delays'])}; s = {horizons}; {counted}"
+    sentences = [track["description"], grid]
+    if level := track["level"]:
+        alike = f"a reserve of {level['reserve_s']:g} s and a brake of {level['brake_s']:g} s"
+        sentences.append(f"Every entry gets at most one call for each s ticks, {alike}")
+    if track["release"]:
+        sentences.append(
+            f"These ran under the rules of delaybench {track['release']}, with no speed limits and unequal calls, "
+            "reserves and brakes, so they cannot be compared with newer results"
+        )
+    return " ".join(f"{sentence}." for sentence in sentences if sentence)
+
+
+def budget(track: dict[str, Any], execution_horizon: int) -> str:
+    """Of a level track."""
+    calls = f"{1 / (execution_horizon * track['dt_s']):.2g}"
+    return f"{calls} call{'s' * (calls != '1')} a second"
+
+
+def wholes(track: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """The views over every task and profile, with a title for each: one or, in a level track, one for each budget."""
+    views = [view for view in track["views"] if view["task"] is None and view["delays"] is None]
+    if not track["level"]:
+        return [(track["name"], views[0])]
+    return [(f"{track['name']}, {budget(track, view['execution_horizon'])}", view) for view in views]
 
 
 def standing_cells(track: dict[str, Any], line: dict[str, Any]) -> list[str]:
@@ -61,10 +87,12 @@ def standing_cells(track: dict[str, Any], line: dict[str, Any]) -> list[str]:
         f"{best}–{worst}" if best < worst else str(best),
         _ranged(line, "success_rate", "success_interval", 100, ".1f") + f" (errors: {errors})" * bool(errors),
         _ranged(line, JERK, f"{JERK}_interval", 1, ".0f"),
-        f"{_number(line['position_jump'], 1000, '.1f')} ({_number(line['position_jump_floor'], 1000, '.1f')})",
+        _discontinuity(line, "velocity_discontinuity", ".2f"),
+        _discontinuity(line, "acceleration_discontinuity", ".1f"),
         _number(line["time_to_success_s"], 1, ".2f"),
-        _number(line["held_time_s"], 1, ".2f"),
+        _number(line["calls_per_s"], 1, ".2f"),
         _number(line["inference_cost_per_s"], 1, ".2f") + " +" * about["corrects_every_tick"],
+        about["needs"],
         about["trained_for"],
     ]
 
@@ -83,10 +111,22 @@ def contrast_cells(line: dict[str, Any]) -> list[str]:
 
 
 def _track(track: dict[str, Any]) -> Iterator[str]:
-    views = {(v["task"], v["delays"], v["execution_horizon"]): v for v in track["views"]}
-    whole = views[None, None, None]
     yield f"## {_text(track['name'])}"
     yield _text(summary(track))
+    for title, whole in wholes(track):
+        if track["level"]:
+            yield f"### {_text(title)}"
+        yield from _tables(track, whole)
+    yield _notes(track)
+
+
+def _tables(track: dict[str, Any], whole: dict[str, Any]) -> Iterator[str]:
+    within = whole["execution_horizon"]  # None, unless it is a budget
+    views = {
+        (v["task"], v["delays"], None if within else v["execution_horizon"]): v
+        for v in track["views"]
+        if within in (None, v["execution_horizon"])
+    }
     if whole["standings"]:
         yield _table(STANDINGS, (standing_cells(track, line) for line in whole["standings"]))
     if whole["unranked"]:
@@ -113,16 +153,24 @@ def _track(track: dict[str, Any]) -> Iterator[str]:
     if whole["contrasts"]:
         yield CONTRAST_NOTE
         yield _table(CONTRASTS, map(contrast_cells, whole["contrasts"]))
+
+
+def _notes(track: dict[str, Any]) -> str:
     policies: dict[str, list[str]] = {}
     for name, about in track["entries"].items():
         policies.setdefault(about["policy"], []).append(name)
     notes = [f"Policy ({'all' if len(policies) == 1 else ', '.join(of)}): {words}" for words, of in policies.items()]
     notes += [f"{name}: {about['about']}" for name, about in track["entries"].items() if about["about"]]
-    yield "\n".join(f"- {_text(note)}" for note in notes)
+    return "\n".join(f"- {_text(note)}" for note in notes)
 
 
 def _brief(line: dict[str, Any]) -> str:
     return f"{100 * line['success_rate']:.0f} · {_number(line[JERK], 1, '.0f')}"
+
+
+def _discontinuity(line: dict[str, Any], name: str, form: str) -> str:
+    worst = line[f"splice_{name}"]
+    return _number(line[name], 1, form) + f" ({_number(worst, 1, form)})" * (worst is not None)
 
 
 def _number(value: float | None, scale: float, form: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from delaybench.analysis.discontinuity import SEAM_METRICS
+from delaybench.analysis.discontinuity import SEAM_METRICS, SPLICE_METRICS
 from delaybench.analysis.statistics import (
     Estimate,
     change_interval,
@@ -21,7 +21,7 @@ from delaybench.control.outcomes import DIVERGED, POLICY_ERROR
 
 JERK = "measured_rms_jerk"
 REDUCED = (*SEAM_METRICS, JERK)
-_AVERAGED = (*SEAM_METRICS, *(f"{name}_floor" for name in SEAM_METRICS), "held_time_s")
+_AVERAGED = (*SEAM_METRICS, *SPLICE_METRICS, *(f"{name}_floor" for name in SEAM_METRICS), "held_time_s")
 
 
 class Sample:
@@ -30,9 +30,12 @@ class Sample:
     def __init__(self, name: str, cells: Sequence[Cell]) -> None:
         """Each task of `cells` must have as many training seeds."""
         self.name, self._cells = name, cells
-        self._groups: dict[str, dict[int, list[Cell]]] = {}  # by task, then by training seed
-        for cell in sorted(cells, key=lambda cell: (cell.place[0], cell.training_seed or 0)):
-            self._groups.setdefault(cell.place[0], {}).setdefault(cell.training_seed or 0, []).append(cell)
+        # By task, then by training seed, then by the seed of their scenes.
+        self._groups: dict[str, dict[int, dict[int, list[Cell]]]] = {}
+        for cell in sorted(cells, key=lambda cell: (cell.place[0], cell.training_seed or 0, cell.place)):
+            by_scenes = self._groups.setdefault(cell.place[0], {}).setdefault(cell.training_seed or 0, {})
+            by_scenes.setdefault(cell.manifest.conditions.seed, []).append(cell)
+        self.scenes = sum({(cell.place[0], cell.manifest.conditions.seed): len(cell.table) for cell in cells}.values())
         self.trials = sum(len(cell.table) for cell in cells)
         self.successes, tries = self._totals("success")
         success = Estimate.ratio(self.successes, tries)
@@ -53,23 +56,25 @@ class Sample:
         time_s = ticks * self._cells[0].manifest.conditions.dt_s
         return {
             "success_rate": self.success.value,
-            "success_interval": success_interval(self.success, self.trials),
+            "success_interval": success_interval(self.success, self.trials, self.scenes),
             "errors": sum(int(np.isin(c.columns["outcome"], (POLICY_ERROR, DIVERGED)).sum()) for c in self._cells),
             "time_to_success_s": time_s[won > 0].mean() if won.any() else None,
             JERK: self.jerk and self.jerk.value,
             f"{JERK}_interval": self.jerk and self.jerk.positive_interval(),
             **{name: (mean := self.mean(name)) and mean.value for name in _AVERAGED},
+            "calls_per_s": requests.sum() / time_s.sum(),
             "inference_cost_per_s": self._cells[0].recipe.latency_factor * requests.sum() / time_s.sum(),
         }
 
     def _totals(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """The sum and the number of values over profiles and horizons, each (tasks, training seeds, scenes)."""
-        grid = [
-            [np.array([cell.columns[name] for cell in cells]) for cells in by_seed.values()]
-            for by_seed in self._groups.values()
-        ]
-        sums = np.array([[np.nansum(values, axis=0) for values in task] for task in grid])
-        return sums, np.array([[(~np.isnan(values)).sum(axis=0) for values in task] for task in grid])
+        """The sum and the number of values over the cells that share scenes, each (tasks, training seeds, scenes)."""
+        sums, counts = [], []
+        for by_scenes in (by_scenes for by_seed in self._groups.values() for by_scenes in by_seed.values()):
+            values = [np.array([cell.columns[name] for cell in cells]) for cells in by_scenes.values()]
+            sums.append(np.concatenate([np.nansum(own, axis=0) for own in values]))
+            counts.append(np.concatenate([(~np.isnan(own)).sum(axis=0) for own in values]))
+        shape = (len(self._groups), -1, len(sums[0]))
+        return np.reshape(sums, shape), np.reshape(counts, shape)
 
 
 def standings(samples: Sequence[Sample]) -> list[dict[str, Any]]:

@@ -68,7 +68,8 @@ def _shown(track: dict[str, Any]) -> dict[str, Any]:
         }
         for view in track["views"]
     ]
-    return track | {"summary": markdown.summary(track), "views": views}
+    budgets = track["level"] and [f"{s}: {markdown.budget(track, s)}" for s in track["execution_horizons"]]
+    return track | {"summary": markdown.summary(track), "budgets": budgets, "views": views}
 
 
 def _differences(stored: Any, computed: Any, where: str) -> Iterator[str]:

@@ -28,7 +28,7 @@ class Submission:
             raise DelaybenchError("--name is for one entry. Give one --method with it.")
         if own and not self.name:
             raise DelaybenchError("An entry of your own policy needs a name. Give --name.")
-        if own and len(suite.training_seed) > 1:
+        if own and len(suite.training_seed) > 1 and not suite.distinct_scenes:
             raise DelaybenchError(f"'{self.suite_name}' compares training seeds, so it takes no entry of one --policy.")
         recorded = own is None or own.is_checkpoint(suite.tasks[0])
         if recorded and self.trained_for:

@@ -8,8 +8,9 @@ from pathlib import Path
 from delaybench import config, content
 from delaybench.bench.leaderboard.entry import SUFFIX, Cell, Entry, Header, read_entry, trained_for
 from delaybench.bench.storage import EPISODES, Result, files_below, finished_below, read_manifest, read_rows
-from delaybench.bench.suite import Suite, load_suite
+from delaybench.bench.suite import Contrast, Suite, load_suite
 from delaybench.errors import DelaybenchError
+from delaybench.methods.rules import Rules
 
 MAX_ENTRIES = 300  # in a track; every pair of them is tested
 
@@ -19,32 +20,43 @@ class Track:
     name: str
     suite: Suite | None  # what its entries are held to; with none, only to each other
     entries: list[Entry]
+    contrasts: tuple[Contrast, ...] = ()
+
+    @property
+    def rules(self) -> Rules:
+        return self.entries[0].cells[0].rules
 
 
 def find_tracks(paths: Sequence[Path], suite: str | None = None) -> list[Track]:
-    """Entry files go by the suite that they name. Result folders go to `suite`, or else by what they observed."""
+    """Entry files go by the suite that they name. Result folders go to `suite`, or else by what they observed.
+
+    What ran under the rules of an earlier release makes tracks apart, which today's suites do not describe.
+    """
     given = {Path(suite).stem: load_suite(suite)} if suite else {}
     entry_files, folders = _search(paths)
     # The rows as they are stored, since it is for the audit to say what is wrong with them.
     cells = [Cell.of(Result(folder, read_manifest(folder), read_rows(folder))) for folder in folders]
-    grouped: dict[str, list[Entry]] = {}
+    grouped: dict[tuple[str, str], list[Entry]] = {}  # by the earlier release, if any, and the name
     for entry in map(read_entry, entry_files):
-        name = entry.header.suite or ""
-        if name not in given and name not in content.SUITES.names():
+        name, release = entry.header.suite or "", entry.cells[0].rules.release or ""
+        if not release and name not in given and name not in content.SUITES.names():
             raise DelaybenchError(f"{entry.cells[0].source} answers the suite '{name}'. Give its file as --suite.")
-        grouped.setdefault(name, []).append(entry)
-    suites = {name: load_suite(name) for name in grouped if name not in given} | given
-    loose: dict[str, list[Cell]] = {}
+        grouped.setdefault((release, name), []).append(entry)
+    suites = {name: load_suite(name) for name in {name for _, name in grouped} & set(content.SUITES.names())} | given
+    loose: dict[tuple[str, str], list[Cell]] = {}
     for cell in cells:
-        loose.setdefault(next(iter(given), _kind(cell)), []).append(cell)
-    for name, members in loose.items():
+        loose.setdefault((cell.rules.release or "", next(iter(given), _kind(cell))), []).append(cell)
+    for (release, name), members in loose.items():
         pooled = name in given and len(given[name].training_seed) > 1
-        grouped.setdefault(name, []).extend(_entries(members, pooled))
-    for name, entries in grouped.items():
+        grouped.setdefault((release, name), []).extend(_entries(members, pooled))
+    tracks = []
+    for release, name in sorted(grouped, key=lambda key: (key[0], not key[1].startswith("standard"), key[1])):
+        entries, own = sorted(grouped[release, name], key=lambda entry: entry.header.name), suites.get(name)
         if len(entries) > MAX_ENTRIES:
             raise DelaybenchError(f"'{name}' has {len(entries)} entries; the limit is {MAX_ENTRIES}. Give fewer.")
-    order = sorted(grouped, key=lambda name: (not name.startswith("standard"), name))
-    return [Track(name, suites.get(name), sorted(grouped[name], key=lambda e: e.header.name)) for name in order]
+        title = f"{name} ({release})" if release else name
+        tracks.append(Track(title, None if release else own, entries, own.contrasts if own else ()))
+    return tracks
 
 
 def _search(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
@@ -66,7 +78,7 @@ def _kind(cell: Cell) -> str:
     c, rehearsed = cell.manifest.conditions, cell.manifest.details.get("rig", {}).get("simulated_controllers")
     parts = [c.obs, c.robot == "real" and ("rehearsed rig" if rehearsed else "real rig")]
     parts += [c.latency == "measured" and "measured latency", c.split != "test" and f"{c.split} seeds"]
-    return ", ".join(part for part in parts if part)
+    return ", ".join(part for part in [*parts, cell.rules.level is not None and "level"] if part)
 
 
 def _entries(cells: Sequence[Cell], pool_training_seeds: bool) -> list[Entry]:

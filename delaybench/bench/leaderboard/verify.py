@@ -105,6 +105,11 @@ def _identical(stored: Columns, now: Columns) -> np.ndarray:
 def _sources(entry: Entry, own: OwnPolicy | None) -> list[str | None]:
     """For each cell the policy to run. A checkpoint is known by its digest."""
     name, first = entry.header.name, entry.cells[0].manifest
+    if release := entry.cells[0].rules.release:
+        raise DelaybenchError(
+            f"'{name}' ran under the rules of delaybench {release}, which this release does not follow. "
+            f"Install delaybench {release} to verify it, or evaluate it again."
+        )
     if any(c.robot != "simulated" or c.latency != "profile" for c in (c.manifest.conditions for c in entry.cells)):
         raise DelaybenchError(f"'{name}' ran on real arms or on the wall clock, so its episodes cannot be repeated.")
     if first.conditions.policy_digest is None:
@@ -158,6 +163,7 @@ def _run_again(cell: Cell, episodes: Sequence[int], suite: Suite | None, source:
             delay_ticks=c.timing.get("delay_ticks") if c.timing.get("fixed_delay") else None,
             horizon=c.timing.get("horizon"),
             obs=c.obs if c.obs != "joints" else None,
+            level=c.rules.level,
             prompt=c.prompt,
             time_limit_s=c.max_ticks * c.dt_s if c.max_ticks else None,
         )

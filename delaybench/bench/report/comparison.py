@@ -20,6 +20,7 @@ _SHARED = {
     "task_digest",
     "profile",
     "latency",
+    "rules",
     "obs",
     "prompt",
     "max_ticks",

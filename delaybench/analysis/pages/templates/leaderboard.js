@@ -32,10 +32,12 @@ function show() {
   [...byId("tracks").children].forEach((button, i) => button.setAttribute("aria-pressed", TRACKS[i] === track));
   const chosen = {};
   for (const [key, axis] of Object.entries(FILTERS)) {
-    const values = track[axis].length > 1 ? track[axis] : [];
-    chosen[key] = values.find((value) => String(value) === state.get(key)) ?? null;
-    const all = new Option(values.length ? "all" : track[axis][0], "");
-    byId(key).replaceChildren(all, ...values.map((value) => new Option(value, value, false, value === chosen[key])));
+    const budgets = key === "execution_horizon" && track.budgets; // which are never pooled
+    const values = budgets || track[axis].length > 1 ? track[axis] : [];
+    chosen[key] = values.find((value) => String(value) === state.get(key)) ?? (budgets ? values[0] : null);
+    const all = budgets ? [] : [new Option(values.length ? "all" : track[axis][0], "")];
+    const options = values.map((value, i) => new Option(budgets ? budgets[i] : value, value, false, value === chosen[key]));
+    byId(key).replaceChildren(...all, ...options);
   }
   const viewAt = (wanted) => track.views.find((v) => Object.keys(FILTERS).every((key) => v[key] === wanted[key]));
   const view = viewAt(chosen);

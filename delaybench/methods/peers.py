@@ -1,6 +1,6 @@
 """Other people's black-box splicers as parts, so that they run on the same schedule as ours.
 
-They need `pip install action-lipo ruckig`. The linear fade is built in: splice = { name = "fade", shape = "linear" }.
+They need the `peers` extra. The linear fade is in the core: splice = { name = "fade", shape = "linear" }.
 """
 
 import functools
@@ -100,3 +100,6 @@ class Ruckig(Splice):
             commands.append(step.new_position)
             self._motions[arrival.start + tick] = (step.new_velocity, step.new_acceleration)
         return np.array(commands)
+
+
+PEERS: dict[str, tuple[type[Splice], str]] = {"lipo": (LiPo, "action_lipo"), "ruckig": (Ruckig, "ruckig")}  # its module

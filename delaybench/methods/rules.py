@@ -1,0 +1,28 @@
+"""The rules that an evaluation runs under, whatever its method. docs/leaderboard.md explains them."""
+
+from pydantic import Field
+
+from delaybench.config import Settings
+from delaybench.control.brake import BRAKE_S
+
+RULES_VERSION = 2
+# Version 1 had no speed limits in simulation, told methods a profile's 95th percentile, and charged for transport.
+RELEASES = {1: "0.2.0"}  # the last release of each earlier version
+
+
+class Level(Settings):
+    """What every method gets alike in a level comparison, where its calls are capped at one for each s ticks."""
+
+    reserve_s: float = Field(default=0.3, ge=0, le=60)
+    brake_s: float = Field(default=BRAKE_S, ge=0, le=60)
+
+
+class Rules(Settings):
+    version: int = Field(default=1, ge=1, le=RULES_VERSION)  # a result that records none is of version 1
+    max_speed: tuple[float, ...] | None = None  # for each joint, where the simulation limits it
+    level: Level | None = None
+
+    @property
+    def release(self) -> str | None:
+        """The one that it takes to run under these rules, if this one cannot."""
+        return RELEASES.get(self.version)
