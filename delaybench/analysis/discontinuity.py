@@ -53,14 +53,14 @@ def boundary_ticks(chunk: np.ndarray) -> np.ndarray:
     return np.flatnonzero(seam_masks(chunk)[0]) + _BEFORE
 
 
-def splice_peaks(commands: np.ndarray, chunk: np.ndarray, dt_s: float) -> dict[str, np.ndarray]:
-    """For each boundary b, the largest velocity and acceleration discontinuity in the whole splice.
+def splice_peaks(measures: dict[str, np.ndarray], at_boundary: np.ndarray, dt_s: float) -> dict[str, np.ndarray]:
+    """For each boundary b, the largest velocity and acceleration discontinuity of `seam_measures` in the whole splice.
 
     That is at the ticks from b − 2, the first that reads a[b], to `SPLICE_S` after b, or until the next splice.
     """
-    measures, boundaries = seam_measures(commands, dt_s), np.flatnonzero(seam_masks(chunk)[0])
+    boundaries = np.flatnonzero(at_boundary)
     starts = (boundaries - (_WINDOW - _BEFORE - 1)).clip(0)
-    stops = np.minimum(boundaries + round(SPLICE_S / dt_s), np.append(starts[1:] - 1, len(chunk)))
+    stops = np.minimum(boundaries + round(SPLICE_S / dt_s), np.append(starts[1:] - 1, len(at_boundary)))
     spans = list(zip(starts.tolist(), (np.maximum(stops, boundaries) + 1).tolist(), strict=True))
     return {
         name: np.array([measures[name.removeprefix("splice_")][start:stop].max() for start, stop in spans])

@@ -62,8 +62,13 @@ def _arrays(trace: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np
     return trace["chunk"], arm_positions(trace, "action"), arm_positions(trace, "state")
 
 
-def score_positions(chunk: np.ndarray, commands: np.ndarray, states: np.ndarray, dt_s: float) -> Row:
-    """The same from arrays. `commands` and `states` are (ticks, arm joints), and either may have no joints."""
+def score_positions(
+    chunk: np.ndarray, commands: np.ndarray, states: np.ndarray, dt_s: float, *, splices: bool = False
+) -> Row:
+    """The same from arrays, with `splices` also over whole splices.
+
+    `commands` and `states` are (ticks, arm joints), and either may have no joints.
+    """
     measures = seam_measures(commands, dt_s)
     at_boundary, inside = seam_masks(chunk)
     row: Row = {"ticks": len(chunk), "boundaries": int(at_boundary.sum())}
@@ -72,6 +77,8 @@ def score_positions(chunk: np.ndarray, commands: np.ndarray, states: np.ndarray,
         row[f"{name}_floor"] = _mean(measures[name][inside])
         row[f"{name}_worst"] = max(measures[name][at_boundary].tolist(), default=None)
     row["jump_along_travel"] = _mean(measures["jump_along_travel"][at_boundary])
+    if splices:
+        row |= {name: _mean(peaks) for name, peaks in splice_peaks(measures, at_boundary, dt_s).items()}
     return row | _score_over_time(chunk, commands, states, dt_s)
 
 
@@ -95,7 +102,6 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
     unused = had_turn & ~np.isin(np.arange(len(answered)) + 1, chunk)
     real = "late_ms" in trace
     even = on_even_clock(trace, dt_s) if real else trace
-    arrays = _arrays(trace)
     return {
         "episode": int(trace["episode"][0]),
         "success": None if outcome == UNMARKED else outcome == SUCCESS,
@@ -103,8 +109,7 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
         "error": str(trace["error"][0]) or None,
         "time_to_success_s": len(even["chunk"]) * dt_s if outcome == SUCCESS else None,
         **(_rewards(trace["reward"]) if "reward" in trace else {}),
-        **score_positions(*arrays, dt_s),
-        **{name: _mean(peaks) for name, peaks in splice_peaks(arrays[1], chunk, dt_s).items()},
+        **score_positions(*_arrays(trace), dt_s, splices=True),
         "requests": int(np.isfinite(trace["request_s"]).sum()),
         "late_replies": int(((prefix > 0) & (waited > prefix)).sum()),
         "unused_replies": int(unused.sum()),

@@ -1,6 +1,7 @@
 """Whole-episode smoothness, which a filter cannot improve by moving a seam off the boundary."""
 
 import bisect
+import functools
 import math
 
 import numpy as np
@@ -38,6 +39,7 @@ def sparc(speed: np.ndarray, dt_s: float) -> float | None:
     return -float(np.hypot(1 / len(change), change, out=change).sum()) if len(change) else None
 
 
+@functools.lru_cache(maxsize=64)
 def _bins_to_cutoff(size: int, dt_s: float) -> int:
     return bisect.bisect_right(range(size // 2 + 1), SPARC_CUTOFF_HZ, key=lambda i: i * (1.0 / (size * dt_s)))
 

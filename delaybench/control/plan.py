@@ -17,9 +17,10 @@ class Plan:
         self.tick = 0  # the present one
         self.end = 0  # the first tick past what is planned
         self._first, size = -history_ticks, history_ticks + _ROOM_TICKS
-        self._commands, self._states = np.tile(pose, (2, size, 1))
+        self._commands, self._states = tables = np.empty((2, size, len(pose)))
+        tables[:] = pose
         self._progress = np.zeros(size)
-        self._labels = [(HELD, HELD)] * size
+        self._chunks, self._entries = [HELD] * size, [HELD] * size
 
     def commands(self, start: int, count: int) -> np.ndarray:
         """(count, joints) from tick `start` on: what was sent, then what will be if no chunk arrives. Read-only."""
@@ -41,7 +42,8 @@ class Plan:
 
     def at(self, tick: int) -> tuple[np.ndarray, tuple[int, int]]:
         """The command of a tick near the present, with the number of its chunk and its entry in that chunk."""
-        return self._commands[tick - self._first], self._labels[tick - self._first]
+        row = tick - self._first
+        return self._commands[row], (self._chunks[row], self._entries[row])
 
     def between(self, tick: int, part: float) -> np.ndarray:
         """The command `part` of the way from a tick near the present to the next."""
@@ -51,33 +53,33 @@ class Plan:
     def note(self, tick: int, state: np.ndarray) -> None:
         """Go on to `tick`, at which the robot is at `state`."""
         self.tick = tick
-        if tick - self._first + 4 > len(self._labels):
+        if tick - self._first + 4 > len(self._chunks):
             self._make_room(tick)
         self._states[tick - self._first] = state
 
     def write(self, tick: int, commands: np.ndarray, chunk: int, entry: int) -> None:
         """Replace all from `tick` on by (n, joints) `commands`, which stand for `chunk`'s entries from `entry` on."""
-        entries = range(entry, entry + len(commands))
-        self._replace(tick, commands, np.arange(1, len(commands) + 1), [(chunk, i) for i in entries])
+        self._replace(tick, commands, np.arange(1, len(commands) + 1), chunk, list(range(entry, entry + len(commands))))
 
     def retime(self, tick: int, commands: np.ndarray, progress: np.ndarray) -> None:
         """Replace all from `tick` on by `commands` that lie (n,) `progress` entries along what was planned."""
-        chunk, entry = self._labels[tick - self._first]
-        self._replace(tick, commands, progress, [(chunk, entry + int(along)) for along in progress])
+        _, (chunk, entry) = self.at(tick)
+        self._replace(tick, commands, progress, chunk, [entry + int(along) for along in progress])
 
     def shift(self, offset: np.ndarray) -> None:
         """Move the past and the future by (joints,) `offset`."""
         self._commands += offset
         self._states += offset
 
-    def _replace(self, tick: int, commands: np.ndarray, progress: np.ndarray, labels: list[tuple[int, int]]) -> None:
+    def _replace(self, tick: int, commands: np.ndarray, progress: np.ndarray, chunk: int, entries: list[int]) -> None:
         self.end = tick + len(commands)
-        if self.end - self._first >= len(self._labels):
+        if self.end - self._first >= len(self._chunks):
             self._make_room(self.end)
         start, stop = tick - self._first, self.end - self._first
         self._commands[start:stop], self._progress[start:stop] = commands, self._progress[start - 1] + progress
         self._commands[stop:], self._progress[stop:] = self._commands[stop - 1], self._progress[stop - 1]
-        self._labels[start:] = labels + [(HELD, HELD)] * (len(self._labels) - stop)
+        held = [HELD] * (len(self._chunks) - stop)
+        self._chunks[start:], self._entries[start:] = [chunk] * len(entries) + held, entries + held
 
     def _rows(self, table: np.ndarray, start: int, count: int) -> np.ndarray:
         row = start - self._first
@@ -91,5 +93,7 @@ class Plan:
         self._commands, self._states, self._progress = (
             self._rows(table, first, size).copy() for table in (self._commands, self._states, self._progress)
         )
-        kept = self._labels[first - self._first :][:size]
-        self._first, self._labels = first, kept + [(HELD, HELD)] * (size - len(kept))
+        self._chunks, self._entries = (
+            (labels[first - self._first :] + [HELD] * size)[:size] for labels in (self._chunks, self._entries)
+        )
+        self._first = first

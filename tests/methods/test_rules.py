@@ -8,7 +8,7 @@ import pytest
 from support import Ramp, profile, run_loop
 
 from delaybench import content
-from delaybench.analysis.discontinuity import seam_measures, splice_peaks
+from delaybench.analysis.discontinuity import seam_masks, seam_measures, splice_peaks
 from delaybench.analysis.metrics import arm_positions
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.simulated import SimulatedExperiment
@@ -159,6 +159,6 @@ def test_a_kink_that_a_fade_moves_off_the_boundary_is_still_found():
     commands, chunk = (0.01 * (ticks - 40).clip(0) + 0.05 * (ticks - 75).clip(0))[:, None], (ticks >= 30).astype(int)
     assert seam_measures(commands, DT_S)["velocity_discontinuity"][30 - 3] == 0
     # The kink ten ticks after the boundary belongs to the splice, and the sharper one much later does not.
-    peaks = splice_peaks(commands, chunk, DT_S)
+    peaks = splice_peaks(seam_measures(commands, DT_S), seam_masks(chunk)[0], DT_S)
     np.testing.assert_allclose(peaks["splice_velocity_discontinuity"], [0.01 / DT_S])
     np.testing.assert_allclose(peaks["splice_acceleration_discontinuity"], [0.01 / DT_S**2])
