@@ -10,6 +10,8 @@ from delaybench.cli.log_options import Column, Fps, Joints, Unit
 from delaybench.cli.output import JsonFlag, print_json, print_table
 from delaybench.errors import DelaybenchError, printable
 
+_TOLERANCE = 0.2
+
 
 def score(
     path: Annotated[Path, typer.Argument(help="A log, a folder of logs, a LeRobot dataset or a result folder.")],
@@ -35,7 +37,9 @@ def score(
     baseline: Annotated[
         Path | None, typer.Option(help="Exit 1 if worse than this log, or this stored .json output of --json.")
     ] = None,
-    tolerance: Annotated[float, typer.Option(help="The share by which a metric may exceed the baseline's.")] = 0.2,
+    tolerance: Annotated[
+        float | None, typer.Option(help=f"The share by which a metric may exceed the baseline's ({_TOLERANCE}).")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="A folder or an .html file for the report (a new folder in runs/score).")
     ] = None,
@@ -50,7 +54,12 @@ def score(
     from delaybench.analysis.diagnosis.score import score as score_log
     from delaybench.analysis.identification.outputs import new_folder, require_free
 
-    gate, is_gated = parse_gate(limit or [], fail_on or [], tolerance), bool(limit or fail_on or baseline)
+    gate = parse_gate(limit or [], fail_on or [], _TOLERANCE if tolerance is None else tolerance)
+    is_gated = bool(limit or fail_on or baseline)
+    if tolerance is not None and not baseline:
+        raise DelaybenchError("--tolerance applies to --baseline. Give that too, or leave it out.")
+    if out and not report:
+        raise DelaybenchError("--out places the report, and --no-report writes none. Give one of them.")
     if other and is_gated:
         raise DelaybenchError("--max, --fail-on and --baseline judge one log. Give the other one as --baseline.")
     paths = [path, *filter(None, [other])]

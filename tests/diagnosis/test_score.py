@@ -73,7 +73,7 @@ def test_nothing_is_measured_across_a_hole():
     spoiled.loc[[10, 51], "action.elbow"] = np.nan
     result = score(spoiled)
     assert_stairs(result, boundaries=2)
-    assert "2 rows lack a command" in result["notes"][0]
+    assert "is missing in 2 rows" in result["notes"][0]
 
 
 def test_a_missing_state_costs_no_boundary():

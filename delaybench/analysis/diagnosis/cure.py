@@ -1,7 +1,7 @@
 """What the runtime's `smooth` method would have made of a log's own commands."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pprint import pformat
 from typing import Any
 
@@ -100,19 +100,22 @@ def try_cure(motion: Motion, diagnoses: list[Diagnosis]) -> Cure | str | None:
     logged, jumps, holds = _stretch(motion, ticks)
     rate_hz = _round_rate(1 / track.dt_s)
     after = _replay(logged, jumps, rate_hz, latency_ticks, horizon)
+    gains = np.array([motion.gains.get(joint, 1.0) for joint in motion.joints])
     cure = Cure(
         causes=[each.cause for each in curable],
         rate_hz=rate_hz,
         latency_ms=1000 * latency_s,
         horizon=horizon,
-        logged=logged,
+        logged=logged / gains,
         holds=holds,
-        after=after,
+        after=after / gains,
         code=_code(motion, rate_hz),
     )
-    before_jerk, after_jerk = cure.jerks
+    before_jerk, after_jerk = replace(cure, logged=logged, after=after).jerks  # on the common scale
     if after_jerk >= (1 - _WORTHWHILE) * before_jerk:
         return f"In a replay of these commands, it cut their jerk by less than {_WORTHWHILE:.0%}."
+    if motion.gains and cure.jerks[1] >= (1 - _WORTHWHILE) * cure.jerks[0]:
+        return "The channels' different units would hide what it gains. Log them in metres and radians to see that."
     return cure
 
 

@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.causes import commands, shaking, splices, timing
+from delaybench.analysis.diagnosis.causes import commands, grippers, shaking, splices, timing
 from delaybench.analysis.diagnosis.finding import Cause, Diagnosis
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.track import Track, norm, rms, sample
@@ -43,6 +43,7 @@ def diagnose(motion: Motion) -> Findings:
         found.append(shaking.in_commands(motion))
     if (measured := shaking.measured_track(motion)) is not None:
         found.append(shaking.in_measured_joints(motion, measured, anything_named=any(found)))
+    found.append(grippers.chatter(motion))
     order = get_args(Cause)
     diagnoses = sorted(filter(None, found), key=lambda each: order.index(each.cause))
     limits = _limits(motion, measured)

@@ -20,6 +20,7 @@ Cause = Literal[
     "uneven_intervals",
     "noise_inside_chunks",
     "ringing",
+    "gripper_chatter",
     "unexplained",
 ]
 _SHOWN_PLACES = 5

@@ -20,6 +20,7 @@ _GUARDED = (*SEAM_METRICS, "command_rms_jerk", "measured_rms_jerk")  # against a
 LIMITED = (*_GUARDED, *(f"{name}_worst" for name in SEAM_METRICS), "held_time_s", "time_to_success_s")
 # No metric sees the time between rows, so a baseline also guards these figures of the causes.
 _GUARDED_FIGURES = {"pauses": "share", "stalls": "share", "slow_loop": "late_share", "uneven_intervals": "spread"}
+_AT_BOUNDARIES = ("step_back", "step_forward", "chunks_disagree")
 
 
 class _StoredDiagnosis(BaseModel):
@@ -59,11 +60,11 @@ def read_stored(path: Path) -> dict[str, Any]:
 @dataclass(frozen=True, kw_only=True)
 class Gate:
     limits: dict[str, float]
-    causes: set[str]
+    causes: set[str]  # may hold "any"
     tolerance: float  # the share by which a metric may exceed the baseline's
 
     def failures(self, scored: Score, baseline: Mapping[str, Any] | None) -> list[str]:
-        failed = [f"{cause} was found" for cause in scored.causes if cause in self.causes]
+        failed = [f"{cause} was found" for cause in scored.causes if self.causes & {cause, "any"}]
         for name, limit in self.limits.items():
             if (value := scored.metrics.get(name)) is None:
                 raise DelaybenchError(
@@ -72,7 +73,24 @@ class Gate:
                 )
             if value > limit:
                 failed.append(f"{name} is {number(value)}, above the limit of {limit:g}")
-        return failed + ([] if baseline is None else self._regressions(scored, baseline))
+        failed += [] if baseline is None else self._regressions(scored, baseline)
+        if not failed and (reason := self._why_unjudged(scored, has_baseline=baseline is not None)):
+            raise DelaybenchError(f"{scored.log.source}: cannot pass, because {reason}")
+        return failed
+
+    def _why_unjudged(self, scored: Score, *, has_baseline: bool) -> str | None:
+        if scored.is_frozen and (self.limits or self.causes or has_baseline):
+            return "the arm's commands never change. Give a log in which it moves."
+        if scored.is_too_short and ("any" in self.causes or has_baseline or (self.causes and not scored.causes)):
+            return "it is too short, or too broken, to tell whether the motion is smooth. Give a longer log."
+        # Boundaries that leave no mark have none of their faults.
+        unmarked = _AT_BOUNDARIES if scored.motion.boundaries.source == "none" else ()
+        if untested := [cause for cause in scored.untested if cause in self.causes and cause not in unmarked]:
+            return (
+                f"it cannot show {' or '.join(untested)}. Ringing needs measured positions, causes in timing need a "
+                "clock's timestamps, and those at boundaries need several chunks. Log that, or change --fail-on."
+            )
+        return None
 
     def _regressions(self, scored: Score, baseline: Mapping[str, Any]) -> list[str]:
         if unlike := differences(scored, baseline):
@@ -98,6 +116,8 @@ def parse_gate(limits: Sequence[str], causes: Sequence[str], tolerance: float) -
         name, _, value = (part.strip().lower() for part in limit.partition("="))
         if name not in LIMITED:
             raise DelaybenchError(f"--max {limit}: no such metric. {choices(name, LIMITED)}")
+        if name in parsed:
+            raise DelaybenchError(f"--max {name}: is given twice. Give one limit for each metric.")
         try:
             parsed[name] = float(value)
         except ValueError:
@@ -106,8 +126,10 @@ def parse_gate(limits: Sequence[str], causes: Sequence[str], tolerance: float) -
             raise DelaybenchError(f"--max {limit}: give a number that is 0 or more, such as --max {name}=0.5.")
     valid = ("any", *get_args(Cause))
     named = {cause for each in causes for cause in each.lower().replace(",", " ").split()}
+    if causes and not named:
+        raise DelaybenchError("--fail-on: names no cause. Give one, or any.")
     if unknown := sorted(named - set(valid)):
         raise DelaybenchError(f"--fail-on {unknown[0]}: no such cause. {choices(unknown[0], valid)}")
     if not 0 <= tolerance <= 5:
         raise DelaybenchError(f"--tolerance {tolerance:g}: give a share from 0 to 5, such as 0.2 for 20%.")
-    return Gate(limits=parsed, causes=set(valid) if "any" in named else named, tolerance=tolerance)
+    return Gate(limits=parsed, causes=named, tolerance=tolerance)

@@ -7,8 +7,10 @@ import numpy as np
 from delaybench.analysis.diagnosis.boundaries import Boundaries, Marks, chunk_of_each_row, place_boundaries
 from delaybench.analysis.diagnosis.clock import Clock, Gaps, find_gaps, follow_clock, read_clock
 from delaybench.analysis.diagnosis.events import Jumps, Spikes, find_jumps, find_spikes
+from delaybench.analysis.diagnosis.finding import counted
 from delaybench.analysis.diagnosis.rhythm import MIN_PERIOD, excess
 from delaybench.analysis.diagnosis.track import Track, as_given, dot, every_row, norm, thinned
+from delaybench.analysis.diagnosis.units import find_gains, scaled
 from delaybench.analysis.logs.log import Log, runs
 from delaybench.control.plan import HELD
 from delaybench.errors import DelaybenchError
@@ -20,6 +22,7 @@ _STALL_S, _STALL_TICKS = 0.15, 3.5  # a wait that is longer than both is more th
 class Motion:
     log: Log
     joints: list[str]
+    gains: dict[str, float]  # by which the tracks multiply the joints that are in a smaller unit
     clock: Clock
     boundaries: Boundaries
     notes: list[str]
@@ -49,8 +52,8 @@ class Motion:
         return _stall_s(self.track)
 
     def commands(self, rows: slice) -> np.ndarray:
-        """(rows, joints)"""
-        return np.array([column[rows] for column in self.rows.columns]).T
+        """(rows, joints) in the log's own units."""
+        return np.array([self.log.columns[f"action.{joint}"][rows] for joint in self.joints]).T
 
     def pieces(self, rows: slice) -> list[slice]:
         """The unbroken stretches of commands in `rows`."""
@@ -67,10 +70,12 @@ def examine(log: Log, execution_horizon: int | None = None, first_boundary: int 
         )
     given = log.columns.get("chunk", np.zeros(len(log)))
     if unknown := int(np.isnan(sum(commands.values(), given)).sum()):
-        notes.append(f"{unknown} rows lack a command or their chunk; nothing is measured across them.")
+        notes.append(f"A command or the chunk is missing in {counted(unknown, 'row')}; nothing is measured there.")
         if unknown == len(log):
             raise DelaybenchError(f"{log.source}: no row has every command. Write all joints in one row a tick.")
-    rows = every_row(list(commands.values()), log.starts, log.dt_s)
+    gains, about_units = ({}, []) if log.is_trace else find_gains(commands, log.dt_s)
+    notes += about_units
+    rows = every_row(scaled(commands, gains), log.starts, log.dt_s)
     clock = read_clock(log, rows)
     track = follow_clock(as_given(rows, held=given == HELD), clock)
     if (fewer := thinned(track)) is not None:
@@ -105,11 +110,12 @@ def examine(log: Log, execution_horizon: int | None = None, first_boundary: int 
         first, last = track.rows[tick - 1] + 1, track.rows[tick]
         cut[first + clock.extra_s[first : last + 1].argmax()] = True
     if cut.any():
-        notes.append(f"Rows are missing in {cut.sum()} places; nothing is measured across them.")
+        notes.append(f"Rows are missing in {counted(int(cut.sum()), 'place')}; nothing is measured across them.")
     cut[log.starts] = True
     return Motion(
         log=log,
         joints=list(commands),
+        gains=gains,
         clock=clock,
         boundaries=boundaries,
         notes=[*boundaries.notes, *notes],

@@ -46,6 +46,15 @@ class Score:
         return list(dict.fromkeys(diagnosis.cause for diagnosis in self.diagnoses))
 
     @property
+    def is_frozen(self) -> bool:
+        return not any(motion.rows.sizes.any() for motion in self.motions)
+
+    @property
+    def is_too_short(self) -> bool:
+        """Or too broken, to be called smooth."""
+        return "noise_inside_chunks" in self.untested
+
+    @property
     def verdict(self) -> str:
         """One sentence."""
         if self.diagnoses:
@@ -53,9 +62,9 @@ class Score:
             more = len(self.diagnoses) - _TOLD
             others += [f"and {counted(more, 'more finding')}"] * (more > 0)
             return "; ".join([first, *(other[0].lower() + other[1:] for other in others)]) + "."
-        if not any(motion.rows.sizes.any() for motion in self.motions):
+        if self.is_frozen:
             return "The commands never change, so there is no motion to judge."
-        if "noise_inside_chunks" in self.untested:
+        if self.is_too_short:
             return "The log is too short, or too broken, to tell whether the motion is smooth."
         smooth = "the commands are smooth" if "ringing" in self.untested else "the motion is smooth"
         holes = sum(int(motion.cut.sum()) - len(motion.log.starts) for motion in self.motions)

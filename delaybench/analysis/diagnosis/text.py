@@ -57,7 +57,13 @@ def what_was_read(scored: Score) -> list[str]:
     size = f"{counted(len(log), 'row')} at {rates} Hz, in {counted(len(log.starts), 'episode')}."
     prefixes = [f"At {1 / motion.dt_s:.3g} Hz: " * (len(scored.motions) > 1) for motion in scored.motions]
     boundaries = (prefix + _boundaries(motion) for prefix, motion in zip(prefixes, scored.motions, strict=True))
-    return [f"{size} {describe_roles(log.roles)}", *boundaries]
+    lines = [f"{size} {describe_roles(log.roles)}", *boundaries]
+    if (count := scored["boundaries"]) != sum(len(motion.boundaries.ticks) for motion in scored.motions):
+        lines.append(
+            f"The metrics count {count:,}: they take in both ends of each hold, and leave out boundaries beside a gap "
+            "or an episode's end."
+        )
+    return lines
 
 
 def _boundaries(motion: Motion) -> str:

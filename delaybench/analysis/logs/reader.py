@@ -34,6 +34,11 @@ def read_log(source: Source, options: LogOptions | None = None, *, needs: Sequen
     path = Path(source).expanduser() if is_path else _IN_MEMORY
     located = sources.locate(path, notes) if is_path else Located([])
     tables = _read_tables(_tables(source, located, options, notes), path)
+    if options.joints and any(map(len, tables)) and not any(table.takes_joints for table in tables):
+        raise DelaybenchError(
+            f"{path}: --joints names the entries of a list, and this log has no list of {len(options.joints)}. "
+            "Leave it out. To rename a column, use --column."
+        )
     if located.dataset is None:
         tables = [part for table in tables for part in streams.separate(table)]
     tables, state_tables = _commands_and_states(tables, needs, path, notes)

@@ -27,6 +27,7 @@ class Table:
     grippers: tuple[str, ...] = ()  # channels that the file says are grippers
     groups: frozenset[str] = frozenset()  # that its header names, even if it has no rows
     is_numbered: bool = False  # its channels have no names
+    takes_joints: bool = False  # --joints names some of its channels
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -47,6 +48,7 @@ def read_table(file: File, path: Path, options: LogOptions, dataset: Dataset | N
         if name in ("action", "state") or (naming.is_channel(name) and values.ndim > 1 and values[0].size > 1):
             entries = _entries(values, where)
             group, names = _name_entries(table, name, own, entries.shape[1], options, file, dataset)
+            table.takes_joints |= tuple(names) == options.joints
             table.columns |= {f"{group}.{joint}": as_floats(entries[:, i], where) for i, joint in enumerate(names)}
         elif name != "reply" and values.size != len(values):
             raise DelaybenchError(f"{where}: holds a list in each row, but {name} is one value. Map it with --column.")

@@ -10,6 +10,7 @@ from delaybench.analysis.diagnosis.events import find_jumps
 from delaybench.analysis.diagnosis.finding import Diagnosis, Place, places
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.track import Track, as_given, every_row, norm, sample
+from delaybench.analysis.diagnosis.units import scaled
 from delaybench.analysis.logs.log import Log, runs
 
 _WINDOW_S, _MAX_WINDOWS = 2.0, 400
@@ -59,7 +60,7 @@ def measured_track(motion: Motion, *, across_waits: bool = False) -> Track | Non
     log = motion.log.measured or motion.log
     if not (states := log.joints("state")):
         return None
-    track = every_row(list(states.values()), log.starts, log.dt_s)
+    track = every_row(scaled(states, motion.gains), log.starts, log.dt_s)
     late = np.diff(log.columns["timestamp"], prepend=0) > max(3 * log.dt_s, 0.05)
     track = track.without((late & (not across_waits)) | motion.cut if log is motion.log else late)
     return track if track.speed else None

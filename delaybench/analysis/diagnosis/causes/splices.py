@@ -6,6 +6,7 @@ from delaybench.analysis.diagnosis.boundaries import first_rows
 from delaybench.analysis.diagnosis.finding import Diagnosis, counted, duration, places
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.track import Track, dot, norm, rms, sample, widen
+from delaybench.analysis.diagnosis.units import scaled
 
 MIN_SPLICES = 2
 _MAX_REACH = 6  # ticks
@@ -166,6 +167,7 @@ def _disagreement(motion: Motion, at: np.ndarray, vectors: np.ndarray, floor: fl
     count, size = int(large.sum()), rms(sizes[large])
     how_many = f"{count:,} of {counted(len(at), 'boundary', 'boundaries')}"
     amount = f"{size:.3g}" + f" (RMS; at most {sizes.max():.3g})" * (count > 1)
+    others = len(motion.boundaries.ticks) - len(at)
     return Diagnosis(
         cause="chunks_disagree",
         title="Successive chunks disagree",
@@ -173,6 +175,8 @@ def _disagreement(motion: Motion, at: np.ndarray, vectors: np.ndarray, floor: fl
         evidence=(
             f"At {how_many} the {what} by {amount}, against {floor:.3g} inside chunks and a travel of "
             f"{track.speed:.3g} a tick. No shift in time explains it."
+            + f" {counted(others, 'more boundary is', 'more boundaries are')} too near a hold, a gap, another fault or "
+            "an episode's end to be measured." * bool(others)
         ),
         advice="Each chunk is a plan of its own. Blend it with the one before, or condition it on what was sent.",
         figures={"rms": size, "count": count, "rms_inside_chunks": floor, "travel_per_tick": track.speed},
@@ -228,9 +232,8 @@ def _from_measured_pose(motion: Motion) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(0, int), np.zeros((0, len(motion.joints)))
 
     def errors(rows: np.ndarray) -> np.ndarray:
-        return np.array(
-            [a[rows] - states[name][rows] for name, a in zip(motion.joints, motion.rows.columns, strict=True)]
-        ).T
+        apart = {name: log.columns[f"action.{name}"][rows] - states[name][rows] for name in motion.joints}
+        return np.array(scaled(apart, motion.gains)).T
 
     usual = np.nan_to_num(errors(sample(np.arange(len(log)))))
     first = errors(log.starts) - (offset := np.median(usual, axis=0))
