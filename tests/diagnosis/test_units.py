@@ -5,6 +5,7 @@ import pytest
 from diagnosis.planted import chunks, path, planned, table
 
 from delaybench import score
+from delaybench.analysis.diagnosis.figures import cause_figure
 
 CHUNK = chunks([25] * 24)
 TICKS = np.arange(len(CHUNK))
@@ -52,8 +53,9 @@ def test_an_idle_joint_is_not_magnified(unit, kind):
     assert score(table(commands * unit)).causes == []
 
 
-def test_a_spike_does_not_wake_a_parked_arm():
-    commands = np.c_[path(TICKS), 0.004 * planned(CHUNK, offset=0.1)]
+@pytest.mark.parametrize("moving", [5, 6, 7])
+def test_a_spike_does_not_wake_a_parked_arm(moving):
+    commands = np.c_[path(TICKS, moving), 0.004 * planned(CHUNK, offset=0.1)]
     commands[300, :8] += 0.3
     assert score(table(57.3 * commands)).causes == ["spikes"]
 
@@ -64,7 +66,9 @@ def with_gripper(values):
 
 @pytest.mark.parametrize("stroke", [0.04, 1, 100])
 def test_a_gripper_that_chatters_is_named(stroke):
-    (found,) = with_gripper(stroke * (TICKS // 2 % 2) * (TICKS >= 300) * (TICKS < 320)).diagnoses
+    scored = with_gripper(stroke * (TICKS // 2 % 2) * (TICKS >= 300) * (TICKS < 320))
+    (found,) = scored.diagnoses
+    assert cause_figure(scored.motion, found, 0, "units").axes[0].lines[0].get_ydata().max() == stroke
     assert (found.cause, found.figures["count"], found.where[0].joint) == ("gripper_chatter", 10, "gripper")
     assert found.where[0].time_s == pytest.approx(302 / 30, abs=0.02)
 

@@ -74,10 +74,9 @@ def cause_figure(motion: Motion, diagnosis: Diagnosis, episode: int, unit: str) 
     else:
         busiest = int(np.nansum(np.abs(np.diff(commands, axis=0)), axis=0).argmax())
         joint = place.joint or motion.joints[busiest]
-        if joint in motion.joints:
+        if (command := log.columns.get(f"action.{joint}")) is not None:
             style = "steps-post" if diagnosis.cause in _WAITS else "default"
-            values = commands[:, motion.joints.index(joint)]
-            axes.plot(x, values, ".-", ds=style, color=COMMAND_COLOUR, ms=3, linewidth=1, label=_label(joint))
+            axes.plot(x, command[rows], ".-", ds=style, color=COMMAND_COLOUR, ms=3, linewidth=1, label=_label(joint))
         if (state := log.columns.get(f"state.{joint}")) is not None:
             axes.plot(x, state[rows], color="0.5", linewidth=1, label="measured")
         axes.set_ylabel(unit)

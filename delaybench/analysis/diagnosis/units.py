@@ -26,9 +26,9 @@ def find_gains(commands: Mapping[str, np.ndarray], dt_s: float) -> tuple[dict[st
     lows, highs = np.array([(np.nanmin(column), np.nanmax(column)) for column in columns]).T
     ranges, values = highs - lows, np.maximum(highs, -lows)
     is_small = _FAR_RANGE * ranges < widest
-    if len(names) % 2 == 0 and len(names) >= 2 * _MIN_ARM:
-        is_parked = _PARKED * np.ptp(ends, axis=1).reshape(2, -1).max(axis=1) < widest
-        is_small &= ~np.repeat(is_parked, len(names) // 2)
+    if (arm := len(names) // 2) >= _MIN_ARM:  # of an odd number, the middle channel may be of either arm
+        for own, with_middle in ((slice(arm), slice(-arm)), (slice(-arm, None), slice(arm, None))):
+            is_small[with_middle] &= _PARKED * np.ptp(ends[own], axis=1).max() >= widest
     is_small &= (_FAR_VALUES * values < np.abs(ends).max()) & (ranges > _IDLE_RANGE * np.maximum(values, 1))
     idle = [names[i] for i in np.flatnonzero(is_small) if _dithers(columns[i], dt_s)]
     gains = {
