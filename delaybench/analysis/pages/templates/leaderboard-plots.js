@@ -75,7 +75,7 @@ function paretoPlot(lines) {
   for (const { line, cx, cy } of dots) {
     const fill = line.pareto ? colour(0) : "#5a6575";
     shape(shape(svg, "circle", { cx, cy, r: 4.5, fill, class: line.pareto ? "front" : "" }), "title", {}, line.entry);
-    const box = freePlace(cx, cy, 6.6 * line.entry.length, taken, plot);
+    const box = freePlace(cx, cy, 6.6 * line.entry.length + 6, taken, plot);
     taken.push(box);
     const nearest = [Math.min(Math.max(cx, box[0]), box[2]), Math.min(Math.max(cy, box[1]), box[3])];
     if (Math.hypot(nearest[0] - cx, nearest[1] - cy) > 10)
