@@ -64,5 +64,10 @@ def test_the_runtime_sends_the_filtered_offset_and_stops_at_one_that_is_nan():
         sent = np.array([runtime.step({"target": np.ones(2)}, np.zeros(2))[0] for _ in range(60)])
         assert np.diff(sent).max() < 0.2
         assert sent[-1] == pytest.approx(1, abs=1e-3)
+
+        def come_to_rest():
+            for _ in range(30):
+                assert runtime.step({"target": np.full(2, np.nan)}, np.zeros(2))[0] == pytest.approx(1, abs=1e-3)
+
         with pytest.raises(PolicyError, match="correction was NaN"):
-            runtime.step({"target": np.full(2, np.nan)}, np.zeros(2))
+            come_to_rest()
