@@ -48,7 +48,7 @@ class Asker:
         self.state_key = "agent_pos" if takes_requests else state_key
         if not (takes_requests or self._asks_by or callable(policy)):
             raise DelaybenchError(
-                f"The policy is a {type(policy).__name__}. Give a function from an observation to a chunk, "
+                f"The policy is of type {type(policy).__name__}. Give a function from an observation to a chunk, "
                 "or an object with infer(observation) or get_action(observation)."
             )
 

@@ -120,7 +120,7 @@ class Part:
 class Splice(Part):
     def join(self, arrival: Arrival) -> np.ndarray:
         """(n, joints): the plan from `arrival.start` on, made from `self.plan` and the new chunk."""
-        raise NotImplementedError
+        raise DelaybenchError(f"The splice {type(self).__name__} must define join(arrival).")
 
 
 class Compensation(Part):

@@ -106,7 +106,7 @@ def identify(
             raise DelaybenchError(f"{name} is {value}; give a number from {least} to 100,000.")
     if policy is not None and not (callable(policy) or hasattr(policy, "infer") or hasattr(policy, "predict")):
         raise DelaybenchError(
-            f"The policy is a {type(policy).__name__}. Give a function, or an object with infer or predict, such as "
+            f"The policy is of type {type(policy).__name__}. Give a function, or an object with infer or predict, like "
             "delaybench.load_policy returns for a checkpoint or a server's address."
         )
     fallback, options = load_profile(base, simulated=True), log_options(columns, joints, fps, time_unit)
