@@ -1,6 +1,7 @@
 """The runtime as users call it: in simulated time, and on the wall clock with a thread or a process."""
 
 import csv
+import gc
 import json
 import re
 import threading
@@ -302,8 +303,9 @@ def test_memory_does_not_grow(tmp_path):
         drive(runtime, 1000)
         tracemalloc.start()
         sizes = []
-        for _ in range(2):
-            drive(runtime, 2000)
+        for ticks in (4000, 3000):  # the first lets every buffer be replaced by a traced one
+            drive(runtime, ticks)
+            gc.collect()
             sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
     assert sizes[1] - sizes[0] < 16_000  # under one number a tick

@@ -101,7 +101,10 @@ def test_an_inference_only_d_leaves_lag_and_camera_age_out():
     [("shifted", (4, 5), [4, 5, 5]), ("legato", (2, 10), [0, 3, 10]), ("vlash", (0, 10), [0, 3, 10])],
 )
 def test_a_checkpoint_is_run_within_the_delays_that_it_was_trained_for(method, trained, prefixes, tmp_path):
-    train(replace(JOB, training=load_method(method).recipe.training), tmp_path / "p")
+    training = load_method(method).recipe.training
+    if training.max_delay_ticks:  # fewer than `remote` takes, so that the limit binds
+        training = training.model_copy(update={"max_delay_ticks": 10})
+    train(replace(JOB, training=training), tmp_path / "p")
     spec = FlowPolicy.load(tmp_path / "p").spec
     assert spec.trained_ticks == trained
     for delays, expected in zip(("none", "trossen", "remote"), prefixes, strict=True):

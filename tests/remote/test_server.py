@@ -147,7 +147,6 @@ def test_the_bridge_matches_cameras_by_name():
         keys[0]: "cam_high",
         keys[1]: "cam_low",
     }
-    with pytest.raises(DelaybenchError, match="--camera top=NAME"):
-        match_cameras(keys, {})
+    assert list(match_cameras(keys, {}).values()) == ["top", "cam_low", "spare"]  # the robot may be any
     with pytest.raises(DelaybenchError, match="Did you mean 'top'"):
         match_cameras(keys, {"tpo": "cam_high"})
