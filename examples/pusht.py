@@ -3,7 +3,8 @@
     delaybench eval --task gym_pusht/PushT-v0 --state 0:2 --policy examples.pusht:make_policy --delays 300
 
 It needs `pip install gym-pusht 'pymunk<7'`, and the demonstrations of Chi et al. (Diffusion Policy, MIT licence) as
-pusht.npz in the working folder, or at the path in PUSHT_DEMONSTRATIONS. docs/other-environments.md says how to get it.
+pusht.npz in the working folder, or at the path in PUSHT_DEMONSTRATIONS.
+docs/how-to/other-environments.md says how to get it.
 """
 
 import os

@@ -14,7 +14,7 @@ TIMED_STEPS = 10  # over which the loop's rate is measured, if it is not given
 
 
 class ActionChunkBroker:
-    """Gives one action for each observation, while the policy works on the next chunk. See docs/openpi.md."""
+    """Gives one action for each observation, while the policy works on the next chunk: docs/how-to/openpi-groot.md."""
 
     def __init__(
         self,

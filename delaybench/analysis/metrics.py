@@ -1,4 +1,4 @@
-"""An episode's metrics, and their summary over episodes. docs/metrics.md defines each."""
+"""An episode's metrics, and their summary over episodes. docs/reference/metrics.md defines each."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

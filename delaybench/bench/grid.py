@@ -45,7 +45,7 @@ def evaluate(
     workers: int | None = None,
     **shared: Any,
 ) -> pd.DataFrame:
-    """A row for each episode. Lists make a grid, and a dictionary also names its entries. See docs/python.md."""
+    """A row for each episode. Lists make a grid, and a dictionary names its entries. See docs/reference/python.md."""
     for key in shared.keys() - _SHARED:
         raise DelaybenchError(f"evaluate has no keyword '{key}'. {choices(key, _SHARED)}")
     said = {"state": _state_text(state), "rate_hz": rate_hz, "joints": joints, "keywords": env or {}}

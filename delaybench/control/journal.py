@@ -1,4 +1,4 @@
-"""The runtime's log, written off the control thread. docs/formats.md defines it."""
+"""The runtime's log, written off the control thread. docs/reference/formats.md defines it."""
 
 import csv
 import json

@@ -7,7 +7,7 @@ import numpy as np
 from delaybench.control.plan import HELD
 from delaybench.control.robot import Reading, Robot
 
-# One episode: column name → (ticks,) array. docs/formats.md lists the columns.
+# One episode: column name → (ticks,) array. docs/reference/formats.md lists the columns.
 Trace = dict[str, np.ndarray]
 
 

@@ -62,7 +62,7 @@ class CoreRuntime:
         """Run `policy`, which gives (H, joints) absolute commands that lie 1/`rate_hz` apart.
 
         `latency_ms`, or a profile as `delays`, switches to simulated time. With `lockstep`, each step is one tick
-        although the policy runs on the wall clock. docs/runtime.md explains every keyword.
+        although the policy runs on the wall clock. docs/reference/runtime.md explains every keyword.
         """
         _require_number("rate_hz", rate_hz, 0.1, 5000)
         for name, value, least in (("timeout_s", timeout_s, 1e-3), ("latency_ms", latency_ms, 0)):

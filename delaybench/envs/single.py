@@ -15,7 +15,7 @@ ROW = np.zeros(1, int)
 
 
 class RigEnv(gymnasium.Env[Observation, np.ndarray], EzPickle):
-    """docs/environments.md describes the actions, the observations and the keywords."""
+    """docs/reference/environments.md describes the actions, the observations and the keywords."""
 
     metadata = METADATA
 

@@ -1,4 +1,4 @@
-"""The rules that an evaluation runs under, whatever its method. docs/leaderboard.md explains them."""
+"""The rules that an evaluation runs under, whatever its method. docs/reference/leaderboard.md explains them."""
 
 from pydantic import Field
 

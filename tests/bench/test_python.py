@@ -151,14 +151,14 @@ def test_check_guards_the_best_reward(command, monkeypatch):
     assert "best_reward" in [finding["metric"] for finding in json.loads(output)["findings"] if not finding["passed"]]
 
 
-@pytest.mark.parametrize("page", ["python.md", "other-environments.md"])
+@pytest.mark.parametrize("page", ["reference/python.md", "how-to/other-environments.md"])
 def test_the_manuals_examples_run(page):
-    if page != "python.md":
+    if page != "reference/python.md":
         pytest.importorskip("gym_pusht")
     code = "\n".join(re.findall(r"```python\n(.*?)```", (content.ROOT / "docs" / page).read_text(), re.DOTALL))
     names = {}
     exec(code.replace("episodes=20", "episodes=2").replace('"report.html"', '"report.html", videos=False'), names)
-    if page == "python.md":
+    if page == "reference/python.md":
         assert names["frame"]["method"].tolist() == ["naive", "naive", "fade", "fade"]
     else:
         assert names["envs"].action_space.shape == (4, 16, 2)

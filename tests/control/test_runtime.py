@@ -344,6 +344,6 @@ def test_a_wrong_option_is_named(options, message):
 
 
 def test_the_manuals_example_moves_the_robot():
-    (code,) = re.findall(r"```python\n(.*?)```", (content.ROOT / "docs" / "runtime.md").read_text(), re.DOTALL)
+    (code,) = re.findall(r"```python\n(.*?)```", (content.ROOT / "docs/reference/runtime.md").read_text(), re.DOTALL)
     exec(code, names := {})
     assert (names["state"] > 0.3).all()

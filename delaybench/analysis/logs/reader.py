@@ -25,7 +25,7 @@ _OPTIONAL = ("counter", "outcome", "latency_ms", *events.REPLY_COLUMNS)  # some 
 
 
 def read_log(source: Source, options: LogOptions | None = None, *, needs: Sequence[str] = ()) -> Log:
-    """docs/logs.md lists what is read. Refuses a log with none of the columns, or groups of columns, in `needs`."""
+    """Refuses a log with none of the columns, or groups of columns, in `needs`. See docs/reference/logs.md."""
     options = options or LogOptions()
     if options.fps is not None and not timeline.MIN_RATE_HZ <= options.fps <= timeline.MAX_RATE_HZ:
         raise DelaybenchError(f"--fps is {options.fps:g}; give the rows per second, from 1 to 2,500.")
