@@ -71,7 +71,7 @@ def load(kind: type[S], path: Path) -> S:
     except UnicodeDecodeError:
         raise DelaybenchError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise DelaybenchError(f"{path}: not valid TOML: {error}. Mend that line.") from None
+        raise DelaybenchError(f"{path}: not valid TOML: {error}. Fix that line.") from None
     if not table:
         raise DelaybenchError(f"{path}: holds no settings, as after a failed save. Restore it, or write version = 1.")
     return parse(kind, table, path)

@@ -130,7 +130,7 @@ def read_baseline(path: Path) -> Baseline:
     try:
         return config.parse(Baseline, json.loads(path.read_bytes()), path)
     except ValueError as error:
-        raise DelaybenchError(f"{path}: not valid JSON: {error}. Mend that line.") from None
+        raise DelaybenchError(f"{path}: not valid JSON: {error}. Fix that line.") from None
 
 
 def write_baseline(path: Path, baseline: Baseline) -> None:

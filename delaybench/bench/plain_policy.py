@@ -26,7 +26,7 @@ class PlainPolicy:
         except (Exception, SystemExit) as error:
             raise DelaybenchError(f"{name} gave no chunk for its first observation: {raised(error)}") from error
         if shape[1:] != (joints,) or not 1 <= shape[0] <= MAX_HORIZON:
-            raise DelaybenchError(f"{name} returned shape {shape}, not (H, {joints}) with H from 1 to {MAX_HORIZON}.")
+            raise DelaybenchError(f"{name} returned shape {shape}, not 1 to {MAX_HORIZON} rows of {joints} joints.")
         if evaluation.horizon not in (None, shape[0]):
             raise DelaybenchError(f"{name} has a horizon of {shape[0]}. Leave --horizon out.")
         self.spec = PolicySpec(obs=evaluation.obs, takes_prefix=False, horizon=shape[0])

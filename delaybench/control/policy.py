@@ -138,7 +138,7 @@ def predict_each(policy: Policy, request: Request) -> list[np.ndarray | str]:
     else:
         if chunks.shape == request.prefix.shape:
             return list(map(checked_chunk, chunks))
-        fault = f"the policy returned shape {chunks.shape}, not {request.prefix.shape}: batch, H (--horizon), joints"
+        fault = f"the policy returned shape {chunks.shape}, not {request.prefix.shape}: batch, --horizon, joints"
     if len(request) == 1:
         return [fault]
     return [predict_each(policy, request.take([row]))[0] for row in range(len(request))]

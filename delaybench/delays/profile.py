@@ -112,7 +112,7 @@ class Profile(Settings):
         lag_ms = mean_ms(self.mechanical.lag_ms)
         if lag_ms < LAG_FLOOR_MS:
             raise DelaybenchError(
-                f"{source}: mechanical.lag_ms: {lag_ms:g} ms is below the simulated rig's floor of "
+                f"{source}: mechanical.lag_ms: {lag_ms:g} ms is below the simulated rig's minimum of "
                 f"{LAG_FLOOR_MS:g} ms. lag_ms is the total lag, and even a perfect follower reads 33 ms. "
                 f"Ask for {LAG_FLOOR_MS:g} or more, or leave the key out."
             )

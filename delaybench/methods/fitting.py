@@ -37,7 +37,7 @@ def fit(
             f"The execution horizon is {execution_horizon}; give 1 to {spec.horizon}, the chunk's length."
         )
     if delay_ticks is not None and not 0 <= delay_ticks < spec.horizon:
-        raise DelaybenchError(f"The delay d is {delay_ticks} ticks; give 0 to {spec.horizon - 1}.")
+        raise DelaybenchError(f"The prefix length (--delay-ticks) is {delay_ticks}; give 0 to {spec.horizon - 1}.")
     if delay_ticks and spec.trained_ticks and not spec.trained_ticks[0] <= delay_ticks <= spec.trained_ticks[1]:
         message = "--delay-ticks %d is outside the %d to %d that this checkpoint was trained for."
         logging.getLogger(__name__).warning(message, delay_ticks, *spec.trained_ticks)

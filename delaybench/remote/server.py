@@ -93,7 +93,7 @@ class _Service:
         chunks = as_chunks(self._policy.predict(request))
         end_s = time.perf_counter()
         if chunks.shape != shape:
-            raise DelaybenchError(f"The policy returned shape {chunks.shape}, not (batch, H, joints) = {shape}.")
+            raise DelaybenchError(f"The policy returned shape {chunks.shape}, not (batch, horizon, joints) = {shape}.")
         return codec.pack(
             {
                 "actions": chunks if batched else chunks[0],

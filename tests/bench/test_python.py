@@ -122,7 +122,7 @@ def test_the_interval_of_a_success_difference_covers_the_truth():
         ({"task": "nobody/Nothing-v0"}, "module:nobody/Nothing-v0"),
         ({"task": "Handover"}, "for a Gymnasium environment"),
         ({"env": {"colour": 1}}, "colour"),
-        ({"policy": lambda observation: observation}, r"shape \(4,\), not \(H, 3\)"),
+        ({"policy": lambda observation: observation}, r"shape \(4,\), not 1 to 1000 rows of 3 joints"),
         ({"policy": lambda observation: 1 / 0}, "ZeroDivisionError"),
         ({"policy": "Handover-base"}, "objects of Handover"),
         ({"method": "shifted"}, "does not take"),

@@ -64,7 +64,7 @@ def test_a_profile_as_typed_on_windows(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("[mechanical]\nlag_ms = 20", ["mechanical.lag_ms", "floor of 35 ms"]),
+        ("[mechanical]\nlag_ms = 20", ["mechanical.lag_ms", "minimum of 35 ms"]),
         ("[mechanical]\nlag = 70", ["mechanical", "Did you mean 'lag_ms'"]),
         ("[camera]\nage_ms = { low = 30, high = 5 }", ["camera.age_ms", "swap"]),
         ("[camera]\nage_ms = 50000", ["camera.age_ms", "5000"]),

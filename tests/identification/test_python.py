@@ -48,7 +48,7 @@ def test_times_a_function_or_an_object_with_infer():
         ({"policy": "ws://127.0.0.1:1"}, "load_policy"),
         ({"policy": SimpleNamespace(predict=len)}, "does not say what joints"),
         ({"policy": len}, "Give observation= too"),
-        ({"policy": len, "observation": {"a": 1}}, r"returned shape \(\), not \(H, joints\)"),
+        ({"policy": len, "observation": {"a": 1}}, r"returned shape \(\), not \(chunk length, joints\)"),
         ({"source": TABLE, "control_rate": 0}, "control_rate is 0"),
         ({"source": TABLE[["timestamp", "action.a"]]}, "has no state"),
     ],

@@ -88,7 +88,7 @@ def test_a_lag_under_the_floor_gives_a_profile_that_can_be_simulated(tmp_path):
     profile, notes = profile_of(as_log(recording(0.012, fps=200), tmp_path))
     profile.require_simulable()
     assert (profile.mechanical.lag_ms, profile.provenance["mechanical.lag_ms"]) == (LAG_FLOOR_MS, "assumed")
-    assert "12.0 ms, is under the simulated rig's floor" in notes[0]
+    assert "12.0 ms, is less than the simulated rig can have" in notes[0]
 
 
 def test_d_and_s():

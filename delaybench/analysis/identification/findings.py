@@ -110,8 +110,8 @@ def _add_lag(mechanical: Mechanical, table: dict[str, Any], marks: dict[str, str
     table["mechanical"]["lag_ms"] = max(round(mechanical.lag_ms, 1), twin.LEAST_LAG_MS)
     if mechanical.lag_ms < twin.LEAST_LAG_MS - 0.5:
         notes.append(
-            f"The measured lag, {mechanical.lag_ms:.1f} ms, is under the simulated rig's floor, so the profile "
-            f"holds the floor, {twin.LEAST_LAG_MS:g} ms, marked assumed."
+            f"The measured lag, {mechanical.lag_ms:.1f} ms, is less than the simulated rig can have. The profile "
+            f"holds that rig's least lag, {twin.LEAST_LAG_MS:g} ms, marked as assumed."
         )
         return
     marks["mechanical.lag_ms"] = "measured"

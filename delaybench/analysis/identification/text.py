@@ -46,9 +46,9 @@ def describe(result: Mapping[str, Any], profile: Profile) -> str:
     if not any("p50_ms" in camera for camera in result["cameras"].values()):
         lines.append(_assumed(result["camera_reason"] or "no camera has usable stamps", mean_ms(profile.camera.age_ms)))
 
-    lines += ["", _advice(result)]
+    lines += ["", f"The three delays add up to {_advice(result)}"]
     if result["twin"]["delay_ticks"] != result["delay_ticks"]:
-        lines.append(f"In the simulated twin: {_advice(result['twin'])}")
+        lines.append(f"In the simulator, they add up to {_advice(result['twin'])}")
     lines += ["", *(f"Note: {note}" for note in result["notes"])] if result["notes"] else []
     lines += ["", f"Profile: {result['profile_path']}  (pass it as --delays)"] if "profile_path" in result else []
     lines += [f"{name.capitalize()}: {result[name]}" for name in ("figure", "recording") if result.get(name)]
@@ -89,7 +89,8 @@ def _assumed(reason: str, value_ms: float) -> str:
 
 
 def _advice(advice: Mapping[str, Any]) -> str:
-    start = f"d = {advice['delay_ticks']} ticks at {advice['control_rate_hz']:g} Hz"
-    if advice["execution_horizon"] is None:
-        return f"{start}. No s suits it: chunks of H = {advice['horizon']} run out first. Predict longer chunks."
-    return f"{start}; with H = {advice['horizon']}, use s = {advice['execution_horizon']} or less."
+    ticks, horizon, longest = advice["delay_ticks"], advice["horizon"], advice["execution_horizon"]
+    total = f"{ticks} tick{'s' * (ticks != 1)} at {advice['control_rate_hz']:g} Hz."
+    if longest is None:
+        return f"{total}\nChunks of {horizon} actions run out before the next one is ready. Predict longer chunks."
+    return f"{total}\nWith chunks of {horizon} actions, ask for a new one at least every {longest} ticks."

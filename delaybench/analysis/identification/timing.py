@@ -120,7 +120,7 @@ def time_on_sample(policy: Any, sample: Any, calls: int, horizon: int | None) ->
         except Exception as error:
             return f"the policy raised {type(error).__name__}: {error}"
         is_chunk = chunk.ndim >= 2 and 0 < chunk.size == chunk.shape[-2] * chunk.shape[-1]
-        return chunk if is_chunk else f"the policy returned shape {chunk.shape}, not (H, joints)"
+        return chunk if is_chunk else f"the policy returned shape {chunk.shape}, not (chunk length, joints)"
 
     latency, chunk = _time(call, calls)
     return Timing(PolicySpec(horizon=chunk.shape[-2]), latency)

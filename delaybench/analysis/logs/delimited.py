@@ -161,7 +161,7 @@ def _batches(
         if len(ragged) > 1 or row.actual_columns > row.expected_columns or not _ends_with(path, row.text):
             raise DelaybenchError(
                 f"{path}: row {row.number} below the header has {row.actual_columns} fields where the header "
-                f"has {row.expected_columns}: '{row.text[:60]}'. Mend or remove that row."
+                f"has {row.expected_columns}: '{row.text[:60]}'. Fix or remove that row."
             )
         notes.append(f"The last line of {path.name} is truncated, and was left out.")
 

@@ -145,7 +145,7 @@ def as_floats(values: np.ndarray, where: str) -> np.ndarray:
     try:
         values = np.require(values, float, ["C", "W", "OWNDATA", "E"])
     except (TypeError, ValueError) as error:
-        raise DelaybenchError(f"{where} must hold numbers ({error}). Mend or remove it.") from None
+        raise DelaybenchError(f"{where} must hold numbers ({error}). Fix or remove it.") from None
     values[~(np.abs(values) < _MAX_MAGNITUDE)] = np.nan
     return values
 

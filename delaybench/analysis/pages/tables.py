@@ -55,11 +55,11 @@ def summary_lines(
         cells[key] = (title, _plain(key))
     plain: dict[str, tuple[str, float]] = {}
     for (key, title), its_unit, scale in seams:
-        cells[key] = (f"{title} (floor), {its_unit}", _seam(key, scale))
+        cells[key] = (f"{title} (inside chunks), {its_unit}", _seam(key, scale))
         plain[f"{key}_worst"] = (f"Worst {title.lower()}, {its_unit}", scale)
     plain |= {
-        "splice_velocity_discontinuity": (f"Velocity discontinuity over the whole splice, {unit}/s", 1),
-        "splice_acceleration_discontinuity": (f"Acceleration discontinuity over the whole splice, {unit}/s²", 1),
+        "splice_velocity_discontinuity": (f"Velocity discontinuity, peak after a boundary, {unit}/s", 1),
+        "splice_acceleration_discontinuity": (f"Acceleration discontinuity, peak after a boundary, {unit}/s²", 1),
         "jump_along_travel": (f"Jump along the direction of travel, {jump_unit}", jump_scale),
         "command_rms_jerk": (f"RMS jerk of commands, {unit}/s³", 1),
         "measured_rms_jerk": (f"RMS jerk of measured joints, {unit}/s³", 1),

@@ -37,7 +37,7 @@ def find_joints(dataset: Dataset, action_key: str, state_key: str, rig: Embodime
         if missing := [name for name in names if name not in columns]:
             raise DelaybenchError(
                 f"{dataset.root / INFO}: '{key}' has no position of {', '.join(missing)}; its names are "
-                f"{', '.join(columns)}. Joints are matched by name: mend its 'names' if they are wrong."
+                f"{', '.join(columns)}. Joints are matched by name: fix its 'names' if they are wrong."
             )
     if not names:
         raise DelaybenchError(f"{dataset.root / INFO}: '{action_key}' holds no joint positions to learn from.")
@@ -108,5 +108,5 @@ def _columns(dataset: Dataset, key: str, is_rig: bool, rig: Embodiment) -> dict[
         )
     columns = {rig_joint(name.lower()) if is_rig else name.lower(): column for column, name in enumerate(names)}
     if len(columns) < len(names):
-        raise DelaybenchError(f"{dataset.root / INFO}: '{key}' names a joint twice. Mend its 'names'.")
+        raise DelaybenchError(f"{dataset.root / INFO}: '{key}' names a joint twice. Fix its 'names'.")
     return columns

@@ -102,7 +102,7 @@ def _vectors(dataset: Dataset, table: dict[str, np.ndarray], key: str) -> np.nda
     if len(values) and ([values.shape[1]] != shape or values.dtype.kind not in "iuf"):
         raise DelaybenchError(
             f"{dataset.root / INFO}: gives '{key}' the shape {shape}, but data/ holds {values.shape[1]} "
-            f"{values.dtype} values a row. Mend the shape and the names."
+            f"{values.dtype} values a row. Fix the shape and the names."
         )
     return values.reshape(len(values), *shape).astype(float)
 

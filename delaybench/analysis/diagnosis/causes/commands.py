@@ -24,7 +24,7 @@ def spikes(motion: Motion) -> Diagnosis | None:
     size, ticks = rms(norm(offsets)), int(np.median(lengths))
     evidence = (
         f"{times(len(at)).capitalize()}, the command leaves its path by {size:.3g} for {counted(ticks, 'tick')} "
-        f"and comes back, against a travel of {track.speed:.3g} a tick."
+        f"and comes back. A usual tick moves it by {track.speed:.3g}."
     )
     figures = {"count": len(at), "rms": size, "ticks": ticks}
     advice = "Look for a value that is corrupted or read while it is written, and clamp each command's step."
@@ -174,10 +174,10 @@ def noise(motion: Motion, *, pace_explained: bool) -> Diagnosis | None:
     return Diagnosis(
         cause="noise_inside_chunks",
         title=f"Commands are noisy{inside}",
-        size=f"{size / track.speed:.0%} of a tick's travel",
+        size=f"{size / track.speed:.0%} of a usual tick's move",
         evidence=(
             f"They zigzag from tick to tick (correlation {r:.2f}; smooth motion gives nearly 1). The noise "
-            f"is {size:.3g} over all joints (RMS), against a travel of {track.speed:.3g} a tick."
+            f"is {size:.3g} over all joints (RMS), and a usual tick moves the command by {track.speed:.3g}."
         ),
         advice=advice,
         figures={"noise": size, "correlation": r, "travel_per_tick": track.speed},
@@ -229,8 +229,8 @@ def describe_jumps(
         title=f"The {what} jumps, and the cause is unexplained",
         size=f"{times(len(at))}, by up to {largest:.3g}",
         evidence=(
-            f"{times(len(at)).capitalize()}, the {what} jumps or turns sharply, by up to {largest:.3g} against a "
-            f"travel of {track.speed:.3g} a tick. That fits no cause that is tested for."
+            f"{times(len(at)).capitalize()}, the {what} jumps or turns sharply, by up to {largest:.3g}, where a "
+            f"usual tick moves it by {track.speed:.3g}. That fits no cause that is tested for."
         ),
         advice=(
             "See what the robot and the program did at those times: contact, a limit, a reset or a change of mode."

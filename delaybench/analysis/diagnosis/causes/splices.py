@@ -173,7 +173,7 @@ def _disagreement(motion: Motion, at: np.ndarray, vectors: np.ndarray, floor: fl
         title="Successive chunks disagree",
         size=f"at {how_many}",
         evidence=(
-            f"At {how_many} the {what} by {amount}, against {floor:.3g} inside chunks and a travel of "
+            f"At {how_many} the {what} by {amount}, against {floor:.3g} inside chunks and a usual move of "
             f"{track.speed:.3g} a tick. No shift in time explains it."
             + f" {counted(others, 'more boundary is', 'more boundaries are')} too near a hold, a gap, another fault or "
             "an episode's end to be measured." * bool(others)
@@ -195,7 +195,7 @@ def first_chunk_jump(motion: Motion) -> Diagnosis | None:
     where, size = places(log, rows, jumps, motion.joints), float(norm(jumps).max())
     worst = norm(jumps).argmax()
     waited, onward = int(rows[worst] - log.starts[where[0].episode]), motion.rows.steps(rows[[worst]] + 1)[0]
-    evidence = f"The first move ends {size:.3g} away from the arm's pose, against a travel of {track.speed:.3g} a tick"
+    evidence = f"The first move ends {size:.3g} away from the arm's pose, and a usual tick moves {track.speed:.3g}"
     evidence += f", after a wait of {counted(waited, 'tick')}." if waited > 1 else "."
     if waited > 1 and dot(jumps[worst], onward) > 0.7 * size * norm(onward):
         evidence += " It jumps ahead along its path, as when the entries for those ticks are skipped."
