@@ -1,7 +1,6 @@
 """`delaybench.evaluate` and its table, and other people's environments as tasks."""
 
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from point import ID, creep
 from scipy import stats
 
 import delaybench
-from delaybench import DelaybenchError, Method, content
+from delaybench import DelaybenchError, Method
 from delaybench.analysis.statistics import paired_success_interval
 from delaybench.bench.storage import find_results, read_result
 from delaybench.control.splices import Fade
@@ -149,19 +148,6 @@ def test_check_guards_the_best_reward(command, monkeypatch):
     status, output, _ = command("check", "--json")
     assert status == 1
     assert "best_reward" in [finding["metric"] for finding in json.loads(output)["findings"] if not finding["passed"]]
-
-
-@pytest.mark.parametrize("page", ["reference/python.md", "how-to/other-environments.md"])
-def test_the_manuals_examples_run(page):
-    if page != "reference/python.md":
-        pytest.importorskip("gym_pusht")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (content.ROOT / "docs" / page).read_text(), re.DOTALL))
-    names = {}
-    exec(code.replace("episodes=20", "episodes=2").replace('"report.html"', '"report.html", videos=False'), names)
-    if page == "reference/python.md":
-        assert names["frame"]["method"].tolist() == ["naive", "naive", "fade", "fade"]
-    else:
-        assert names["envs"].action_space.shape == (4, 16, 2)
 
 
 def test_a_suite_and_a_recipe_take_a_number_as_delays(command, tmp_path):

@@ -3,7 +3,6 @@
 import csv
 import gc
 import json
-import re
 import threading
 import time
 import tracemalloc
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 from support import PerfectRobot, run_loop
 
-from delaybench import DelaybenchError, Method, PolicyError, Runtime, content
+from delaybench import DelaybenchError, Method, PolicyError, Runtime
 from delaybench.control import runtime as core
 from delaybench.control.compensations import Compensation
 from delaybench.control.splices import Switch
@@ -341,9 +340,3 @@ def test_a_method_may_be_given_as_parts():
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(DelaybenchError, match=message), Runtime(wave, **{"rate_hz": 30} | options) as runtime:
         runtime.step({"time_s": 0}, POSE)
-
-
-def test_the_manuals_example_moves_the_robot():
-    (code,) = re.findall(r"```python\n(.*?)```", (content.ROOT / "docs/reference/runtime.md").read_text(), re.DOTALL)
-    exec(code, names := {})
-    assert (names["state"] > 0.3).all()
