@@ -123,14 +123,16 @@ def tune(checkpoints, rival):
     tried = [(trial(checkpoints, rival, changes), changes) for changes in ({}, *own)]
     line, best = max(tried, key=lambda pair: pair[0]["score"])
     line["entry"] = rival
-    (RECIPES / f"{rival}.toml").write_text(recipe_text(rival, best, f"{rival}, with the best of its own settings"))
+    description = f"This is {rival}, with the settings that did best on validation seeds"
+    (RECIPES / f"{rival}.toml").write_text(recipe_text(rival, best, description))
     mixes = [borrowing(rival, best, parts) for parts in borrowed]
     tried += [(trial(checkpoints, rival, changes), changes) for changes in mixes]
     line, best = max(tried, key=lambda pair: pair[0]["score"])
     (RECIPES / f"{rival}+.toml").unlink(missing_ok=True)
     if "entry" not in line:
         line["entry"] = f"{rival}+"
-        (RECIPES / f"{rival}+.toml").write_text(recipe_text(rival, best, f"{rival}, with those of our parts that help"))
+        description = f"This is {rival} with the parts of smooth that helped it on validation seeds"
+        (RECIPES / f"{rival}+.toml").write_text(recipe_text(rival, best, description))
     return pd.DataFrame([line for line, _ in tried]).round(1)
 
 
