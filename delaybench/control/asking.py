@@ -1,5 +1,6 @@
 """Puts one question to whatever a user gives as a policy, and checks its answer."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ from delaybench.control.policy import (
     spec_of,
 )
 from delaybench.control.requests import compose
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, choices
 
 MAX_HORIZON = 1000
 
@@ -50,6 +51,21 @@ class Asker:
             raise DelaybenchError(
                 f"The policy is of type {type(policy).__name__}. Give a function from an observation to a chunk, "
                 "or an object with infer(observation) or get_action(observation)."
+            )
+
+    def require_state(self, observation: Any, joints: int, groups: Groups | None) -> None:
+        """Refuse a `state_key` now, which would otherwise fail only when a state is first replaced, in mid-motion."""
+        if self.spec or (key := self.state_key) is None:
+            return
+        try:
+            given = observation[key]
+        except (LookupError, TypeError, ValueError):
+            keys = choices(str(key), map(str, observation)) if isinstance(observation, Mapping) else "Leave it out."
+            raise DelaybenchError(f"state_key: the observation has no '{key}'. {keys}") from None
+        if not (groups if isinstance(given, Mapping) else math.prod(np.shape(given)) == joints):
+            raise DelaybenchError(
+                f"state_key: the observation's '{key}' does not hold the state's {joints} positions. "
+                "Give the key of the same numbers as the state, or leave it out."
             )
 
     def __call__(self, question: Question) -> np.ndarray | str:

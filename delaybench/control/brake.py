@@ -8,6 +8,7 @@ from delaybench.control.easing import resampling
 from delaybench.control.plan import Plan
 
 BRAKE_S = 0.4
+COAST_S = 0.1  # of travel at the last speed: the most by which a halt goes past the end of the plan
 _BEFORE = 2  # commands before the brake that shape the path's start
 
 
@@ -21,6 +22,14 @@ def brake(plan: Plan, tick: int, entries: int, snapping: np.ndarray) -> None:
         path = plan.commands(tick - _BEFORE, _BEFORE + entries)
         nearest = path[_BEFORE - 1 + progress.round().astype(int)]
         plan.retime(tick, np.where(snapping, nearest, path[-1] + weights @ (path - path[-1])), progress)
+
+
+def coast(plan: Plan, ticks: int, moving: np.ndarray) -> None:
+    """Lengthen the plan by `ticks`, in which the channels of the `moving` mask keep their last speed."""
+    last = plan.commands(plan.end - 4, 4)
+    step = np.median(np.diff(last, axis=0), axis=0) * moving  # a jump between chunks is no speed
+    _, (chunk, entry) = plan.at(plan.end - 1)
+    plan.write(plan.end, last[-1] + np.arange(1, ticks + 1)[:, None] * step, chunk, entry + 1)
 
 
 @functools.lru_cache(maxsize=64)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from delaybench.control.agreement import Agreement
-from delaybench.control.brake import BRAKE_S, brake
+from delaybench.control.brake import BRAKE_S, COAST_S, brake, coast
 from delaybench.control.channels import Channels, Layout
 from delaybench.control.correction import Correction
 from delaybench.control.easing import advanced, resampling
@@ -130,9 +130,14 @@ class Controller:
 
     def halt(self, time: float) -> None:
         """Brake from now on, whatever the method, and ask no more."""
-        start, self.next_request = math.ceil(time), NEVER
-        if self._brake_tick != NEVER or not self._method.brake_s:  # else it is braking already
-            self._brake(start, start + max(self._context.ticks((self._method.brake_s or BRAKE_S) / 2), 2))
+        plan, ticks, start, self.next_request = self.plan, self._context.ticks, math.ceil(time), NEVER
+        if start > plan.end or (self._brake_tick == NEVER and self._method.brake_s):  # it rests, or brakes already
+            return
+        if (lacking := max(ticks(COAST_S), 2) - plan.remaining(start)) > 0:
+            coast(plan, lacking, ~self.channels.grippers)
+        self._brake(start, start + max(ticks((self._method.brake_s or BRAKE_S) / 2), 2))
+        if self._compensates:  # a filter trails the plan, and stops with it
+            coast(plan, max(ticks(BRAKE_S), 1), np.zeros_like(self.channels.grippers))
 
     def _positions(self, chunk: np.ndarray) -> np.ndarray:
         watch = self._watches or self._asked % 1 > 0  # no step may be read between its entries

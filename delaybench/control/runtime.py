@@ -70,7 +70,7 @@ class CoreRuntime:
         if latency_ms is not None and delays is not None:
             raise DelaybenchError("Give latency_ms or delays, not both.")
         self.method, self._dt_s, self._seed = self._method(method), 1 / float(rate_hz), seed
-        asker = Asker(policy, self.method.sampler, state_key)
+        self._asker = asker = Asker(policy, self.method.sampler, state_key)
         self.method.require_served(asker.spec)
         if self.method.schedule.send == "future-state" and not asker.state_key:
             raise DelaybenchError(f"The method '{self.method.name}' replaces the observation's state. Give state_key.")
@@ -112,6 +112,7 @@ class CoreRuntime:
         measured = self._checked(state)
         now_s = self._steps * self._dt_s if self._simulated else time.monotonic()
         if not self._steps:
+            self._asker.require_state(observation, len(measured), self._groups)
             self._begin(measured, now_s)
         elapsed_s, self._now_s, self._steps = now_s - self._now_s, now_s, self._steps + 1
         if self._lockstep:

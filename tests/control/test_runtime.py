@@ -214,6 +214,43 @@ def test_a_faulty_reply_brakes_to_rest_and_is_then_raised(method, fault, message
     assert np.abs(np.diff(speed)).max() < 0.15
 
 
+@pytest.mark.parametrize("method", ["naive", "lowpass"])
+@pytest.mark.parametrize("latency_ms", [0, 100, 250])
+def test_a_fault_as_the_plan_runs_out_still_brakes_and_goes_little_past_the_plan(method, latency_ms):
+    ends = []
+
+    def policy(observation):
+        ends.append(observation["time_s"] + 29 / 30)
+        return POSE + observation["time_s"] + np.arange(30)[:, None] / 30 if len(ends) < 5 else None
+
+    commands = [POSE]
+    runtime = Runtime(policy, 30, latency_ms=latency_ms, method=method, grippers=[2])
+    with runtime, pytest.raises(PolicyError):
+        commands.extend(runtime.step({"time_s": tick / 30}, commands[-1]) for tick in range(200))
+    speed = np.diff([*commands, commands[-1]], axis=0)[:, 0] * 30
+    braking = speed[np.flatnonzero(speed > 0.98)[-1] :]
+    assert np.abs(np.diff(braking)).max() < 0.3  # stopping dead would be 1
+    arm, _, gripper = commands[-1] - POSE - ends[-2]
+    assert 0.05 < arm < 0.1 + 1e-9
+    assert gripper == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("observation", "message"),
+    [
+        ({"state": POSE}, "no 'sate'. Did you mean 'state'"),
+        (POSE, "no 'sate'. Leave it out"),
+        ({"sate": POSE[:2]}, "does not hold the state's 3 positions"),
+        ({"sate": {"arm": POSE}}, "does not hold"),
+    ],
+)
+def test_a_wrong_state_key_is_refused_at_the_first_step(observation, message):
+    with Runtime(wave, 30, latency_ms=100, state_key="sate") as runtime:
+        with pytest.raises(DelaybenchError, match=message):
+            runtime.step(observation, POSE)
+        assert (runtime.step({"time_s": 0, "sate": POSE[None]}, POSE) == POSE).all()
+
+
 def test_a_policy_that_hangs_is_named_once_the_robot_rests(clock):
     release = threading.Event()
 
