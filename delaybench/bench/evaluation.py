@@ -35,6 +35,7 @@ class Evaluation:
     prompt: str | None = None
     time_limit_s: float | None = None
     measured_latency: bool = False
+    device: str = "cpu"  # torch's, for a checkpoint. Only on the CPU does an episode repeat to the last bit
     level: Level | None = None
     stands_for: int | None = None  # the training seed of a suite whose scenes this policy meets
     remote: RemoteOptions | None = None

@@ -69,6 +69,8 @@ class Experiment:
         details = testbed.details()
         if facts.digest:
             details["trained"] = facts.trained
+        if evaluation.device != "cpu":
+            details["device"] = evaluation.device
         if evaluation.stands_for is not None:
             details["stands_for"] = evaluation.stands_for
         if self.method.corrects:

@@ -44,6 +44,10 @@ class Job(ABC):
     def cost_s(self) -> float:
         """Rough seconds on one core. Only the ratios between jobs matter, to tell the time left."""
 
+    def on(self, device: str) -> Self:
+        """With its network, if it has one, on this torch device."""
+        return self
+
     def finished(self) -> bool:
         return self.out.exists()
 
@@ -78,6 +82,7 @@ class Train(Job):
     budget: Budget
     seed: int
     base: Path | None = None
+    device: str | None = None  # a GPU if there is one
     uses_gpu: ClassVar[bool] = True
 
     def run(self, workers: int = 1) -> None:
@@ -93,7 +98,10 @@ class Train(Job):
             base=self.base,
             cache=self.demonstrations.parent / "features",
         )
-        train(job, self.out)
+        train(job, self.out, self.device)
+
+    def on(self, device: str) -> Self:
+        return replace(self, device=device)
 
     def inputs(self) -> list[Path]:
         return [self.demonstrations, *filter(None, [self.base])]
@@ -103,7 +111,11 @@ class Train(Job):
         return replace(self, out=place(self.out), demonstrations=place(self.demonstrations), base=base)
 
     def cost_s(self) -> float:
-        return self.budget.steps * self.budget.batch * (8e-4 if self.budget.backbone == "transformer" else 1.4e-4)
+        return (
+            self.budget.steps
+            * self.budget.batch
+            * {"mlp": 1.4e-4, "transformer": 8e-4, "expert": 6e-3}[self.budget.backbone]
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +127,9 @@ class Evaluate(Job):
         source = self.evaluation.policy
         policy = None if checkpoint_path(source) else made_once(source, self.evaluation.remote)
         evaluate(self.evaluation, self.out, workers=workers, policy=policy, unchanged=self.unchanged)
+
+    def on(self, device: str) -> Self:
+        return replace(self, evaluation=replace(self.evaluation, device=device))
 
     def _to_repeat(self) -> bool:
         """A factory's or a server's errors may have been an outage, so resuming tries their cells again."""

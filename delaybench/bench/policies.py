@@ -57,6 +57,7 @@ def load_policy(
     timed: bool = False,
     joints: tuple[str, ...] = (),
     plain: bool = False,
+    device: str = "cpu",
 ) -> Policy:
     """A checkpoint's name or path, `module:factory`, or `ws://host:port`, to which `remote` applies.
 
@@ -70,7 +71,7 @@ def load_policy(
     if path := checkpoint_path(source):
         from delaybench.learning.policy import FlowPolicy
 
-        policy = FlowPolicy.load(path)
+        policy = FlowPolicy.load(path, device)
         if timed:  # it answers one request at a time on the wall clock, so padding would only slow it
             policy.group = 1
         return policy

@@ -34,7 +34,9 @@ class SimulatedExperiment(Experiment):
         self.checkpoint, self._threads = checkpoint_path(source) if policy is None else None, threads
         if policy is None:
             timed, joints = evaluation.measured_latency, testbed.embodiment.joints
-            policy = load_policy(source, evaluation.remote, timed=timed, joints=joints, plain=True)
+            policy = load_policy(
+                source, evaluation.remote, timed=timed, joints=joints, plain=True, device=evaluation.device
+            )
         self._given, plain = policy, Asker(policy, "", None).spec is None
         self.policy: Policy = PlainPolicy(policy, evaluation, testbed) if plain else policy
         # A plain policy with `reset` remembers its episode, so it meets one at a time.

@@ -49,6 +49,12 @@ class Stages:
     preparations: list[list[Job]]
     cells: list[Evaluate]
 
+    def on(self, device: str) -> "Stages":
+        """With every network trained and run on this torch device."""
+        return Stages(
+            [[job.on(device) for job in stage] for stage in self.preparations], [c.on(device) for c in self.cells]
+        )
+
 
 def training_stages(suite: Suite, out: Path) -> Stages:
     if suite.policy:
@@ -115,8 +121,8 @@ def _validate(suite: Suite) -> None:
         load_task(task).build_model()
     for method in map(load_method, suite.methods):
         flow, training = method.objective, method.recipe.training
-        if flow.backbone not in (None, suite.training.backbone):
-            raise DelaybenchError(f"The method '{method.name}' needs backbone = '{flow.backbone}' in [training].")
+        if flow.needs_attention and suite.training.backbone == "mlp":
+            raise DelaybenchError(f"The method '{method.name}' needs backbone = 'expert' in [training].")
         if flow.needs_base and not suite.fine_tuning:
             raise DelaybenchError(f"The method '{method.name}' builds on a frozen base. Add [fine_tuning] with steps.")
         spec = PolicySpec(horizon=suite.training.horizon, flow=training.flow, takes_prefix=training.prefix)

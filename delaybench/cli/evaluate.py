@@ -40,6 +40,7 @@ def evaluate(
     rate: options.RateOption = None,
     joints: options.JointsOption = None,
     env: options.EnvOption = None,
+    device: options.DeviceOption = None,
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
     *,
@@ -54,7 +55,9 @@ def evaluate(
     if not robot:
         options.require_used("without --robot", yes=yes)
     else:
-        options.require_used("with --robot", state=state, rate=rate, joints=joints, env=env)
+        options.require_used("with --robot", state=state, rate=rate, joints=joints, env=env, device=device)
+    if not checkpoint_path(policy):
+        options.require_used("without a checkpoint as --policy", device=device)
     evaluation = Evaluation(
         task=task,
         policy=policy,
@@ -70,6 +73,7 @@ def evaluate(
         prompt=prompt,
         time_limit_s=time_limit,
         measured_latency=measured_latency,
+        device=device or Evaluation.device,
         remote=remote,
         env=options.env_options(state, rate, joints, env),
     )

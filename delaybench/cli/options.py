@@ -21,6 +21,10 @@ MethodOption = Annotated[str, typer.Option(help="A built-in method, or a recipe 
 DelaysOption = Annotated[str, typer.Option(help="A built-in delay profile, a profile file, or a latency in ms.")]
 SeedOption = Annotated[int, typer.Option(min=0, max=MAX_SEED)]
 WorkersOption = Annotated[int, typer.Option(min=1, max=1024, help="Cores to use. Results do not depend on it.")]
+DeviceOption = Annotated[
+    str | None,
+    typer.Option(help="Run the networks on this torch device, such as cuda. Results then differ by rounding."),
+]
 ExecutionHorizonOption = Annotated[int | None, typer.Option(help="s, the ticks between requests (45; 15 for smooth).")]
 HorizonOption = Annotated[int | None, typer.Option(help="H, the length of your policy's chunks (50).")]
 ObsOption = Annotated[str | None, typer.Option(help="state or pixels, for a policy that does not say (state).")]

@@ -38,6 +38,7 @@ def run(
     trained_for: Annotated[str | None, typer.Option(help="For the entry: the delays your policy knows.")] = None,
     about: Annotated[str, typer.Option(help="For the entry: who made it, and where to get it.")] = "",
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Ray cluster.")] = None,
+    device: options.DeviceOption = None,
     videos: VideosFlag = True,
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
@@ -85,7 +86,7 @@ def run(
     with stdout_to_stderr():
         stages = own_stages(loaded, out, own) if own else training_stages(loaded, out)
         with ray_runner(ray) if ray else local_runner(workers, one_process=live) as runner:
-            results = run_stages(stages, out, runner)
+            results = run_stages(stages.on(device) if device else stages, out, runner)
         write_report(results, out / "report.html", videos=videos, workers=workers)
         written = submission.write(results) if submission else []
     _print_run(results, out / "report.html", written, left_out, json)

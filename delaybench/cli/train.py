@@ -23,7 +23,9 @@ def train(
         str | None, typer.Option(help="The delay profile to train for (trossen, if the data is from that rig).")
     ] = None,
     base: Annotated[Path | None, typer.Option(help="A checkpoint to fine-tune; its sizes are kept.")] = None,
-    preset: Annotated[Literal["small", "large"], typer.Option(help="The sizes below; large is for GPUs.")] = "small",
+    preset: Annotated[
+        Literal["small", "large", "vla"], typer.Option(help="The sizes below; large is for GPUs.")
+    ] = "small",
     steps: int | None = None,
     batch: int | None = None,
     width: int | None = None,

@@ -1,13 +1,13 @@
 """The sizes of a policy's network, and the budget that trains it. Neither imports torch."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_serializer
 
 from delaybench.config import Settings
 from delaybench.control.policy import HORIZON
 
-Backbone = Literal["mlp", "transformer"]
+Backbone = Literal["mlp", "transformer", "expert"]
 
 
 class Budget(Settings):
@@ -26,6 +26,13 @@ class Budget(Settings):
     vision_share: float = Field(default=0.03, ge=0, le=1)
     vision_batch: int = Field(default=32, ge=1, le=65_536)
     vision_channels: int = Field(default=8, ge=4, le=512)
+    # A ResNet-18 on the Hugging Face hub, or its .safetensors file, to encode images. It stays frozen.
+    vision_encoder: str = ""
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, serialise: Any) -> dict[str, Any]:
+        """Without an encoder that is not used, so that records without the key stay equal."""
+        return {key: value for key, value in serialise(self).items() if value or key != "vision_encoder"}
 
 
 PRESETS = {
@@ -40,6 +47,18 @@ PRESETS = {
         vision_share=1,
         vision_batch=256,
         vision_channels=96,
+    ),
+    # Shaped like a vision-language-action model.
+    "vla": Budget(
+        steps=10_000,
+        batch=256,
+        learning_rate=1.5e-3,
+        width=384,
+        blocks=4,
+        backbone="expert",
+        vision_share=0.7,
+        vision_batch=256,
+        vision_encoder="timm/resnet18.a1_in1k",
     ),
 }
 
@@ -60,7 +79,12 @@ class Architecture(Settings):
     cameras: tuple[str, ...] = ()
     image_size: tuple[int, int] = (0, 0)
     vision_channels: int = 0
+    pretrained_vision: bool = False
     vocabulary: tuple[str, ...] = ()  # the words that tell the demonstrations' prompts apart
+
+    def as_table(self) -> dict[str, Any]:
+        """Without `pretrained_vision` where it is off, so that equal weights keep an equal digest."""
+        return self.model_dump(mode="json", exclude=set() if self.pretrained_vision else {"pretrained_vision"})
 
     @property
     def obs(self) -> str:

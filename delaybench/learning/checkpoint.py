@@ -17,14 +17,14 @@ from delaybench.learning.network import Network
 def build_flow(network: Network, objective: str, options: dict[str, Any]) -> Flow:
     """`network` under the named objective; with no name, under the plain one."""
     kind: type[Flow] = catalogue.find("objective", objective or catalogue.PLAIN)
-    if kind.backbone not in (None, network.architecture.backbone):
-        raise DelaybenchError(f"'{objective}' needs the {kind.backbone} backbone. Train with that backbone.")
+    if kind.needs_attention and network.architecture.backbone == "mlp":
+        raise DelaybenchError(f"'{objective}' works on attention. Train with the backbone expert or transformer.")
     return kind(network, config.parse(kind.Options, options, f"the options of '{objective}'"))
 
 
 def save_checkpoint(path: Path, flow: Flow, record: dict[str, Any]) -> None:
     tensors = dict(flow.named_buffers()) | {name: p.detach().half() for name, p in flow.named_parameters()}
-    header = {"architecture": flow.network.architecture.model_dump(mode="json"), "record": record}
+    header = {"architecture": flow.network.architecture.as_table(), "record": record}
     CHECKPOINT.write(path, header, {name: tensor.cpu().numpy() for name, tensor in tensors.items()})
 
 

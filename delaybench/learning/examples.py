@@ -10,7 +10,7 @@ from torch import Tensor
 
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.delays.quantity import mean_ms
-from delaybench.learning import augment, vision
+from delaybench.learning import augment
 from delaybench.learning.archive import FEATURES
 from delaybench.learning.coding import bag_of_words
 from delaybench.learning.demonstrations import Demonstrations
@@ -49,7 +49,7 @@ class Examples:
         self._episode = torch.tensor(np.repeat(np.arange(len(lengths)), lengths), device=device)
         self._words = bag_of_words(demonstrations.prompts, network.architecture.vocabulary).to(device)
 
-        self._images = demonstrations.images
+        self._images = {name: torch.from_numpy(frames) for name, frames in demonstrations.images.items()}
         poses = demonstrations.environment_state if network.architecture.environment_size else None
         self._poses = self.state[:, :0] if poses is None else torch.tensor(poses, device=device)
         size = self._poses.shape[1]
@@ -70,11 +70,16 @@ class Examples:
             self._network.scene_normaliser.fit(self._poses, 0.05)
         if self._network.architecture.cameras:
             frames = torch.linspace(0, len(self.state) - 1, 700, device=self.device).long()
-            for name, encoder in zip(self._cameras, self._network.encoders, strict=True):
-                assert isinstance(encoder, vision.CameraEncoder)
-                encoder.fit_colours(torch.from_numpy(self._images[name][frames.cpu().numpy()]).to(self.device))
+            encoders = self._network.encoders
+            encoders.fit([self._frames(name, frames) for name in self._cameras])
             with torch.no_grad():
-                self._network.scene_normaliser.fit(self._features_of(frames), 0.1)
+                self._network.scene_normaliser.fit(self._features_of(frames), encoders.least_spread)
+
+    def hold_images(self) -> None:
+        """Keep the images on the GPU, if they take under half of its free memory."""
+        size = sum(frames.nbytes for frames in self._images.values())
+        if self.device.type == "cuda" and 2 * size < torch.cuda.mem_get_info(self.device)[0]:
+            self._images = {name: frames.to(self.device) for name, frames in self._images.items()}
 
     def freeze_vision(self, cache: Path | None = None) -> None:
         """Stop the camera encoders' training, and compute every frame's features once.
@@ -93,7 +98,7 @@ class Examples:
             features = self._features_of(rows)
             if path:
                 FEATURES.write(path, {}, {"features": features.cpu().numpy()})
-        self._frozen_features = features.view(len(rows), -1, vision.FEATURES)
+        self._frozen_features = features.view(len(rows), -1, self._network.encoders.features)
 
     def around(self, rows: Tensor, offsets: Tensor) -> Tensor:
         """`rows` + `offsets`, kept inside each row's episode; `rows` gains axes to match."""
@@ -132,7 +137,12 @@ class Examples:
 
     def _features_of(self, rows: Tensor) -> Tensor:
         """Of those rows' own frames, a few at a time."""
-        return torch.cat([self._scene(some[:, None].expand(-1, len(self._cameras))) for some in rows.split(8)])
+        pieces = rows.split(8 if self.device.type == "cpu" else 512)
+        return torch.cat([self._scene(some[:, None].expand(-1, len(self._cameras))) for some in pieces])
+
+    def _frames(self, camera: str, rows: Tensor) -> Tensor:
+        images = self._images[camera]
+        return images[rows.to(images.device)].to(self.device)
 
     def _delays(self, size: int, rng: np.random.Generator) -> augment.Delays:
         training = self._training
@@ -160,10 +170,8 @@ class Examples:
         if self._frozen_features is not None:
             return self._frozen_features[frames, torch.arange(frames.shape[1], device=self.device)].flatten(1)
         if self._network.architecture.cameras:
-            shown = zip(self._cameras, frames.T.cpu().numpy(), strict=True)
-            return self._network.see(
-                {name: torch.from_numpy(self._images[name][rows]).to(self.device) for name, rows in shown}
-            )
+            shown = zip(self._cameras, frames.T, strict=True)
+            return self._network.see({name: self._frames(name, rows) for name, rows in shown})
         if self._poses.shape[1]:
             poses = self._poses[frames[:, 0]]
             return self._network.see({"environment_state": poses + self._pose_noise * torch.randn_like(poses)})

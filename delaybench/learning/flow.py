@@ -46,7 +46,7 @@ class Query:
         """(batch, H, joints), fixed by each row's seed and the number of the `draw`."""
         generators = (np.random.default_rng([seed, draw]) for seed in self.seeds)
         noise = np.stack([rng.standard_normal(self.plan.shape[1:], np.float32) for rng in generators])
-        return self.temperature * torch.from_numpy(noise)
+        return self.temperature * torch.as_tensor(noise, device=self.plan.device)
 
 
 class Flow(nn.Module):
@@ -59,7 +59,7 @@ class Flow(nn.Module):
     temperature: ClassVar[float] = 1.0  # of its first noise, unless the sampler sets one
     needs_base: ClassVar[bool] = False  # true for one that freezes a trained network, and trains only its own weights
     recalls: ClassVar[tuple[int, ...]] = ()  # how many ticks old the earlier observations are that `correct` reads
-    backbone: ClassVar[str | None] = None  # the one that it needs, if any
+    needs_attention: ClassVar[bool] = False  # true for one that the MLP backbone cannot serve
 
     def __init__(self, network: Network, options: Any) -> None:
         super().__init__()

@@ -4,17 +4,24 @@ The flow's velocity is (prediction − x) / (1 − τ). A network this small tha
 would have to carry the noise through every layer, and would leave enough of it to bury the seams.
 """
 
-import functools
 from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
 
-from delaybench.learning import vision
 from delaybench.learning.architecture import Architecture
 from delaybench.learning.coding import ChunkCoder, Normaliser
 from delaybench.learning.denoiser import INPUT_LIMIT, Denoiser
+from delaybench.learning.expert import Expert
+from delaybench.learning.keypoints import KeypointEncoders
 from delaybench.learning.transformer import Transformer
+from delaybench.learning.vision import CameraEncoder, ColourEncoders
+
+_BACKBONES: dict[str, type[Denoiser | Transformer | Expert]] = {
+    "mlp": Denoiser,
+    "transformer": Transformer,
+    "expert": Expert,
+}
 
 
 class Network(nn.Module):
@@ -23,19 +30,22 @@ class Network(nn.Module):
         self.architecture = a = architecture
         joints = len(a.joints)
         self.coder = ChunkCoder(a.horizon, joints, a.representation)
-        scene_size = a.environment_size + len(a.cameras) * vision.FEATURES
+        self.encoders = (
+            KeypointEncoders(len(a.cameras))
+            if a.pretrained_vision
+            else ColourEncoders(CameraEncoder(a.vision_channels) for _ in a.cameras)
+        )
+        scene_size = a.environment_size + len(a.cameras) * self.encoders.features
         self.state_normaliser, self.scene_normaliser = Normaliser(joints), Normaliser(scene_size)
-        self.encoders = nn.ModuleList(vision.CameraEncoder(a.vision_channels) for _ in a.cameras)
         self.observed_size = observed = joints + scene_size + len(a.vocabulary)
         self.observe = nn.Sequential(nn.Linear(observed, a.width), nn.SiLU(), nn.Linear(a.width, a.width))
-        self.denoiser = {"mlp": Denoiser, "transformer": Transformer}[a.backbone](a)
+        self.denoiser = _BACKBONES[a.backbone](a)
 
     def see(self, observation: Mapping[str, Tensor]) -> Tensor:
         """(batch, n) features of the scene, from `environment_state`, or from an image for each camera name."""
         a = self.architecture
         if a.cameras:
-            features = [encode(observation[name]) for name, encode in zip(a.cameras, self.encoders, strict=True)]
-            return self.scene_normaliser(torch.cat(features, dim=1))
+            return self.scene_normaliser(self.encoders([observation[name] for name in a.cameras]))
         if a.environment_size:
             return self.scene_normaliser(observation["environment_state"])
         return observation["agent_pos"][:, :0]
@@ -54,6 +64,4 @@ class Network(nn.Module):
 
     def given(self, prefix: Tensor, clean: Tensor, context: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
         """`forward`, sooner, for the steps of one sample: x must equal `prefix` where (batch, H) `clean`."""
-        if isinstance(self.denoiser, Denoiser):
-            return self.denoiser.given(prefix, clean, context)
-        return functools.partial(self.denoiser, context=context)
+        return self.denoiser.given(prefix, clean, context)

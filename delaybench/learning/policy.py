@@ -17,6 +17,7 @@ from delaybench.errors import DelaybenchError
 from delaybench.learning import catalogue
 from delaybench.learning.checkpoint import load_checkpoint
 from delaybench.learning.coding import bag_of_words
+from delaybench.learning.devices import find_device
 from delaybench.learning.flow import Flow, Query
 from delaybench.learning.meter import metered
 from delaybench.learning.sampler import Sampler
@@ -29,8 +30,9 @@ GROUP = 50
 
 
 class FlowPolicy:
-    def __init__(self, flow: Flow, record: dict[str, Any]) -> None:
-        self.flow, self.record = flow.eval().requires_grad_(False), record
+    def __init__(self, flow: Flow, record: dict[str, Any], device: str = "cpu") -> None:
+        self._device = find_device(device)
+        self.flow, self.record = flow.eval().requires_grad_(False).to(self._device), record
         self.group = GROUP  # 1 where the wall clock counts
         a = flow.network.architecture
         self.spec = PolicySpec(
@@ -50,8 +52,8 @@ class FlowPolicy:
         )
 
     @staticmethod
-    def load(path: Path) -> "FlowPolicy":
-        return FlowPolicy(*load_checkpoint(path))
+    def load(path: Path, device: str = "cpu") -> "FlowPolicy":
+        return FlowPolicy(*load_checkpoint(path), device)
 
     def predict(self, request: Request) -> np.ndarray:
         network, (sampler, temperature) = self.flow.network, self._sampler(request)
@@ -65,8 +67,8 @@ class FlowPolicy:
                 scene=scene,
                 words=words,
                 plan=network.coder.encode(_tensor(request.prefix[rows]), state),
-                prefix_length=torch.from_numpy(request.prefix_length[rows]),
-                planned_length=torch.from_numpy(planned[rows]),
+                prefix_length=torch.as_tensor(request.prefix_length[rows]),
+                planned_length=torch.as_tensor(planned[rows]),
                 conditioning=_tensor(conditioning[rows]),
                 seeds=request.seed[rows],
                 temperature=temperature,
@@ -80,12 +82,12 @@ class FlowPolicy:
         return np.where(committed[:, :, None], request.prefix, chunks)
 
     def correct(self, observation: Observation, prompts: np.ndarray, glances: Sequence[Glance]) -> np.ndarray:
-        planned, entries = _tensor(np.array([g.planned for g in glances])), torch.tensor([g.entry for g in glances])
+        planned, entries = np.array([g.planned for g in glances]), np.array([g.entry for g in glances])
 
         def correct_group(rows: np.ndarray, state: Tensor, scene: Tensor, words: Tensor) -> Tensor:
-            now = self.flow.network.observed(state, scene, words).numpy()
+            now = self.flow.network.observed(state, scene, words).cpu().numpy()
             seen = [_recalled(glances[row], own, self.flow.recalls) for row, own in zip(rows, now, strict=True)]
-            return self.flow.correct(torch.from_numpy(np.array(seen)), planned[rows], entries[rows])
+            return self.flow.correct(_tensor(np.array(seen)), _tensor(planned[rows]), torch.as_tensor(entries[rows]))
 
         return self._in_groups(correct_group, observation, prompts)
 
@@ -100,17 +102,18 @@ class FlowPolicy:
 
     def _in_groups(self, compute: Callable[..., Tensor], observation: Observation, prompts: np.ndarray) -> np.ndarray:
         network, size = self.flow.network, len(prompts)
-        seen = map_arrays(_tensor, observation)
-        seen |= seen.pop("pixels", {})
-        words = bag_of_words(prompts.tolist(), network.architecture.vocabulary)
-        with one_thread(), torch.no_grad():
-            if network.architecture.cameras:  # one by one, which also spares the padding's images
+        on_cpu = self._device.type == "cpu"
+        with one_thread(), torch.no_grad(), nullcontext() if on_cpu else self._device:
+            seen = map_arrays(_tensor, observation)
+            seen |= seen.pop("pixels", {})
+            words = bag_of_words(prompts.tolist(), network.architecture.vocabulary)
+            if network.architecture.cameras and on_cpu:  # one by one, which also spares the padding's images
                 scene = torch.cat([network.see({k: v[row : row + 1] for k, v in seen.items()}) for row in range(size)])
             else:
                 scene = network.see(seen)
             groups = (np.minimum(start + np.arange(self.group), size - 1) for start in range(0, size, self.group))
             parts = [compute(rows, seen["agent_pos"][rows], scene[rows], words[rows]) for rows in groups]
-        return torch.cat(parts)[:size].double().numpy()
+        return torch.cat(parts)[:size].cpu().double().numpy()
 
 
 def _recalled(glance: Glance, observed: np.ndarray, ages: tuple[int, ...]) -> list[np.ndarray]:
@@ -124,5 +127,5 @@ def _recalled(glance: Glance, observed: np.ndarray, ages: tuple[int, ...]) -> li
 
 
 def _tensor(array: np.ndarray) -> Tensor:
-    """Images are not copied, unless torch cannot share them."""
-    return torch.from_numpy(np.require(array, np.uint8 if array.dtype == np.uint8 else np.float32, ["C", "W"]))
+    """On the default device. Images are not copied, unless torch cannot share them."""
+    return torch.as_tensor(np.require(array, np.uint8 if array.dtype == np.uint8 else np.float32, ["C", "W"]))

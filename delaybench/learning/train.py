@@ -18,8 +18,10 @@ from delaybench.learning.architecture import Architecture, Budget
 from delaybench.learning.archive import CHECKPOINT, TRAINING_STATE
 from delaybench.learning.coding import vocabulary_of
 from delaybench.learning.demonstrations import Demonstrations
+from delaybench.learning.devices import find_device
 from delaybench.learning.examples import Examples
 from delaybench.learning.flow import Flow
+from delaybench.learning.keypoints import KeypointEncoders
 from delaybench.learning.network import Network
 from delaybench.learning.settings import Training
 from delaybench.learning.threads import one_thread
@@ -69,6 +71,7 @@ class TrainingJob:
             environment_size=0 if data.images or data.environment_state is None else data.environment_state.shape[1],
             cameras=tuple(data.images),
             image_size=next((frames.shape[1:3] for frames in data.images.values()), (0, 0)),
+            pretrained_vision=bool(budget.vision_encoder and data.images),
             vocabulary=vocabulary_of(data.prompts),
         ).model_copy(update=self.training.backbone_changes())
 
@@ -92,21 +95,17 @@ def train(job: TrainingJob, out: Path, device: str | None = None) -> None:
         if out.exists() or resume.exists():
             say_reused(str(out if out.exists() else resume))
         if not out.exists():
-            flow = _fit(job, record, resume, _device(device), f"train {out.stem}")
+            flow = _fit(job, record, resume, find_device(device), f"train {out.stem}")
             checkpoint.save_checkpoint(out, flow, record | {"roughness": job.demonstrations.roughness()})
         resume.unlink(missing_ok=True)
 
 
-def _device(name: str | None) -> torch.device:
-    try:
-        return torch.zeros(1, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError):
-        raise DelaybenchError(f"Torch has no device '{name}' here. Leave --device out, or give cpu.") from None
-
-
 def _start_from(job: TrainingJob) -> Network:
     if job.base is None:
-        return Network(job.architecture())
+        network = Network(job.architecture())
+        if isinstance(network.encoders, KeypointEncoders):
+            network.encoders.resnet.load_pretrained(job.budget.vision_encoder)
+        return network
     base, record = checkpoint.load_checkpoint(job.base)
     data = {"joints", "dt_s", "environment_size", "cameras", "image_size", "representation"}
     stored, wanted = (a.model_dump(include=data) for a in (base.network.architecture, job.architecture()))
@@ -139,6 +138,8 @@ def _fit(job: TrainingJob, record: dict[str, Any], resume: Path, device: torch.d
     optimiser = torch.optim.AdamW(flow.parameters(), betas=(0.9, 0.98), weight_decay=0.01, fused=True)
     done = _restore(resume, flow, optimiser) if resume.exists() else 0
     vision_steps = budget.vision_share * budget.steps if flow.network.architecture.cameras and not job.base else 0
+    if done < vision_steps:
+        examples.hold_images()
 
     progress, saved_s = Progress(label, budget.steps, "steps", done), time.monotonic()
     for step in range(done, budget.steps):

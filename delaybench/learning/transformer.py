@@ -1,32 +1,16 @@
-"""A second backbone, with a token for each action, for recipes that work on attention."""
+"""A small transformer that refines a sketch made of splines. `expert` is the larger one, with no splines."""
+
+import functools
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from delaybench.learning.architecture import Architecture
+from delaybench.learning.attention import HEAD_SIZE, Layer, layout
 from delaybench.learning.denoiser import INPUT_LIMIT, Block, time_basis
 
-HEAD_SIZE = 16
 _LEADING = 2  # tokens that every action sees: a sink, and the observation
-
-
-def _rotated(heads: Tensor, turn: Tensor) -> Tensor:
-    """Rotary positions: (..., tokens, HEAD_SIZE) by (..., tokens, HEAD_SIZE / 2) unit complex numbers."""
-    return torch.view_as_real(torch.view_as_complex(heads.unflatten(-1, (-1, 2))) * turn).flatten(-2)
-
-
-class Layer(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.norm, self.project, self.merge = nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.mix = Block(width)
-
-    def forward(self, tokens: Tensor, turn: Tensor, visible: Tensor) -> Tensor:
-        query, key, value = self.project(self.norm(tokens)).unflatten(-1, (3, -1, HEAD_SIZE)).permute(2, 0, 3, 1, 4)
-        attended = nn.functional.scaled_dot_product_attention(
-            _rotated(query, turn), _rotated(key, turn), value, visible
-        )
-        return self.mix(tokens + self.merge(attended.transpose(1, 2).flatten(2)))
 
 
 class Transformer(nn.Module):
@@ -50,6 +34,9 @@ class Transformer(nn.Module):
         self.write = nn.Linear(size, joints)
         nn.init.zeros_(self.write.weight)
 
+    def given(self, prefix: Tensor, clean: Tensor, context: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+        return functools.partial(self, context=context)
+
     def forward(
         self, x: Tensor, times: Tensor, context: Tensor, visible: Tensor | None = None, positions: Tensor | None = None
     ) -> Tensor:
@@ -60,13 +47,7 @@ class Transformer(nn.Module):
         actions = self.read(torch.cat([noisy, tau], dim=2)) + self.basis @ sketch[:, 1:]
         tokens = torch.cat([self.sink.expand(batch, -1, -1), sketch[:, :1], actions], dim=1)
 
-        mask = torch.ones(_LEADING + horizon, _LEADING + horizon, dtype=torch.bool, device=x.device).tril()
-        if visible is not None:
-            mask = (mask & nn.functional.pad(visible, (_LEADING, 0, _LEADING, 0), value=True))[:, None]
-        positions = torch.arange(horizon, device=x.device)[None] if positions is None else positions
-        frequencies = 100.0 ** -torch.linspace(0, 1, HEAD_SIZE // 2, device=x.device)
-        angle = nn.functional.pad(positions + 1, (_LEADING, 0))[:, None, :, None] * frequencies
-        turn = torch.polar(torch.ones_like(angle), angle)
+        turn, mask = layout(_LEADING, x, visible, positions)
         for layer in self.layers:
             tokens = layer(tokens, turn, mask)
         return self.write(tokens[:, _LEADING:])

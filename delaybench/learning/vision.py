@@ -5,6 +5,7 @@ a convolution learns what to add to it. From random weights, minutes of CPU do n
 """
 
 import functools
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -76,3 +77,19 @@ class CameraEncoder(nn.Module):
         patches = nn.functional.pad(centred[0], (1, 1, 1, 1)).unfold(1, height, 1).unfold(2, width, 1)
         sums = self.texture.weight.flatten(1) @ patches.reshape(-1, height * width)
         return sums.add_(self.texture.get_parameter("bias")[:, None]).relu_().view(1, -1, height, width)
+
+
+class ColourEncoders(nn.ModuleList):
+    """One for each camera."""
+
+    features = FEATURES  # of each camera
+    least_spread = 0.1
+
+    def fit(self, images: Sequence[Tensor]) -> None:
+        for encoder, frames in zip(self, images, strict=True):
+            assert isinstance(encoder, CameraEncoder)
+            encoder.fit_colours(frames)
+
+    def forward(self, images: Sequence[Tensor]) -> Tensor:
+        """(batch, height, width, 3) uint8 for each camera → (batch, cameras × features)."""
+        return torch.cat([encode(frames) for encode, frames in zip(self, images, strict=True)], dim=1)

@@ -103,7 +103,7 @@ def test_a_policy_that_cannot_run_a_method_is_refused_by_name(name, spec, messag
         fit(load_method(name), TROSSEN, spec, 1 / 30)
 
 
-@pytest.mark.parametrize(("name", "message"), [("a2c2", "--base"), ("xiaomi", "transformer backbone")])
+@pytest.mark.parametrize(("name", "message"), [("a2c2", "--base"), ("xiaomi", "works on attention")])
 def test_a_recipe_says_what_it_must_be_trained_on(name, message, tmp_path):
     with pytest.raises(DelaybenchError, match=message):
         train(replace(JOB, training=load_method(name).recipe.training), tmp_path / "p")

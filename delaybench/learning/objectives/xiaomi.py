@@ -36,7 +36,7 @@ def error_weights(sampled: Tensor, clean: Tensor, delay: Tensor) -> Tensor:
 
 
 class WindowedPrefix(Flow):
-    backbone = "transformer"
+    needs_attention = True
 
     def loss(self, examples: Examples, batch: Batch, rng: np.random.Generator, progress: float) -> Tensor:
         clean, context = self.prepared(examples, batch)
