@@ -16,7 +16,7 @@ import pytest
 import typer
 
 from delaybench.bench.suite import load_suite
-from delaybench.cli.main import app
+from delaybench.cli.app import app
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import load_method

@@ -11,6 +11,7 @@ from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.jobs import Collect, Evaluate, Job, Train, made_once
 from delaybench.bench.policies import checkpoint_path
 from delaybench.bench.simulated import SimulatedExperiment
+from delaybench.bench.storage import resized_name
 from delaybench.bench.suite import Suite
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.control.policy import PolicySpec
@@ -54,6 +55,19 @@ class Stages:
         return Stages(
             [[job.on(device) for job in stage] for stage in self.preparations], [c.on(device) for c in self.cells]
         )
+
+    def resized(self, episodes: int, out: Path) -> "Stages":
+        """With another number of episodes. The policies are shared, and the results lie apart from the suite's own."""
+        results = out / "results"
+        cells = [
+            replace(
+                cell,
+                out=results / resized_name(episodes) / cell.out.relative_to(results),
+                evaluation=replace(cell.evaluation, episodes=episodes),
+            )
+            for cell in self.cells
+        ]
+        return replace(self, cells=cells)
 
 
 def training_stages(suite: Suite, out: Path) -> Stages:

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -103,7 +104,7 @@ class Result:
         c, rig = self.manifest.conditions, self.manifest.details.get("rig", {})
         where = "real rig, rehearsed on simulated controllers" if rig.get("simulated_controllers") else "real rig"
         delays = f"{c.delays} ms" if c.delays.replace(".", "").isdigit() else c.delays
-        parts = [c.task, c.robot == "real" and where, delays, f"s = {s or self.execution_horizon}"]
+        parts = [c.task, c.robot == "real" and where, delays, f"execution horizon {s or self.execution_horizon}"]
         parts += [c.obs == "pixels" and "pixels", c.latency == "measured" and "measured latency"]
         parts += [c.rules.level is not None and "level", c.rules.release is not None and f"rules of {c.rules.release}"]
         return ", ".join(part for part in [*parts, c.split != "test" and f"{c.split} seeds"] if part)
@@ -233,6 +234,11 @@ def _whole(folder: Path, manifest: Manifest, rows: list[Row]) -> bool:
     return len(rows) == count and (c.robot == "real" or numbers == list(range(count)))
 
 
+def resized_name(episodes: int | str) -> str:
+    """Of the folder for a suite's results with another number of episodes than its own."""
+    return f"with-{episodes}-episodes"
+
+
 def files_below(root: Path, pattern: str) -> list[Path]:
     """Less those that a suite has set aside."""
     return sorted(path for path in root.rglob(pattern) if SUPERSEDED not in path.relative_to(root).parts)
@@ -243,7 +249,21 @@ def finished_below(root: Path) -> list[Path]:
     for path in files_below(root, MANIFEST):
         if not path.with_name(EPISODES).exists():
             logging.getLogger(__name__).warning("%s is not finished, and is left out.", path.parent)
-    return files_below(root, EPISODES)
+    return _one_size_a_run(root, files_below(root, EPISODES))
+
+
+def _one_size_a_run(root: Path, finished: list[Path]) -> list[Path]:
+    """Where a suite ran with several numbers of episodes, they are not mixed: its own counts, or else the largest."""
+    resized = {}
+    for folder in files_below(root, resized_name("*")):
+        if (size := re.fullmatch(resized_name(r"(\d+)"), folder.name)) and folder.is_dir():
+            resized[folder] = int(size[1])
+    for folder in sorted(resized, key=resized.__getitem__):
+        others = [path for path in finished if not path.is_relative_to(folder)]
+        if folder.parent.name == "results" and any(path.is_relative_to(folder.parent) for path in others):
+            logging.getLogger(__name__).warning("%s is left out. To see those results, give that folder.", folder)
+            finished = others
+    return finished
 
 
 def find_results(root: Path) -> list[Result]:

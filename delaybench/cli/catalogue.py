@@ -1,13 +1,14 @@
 """`delaybench list`."""
 
+import shutil
+import textwrap
 import tomllib
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from delaybench import content
-from delaybench.cli.output import JsonFlag, print_json, print_table
+from delaybench.cli.help import argument
+from delaybench.cli.output import JsonFlag, print_json
 from delaybench.errors import DelaybenchError, choices
 from delaybench.imports import added_classes
 
@@ -18,13 +19,26 @@ _CATALOGUES = {
     "suites": content.SUITES,
     "checkpoints": content.CHECKPOINTS,
 }
+_NEEDS = {
+    "chunks": "Methods that need only the chunks, and so work with any policy",
+    "sampler": "Methods that need access to the policy's sampler, but no training",
+    "retraining": "Methods that need a policy which was trained or fine-tuned for them",
+    None: "Methods that other packages add",
+}
 
 
 def list_content(
-    kind: Annotated[str | None, typer.Argument(help=f"Only one of: {', '.join(_CATALOGUES)}.")] = None,
+    kind: Annotated[str | None, argument("KIND", f"List only one of these: {', '.join(_CATALOGUES)}.")] = None,
     json: JsonFlag = False,
 ) -> None:
-    """List what is built in, and what each method needs: only chunks, the policy's sampler, or retraining."""
+    """List the built-in tasks, methods, delay profiles, suites and checkpoints.
+
+    It says what each method needs: only the policy's chunks, access to its sampler, or retraining.
+
+    Examples:
+        delaybench list
+        delaybench list methods
+    """
     from delaybench.methods.loading import method_needs
 
     if kind is not None and kind.lower() not in _CATALOGUES:
@@ -41,12 +55,21 @@ def list_content(
         print_json(listing | ({"needs": needs} if needs else {}))
         return
     for title, entries in listing.items():
-        if title == "methods":
-            print_table([title, "needs", ""], ([name, needs.get(name, ""), text] for name, text in entries.items()))
-        else:
-            print_table([title, ""], entries.items())
-        print()
+        groups = _NEEDS if title == "methods" else {None: title.capitalize()}
+        for need, heading in groups.items():
+            rows = [(name, text) for name, text in entries.items() if title != "methods" or needs.get(name) == need]
+            if rows:
+                _print_entries(heading, rows)
     print(f"The files are under {content.ROOT}. Copy one, edit it, and give its path in place of its name.")
+
+
+def _print_entries(heading: str, rows: list[tuple[str, str]]) -> None:
+    print(f"{heading}:")
+    indent, width = 4 + max(len(name) for name, _ in rows), min(shutil.get_terminal_size((120, 24)).columns, 120)
+    for name, text in rows:
+        first = f"  {name}".ljust(indent)
+        print(textwrap.fill(text, max(width, indent + 20), initial_indent=first, subsequent_indent=" " * indent))
+    print()
 
 
 def _describe(path: Path) -> str:

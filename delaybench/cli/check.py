@@ -9,6 +9,7 @@ import typer
 
 from delaybench import content, files
 from delaybench.cli import options
+from delaybench.cli.help import flag, option
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError
@@ -16,24 +17,38 @@ from delaybench.remote.options import RemoteOptions
 from delaybench.seeding import MAX_SEED
 
 OWN_BASELINE = Path("delaybench-baseline.json")
+_CASES = "To choose the cases to check, or with --update the case to store"
 
 
 @with_remote_options
 def check(
     baseline: Annotated[
-        Path | None, typer.Option(help=f"The stored scores ({OWN_BASELINE}); 'reference' is for the shipped weights.")
+        Path | None,
+        option(
+            "FILE", "The stored scores, or `reference` for those of the shipped weights.", default=str(OWN_BASELINE)
+        ),
     ] = None,
-    policy: Annotated[str | None, typer.Option(help="A policy in place of the baseline's.")] = None,
-    update: Annotated[bool, typer.Option("--update", help="Store the present scores as the baseline.")] = False,
-    task: Annotated[str | None, typer.Option(help="Only this task's cases; with --update, pin it.")] = None,
-    method: Annotated[str | None, typer.Option(help="Likewise for a method (the checkpoint's own, or naive).")] = None,
-    delays: Annotated[str | None, typer.Option(help="Likewise for a profile (trossen).")] = None,
-    episodes: Annotated[int | None, typer.Option(help="With --update: how many to pin (50).")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, max=MAX_SEED, help="With --update: their seed (0).")] = None,
+    policy: Annotated[
+        str | None, option("SOURCE", "A checkpoint, ws://HOST:PORT or module:factory.", default="the baseline's")
+    ] = None,
+    update: Annotated[bool, flag("--update", "Store the present scores as the baseline.")] = False,
+    task: Annotated[str | None, option("NAME", "The task.", section=_CASES)] = None,
+    method: Annotated[
+        str | None, option("NAME", "The method. A new case gets the checkpoint's own, or naive.", section=_CASES)
+    ] = None,
+    delays: Annotated[
+        str | None, option("PROFILE", "The delay profile. A new case gets trossen.", section=_CASES)
+    ] = None,
+    episodes: Annotated[int | None, option("N", "How many episodes to store.", section=_CASES, default="50")] = None,
+    seed: Annotated[
+        int | None, option("N", "The seed of those episodes.", section=_CASES, default="0", min=0, max=MAX_SEED)
+    ] = None,
     execution_horizon: options.ExecutionHorizonOption = None,
     horizon: options.HorizonOption = None,
     obs: options.ObsOption = None,
-    out: Annotated[Path | None, typer.Option(help="The page that a failure leaves (a new one in runs/).")] = None,
+    out: Annotated[
+        Path | None, option("FILE", "The page that explains a failure.", default="a new one in runs/")
+    ] = None,
     state: options.StateOption = None,
     rate: options.RateOption = None,
     joints: options.JointsOption = None,
@@ -43,7 +58,14 @@ def check(
     *,
     remote: RemoteOptions,
 ) -> None:
-    """Compare success, motion and inference time on pinned episodes with a baseline. Exits 1 on a regression."""
+    """Fail, with exit status 1, if a policy has become worse than its stored baseline.
+
+    It runs the same episodes every time, and compares their success, smoothness, speed and inference time.
+
+    Examples:
+        delaybench check --update --task Handover --policy my_module:make_policy
+        delaybench check
+    """
     from delaybench.analysis.metrics import METRICS_VERSION
     from delaybench.bench import check as stage
 

@@ -3,31 +3,50 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
-
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.cli import options
+from delaybench.cli.help import option
 from delaybench.cli.output import JsonFlag, print_json
 from delaybench.errors import DelaybenchError
 
 
 def collect(
     task: options.TaskOption,
-    out: Annotated[Path, typer.Option(help="A .safetensors file; for --format lerobot, a new folder.")],
-    episodes: int = 600,
+    out: Annotated[Path, option("PATH", "A .safetensors file, or a new folder for --format lerobot.")],
+    episodes: Annotated[int, option("N", "How many episodes the expert attempts.")] = 600,
     delays: options.DelaysOption = "trossen",
     seed: options.SeedOption = 0,
-    obs: Annotated[Literal["state", "pixels"] | None, typer.Option(help="state; for lerobot, pixels.")] = None,
-    cameras: Annotated[str, typer.Option(help="The cameras to record.")] = ",".join(TROSSEN.cameras),
-    image_size: Annotated[str, typer.Option(metavar="HxW")] = "64x64",
-    stray: Annotated[
-        float | None, typer.Option(min=0, max=0.1, help="Metres that the expert wanders off a moving target (0.015).")
+    obs: Annotated[
+        Literal["state", "pixels"] | None,
+        option("KIND", "What to record: state or pixels.", default="state, or pixels for --format lerobot"),
     ] = None,
-    format: Annotated[Literal["delaybench", "lerobot"], typer.Option(help="lerobot writes v3.0.")] = "delaybench",
+    cameras: Annotated[str, option("A,B", "The cameras to record.", default="all four")] = ",".join(TROSSEN.cameras),
+    image_size: Annotated[str, option("HxW", "The size of their images.")] = "64x64",
+    stray: Annotated[
+        float | None,
+        option(
+            "METRES",
+            "How far the expert wanders off a moving target, which teaches a policy to recover.",
+            default="0.015",
+            min=0,
+            max=0.1,
+        ),
+    ] = None,
+    format: Annotated[
+        Literal["delaybench", "lerobot"],
+        option("NAME", "Write a delaybench file, or a lerobot dataset of version 3.0."),
+    ] = "delaybench",
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
 ) -> None:
-    """Record scripted demonstrations, with a lagging follower and aged cameras."""
+    """Record scripted demonstrations of a simulated task.
+
+    The arms lag and the camera frames are old, as the delay profile says. Only the successes are kept.
+
+    Examples:
+        delaybench collect --task Handover --out handover.safetensors
+        delaybench collect --task Handover --episodes 50 --format lerobot --out handover
+    """
     from delaybench.bench import collect as stage
 
     collection = stage.Collection(

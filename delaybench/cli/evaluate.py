@@ -3,39 +3,59 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from delaybench import files
 from delaybench.bench.evaluation import Evaluation
 from delaybench.cli import options
+from delaybench.cli.help import flag, option
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.remote.options import RemoteOptions
 
+_ARMS = "For real arms"
+
 
 @with_remote_options
 def evaluate(
-    task: Annotated[str, typer.Option(help="A built-in task (see `delaybench list`), a task file, or a Gymnasium id.")],
-    policy: options.PolicyOption,
+    task: Annotated[
+        str, option("NAME", "A built-in task (see `delaybench list tasks`), a task file or a Gymnasium id.")
+    ],
+    policy: Annotated[str, option("SOURCE", "A checkpoint's name or path, ws://HOST:PORT or module:factory.")],
     method: Annotated[
-        str | None, typer.Option(help="A method or recipe file (the checkpoint's own, or naive).")
+        str | None,
+        option("NAME", "A built-in method, a recipe file or module:Class.", default="the checkpoint's own, or naive"),
     ] = None,
     delays: options.DelaysOption = "trossen",
-    episodes: int = Evaluation.episodes,
+    episodes: Annotated[int, option("N", "How many episodes to run.")] = Evaluation.episodes,
     seed: options.SeedOption = 0,
-    out: Annotated[Path | None, typer.Option(help="The result folder (a new one in runs/).")] = None,
+    out: Annotated[
+        Path | None,
+        option("FOLDER", "The folder for the results. Give it again to resume.", default="a new one in runs/"),
+    ] = None,
     execution_horizon: options.ExecutionHorizonOption = None,
-    delay_ticks: Annotated[int | None, typer.Option(help="d, in place of the profile's.")] = None,
+    delay_ticks: options.DelayTicksOption = None,
     horizon: options.HorizonOption = None,
     obs: options.ObsOption = None,
-    prompt: Annotated[str | None, typer.Option(help="A prompt in place of the task's.")] = None,
-    time_limit: Annotated[float | None, typer.Option(help="Seconds an episode may last (the task's).")] = None,
-    validation: Annotated[bool, typer.Option("--validation", help="Use the seeds meant for tuning.")] = False,
-    measured_latency: Annotated[
-        bool, typer.Option("--measured-latency", help="Time the policy, in place of the profile's latency.")
+    prompt: Annotated[str | None, option("TEXT", "What the policy is told to do.", default="the task's prompt")] = None,
+    time_limit: Annotated[
+        float | None, option("SECONDS", "How long an episode may last.", default="the task's limit")
+    ] = None,
+    validation: Annotated[
+        bool,
+        flag(
+            "--validation", "Use the episodes that are meant for tuning, not the test episodes.", options.METHOD_SECTION
+        ),
     ] = False,
-    robot: Annotated[Path | None, typer.Option(metavar="RIG.toml", help="Run on these real arms.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="With --robot: move without asking.")] = False,
+    measured_latency: Annotated[
+        bool,
+        flag(
+            "--measured-latency",
+            "Delay each chunk by the time that the policy really took, not by the profile's latency.",
+        ),
+    ] = False,
+    robot: Annotated[
+        Path | None, option("RIG.toml", "Run on these real arms, not in simulation.", section=_ARMS)
+    ] = None,
+    yes: Annotated[bool, flag("--yes", "Move without asking first.", _ARMS)] = False,
     state: options.StateOption = None,
     rate: options.RateOption = None,
     joints: options.JointsOption = None,
@@ -46,7 +66,13 @@ def evaluate(
     *,
     remote: RemoteOptions,
 ) -> None:
-    """Evaluate a policy under delay, in simulation or on real arms."""
+    """Evaluate one policy with one method under delay, and print its success and smoothness.
+
+    Examples:
+        delaybench eval --task Handover --policy Handover-base --method smooth --delays 250
+        delaybench eval --task Handover --policy my_module:make_policy --episodes 20
+        delaybench eval --task Handover --policy ws://localhost:8000 --method smooth
+    """
     from delaybench.analysis.pages.tables import summary_lines
     from delaybench.bench.policies import checkpoint_path
     from delaybench.methods.loading import method_trained_for

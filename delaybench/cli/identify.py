@@ -8,8 +8,7 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
+from delaybench.cli.help import argument, flag, option
 from delaybench.cli.log_options import Column, Fps, Joints, Unit
 from delaybench.cli.output import JsonFlag, print_json, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
@@ -21,45 +20,71 @@ if TYPE_CHECKING:
     from delaybench.control.policy import Observation
 
 logger = logging.getLogger(__name__)
+_TIMING, _RIG = "To time a policy", "To measure the Trossen rig"
 
 
 @with_remote_options
 def identify(
     path: Annotated[
-        Path | None,
-        typer.Argument(metavar="[PATH]", help="A log file, a folder of them, a LeRobot dataset or a ROS bag."),
+        Path | None, argument("LOG", "A log file, a folder of logs, a LeRobot dataset or a ROS bag.")
     ] = None,
     *,
-    policy: Annotated[str | None, typer.Option(help="Time this checkpoint, ws:// address or module:factory.")] = None,
-    robot: Annotated[
-        Path | None, typer.Option(metavar="RIG.toml", help="Move this rig a little, slowly, and measure it.")
+    out: Annotated[
+        Path | None,
+        option("PATH", "The folder or .toml file for the profile.", default="a new folder in runs/identify"),
     ] = None,
-    cameras_only: Annotated[bool, typer.Option("--cameras-only", help="With --robot: move nothing.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="With --robot: do not ask before moving.")] = False,
-    duration: Annotated[float | None, typer.Option(min=1, max=300, help="With --robot: seconds to record.")] = None,
-    out: Annotated[Path | None, typer.Option(help="A folder or a .toml file (a new folder in runs/identify).")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the files at --out.")] = False,
-    base: Annotated[str, typer.Option(help="The profile that stands in for what is not measured.")] = "trossen",
+    force: Annotated[bool, flag("--force", "Replace the files at --out.")] = False,
+    base: Annotated[
+        str, option("PROFILE", "The delay profile that stands in for what cannot be measured.")
+    ] = "trossen",
+    control_rate: Annotated[
+        float | None,
+        option("HZ", "The rate at which the advice counts ticks.", default="the log's, or 30", min=1, max=1000),
+    ] = None,
+    horizon: Annotated[
+        int | None,
+        option("TICKS", "The chunk length that the advice assumes.", default="the policy's, or 50", min=1, max=1000),
+    ] = None,
+    as_json: JsonFlag = False,
     column: Column = None,
     joints: Joints = None,
     fps: Fps = None,
     time_unit: Unit = None,
-    control_rate: Annotated[
-        float | None, typer.Option(min=1, max=1000, metavar="HZ", help="For d and s (the log's rate, or 30).")
+    policy: Annotated[
+        str | None, option("SOURCE", "Time this checkpoint, ws://HOST:PORT or module:factory.", section=_TIMING)
     ] = None,
-    horizon: Annotated[int | None, typer.Option(min=1, max=1000, help="H (the policy's, or 50).")] = None,
-    calls: Annotated[int, typer.Option(min=5, max=100_000, help="Timed calls, after the first.")] = 50,
+    calls: Annotated[
+        int, option("N", "How many calls to time after the first.", section=_TIMING, min=5, max=100_000)
+    ] = 50,
     obs: Annotated[
-        str | None, typer.Option(metavar="pixels|state|joints", help="What the timed policy is given.")
+        str | None, option("KIND", "What the policy observes: pixels, state or joints.", section=_TIMING)
     ] = None,
-    task: Annotated[str | None, typer.Option(help="The task whose state the timed policy is given.")] = None,
+    task: Annotated[
+        str | None, option("NAME", "The simulated task whose state the policy is given.", section=_TIMING)
+    ] = None,
     observation: Annotated[
-        Path | None, typer.Option(metavar="SAMPLE.npz", help="Time the policy on this observation (.npz or .json).")
+        Path | None, option("FILE", "Give the policy this observation, saved as .npz or .json.", section=_TIMING)
     ] = None,
-    as_json: JsonFlag = False,
+    robot: Annotated[
+        Path | None, option("RIG.toml", "Move these arms a little, slowly, and measure them.", section=_RIG)
+    ] = None,
+    cameras_only: Annotated[bool, flag("--cameras-only", "Measure only the cameras, and move nothing.", _RIG)] = False,
+    duration: Annotated[
+        float | None,
+        option("SECONDS", "How long to record.", section=_RIG, default="20, or 5 for cameras only", min=1, max=300),
+    ] = None,
+    yes: Annotated[bool, flag("--yes", "Move without asking first.", _RIG)] = False,
     remote: RemoteOptions,
 ) -> None:
-    """Measure mechanical lag, inference latency and camera age, and write a delay profile."""
+    """Measure a robot's mechanical lag, inference latency and camera age.
+
+    The lag comes from a log of commands and measured positions, and the latency from the log or from timing a policy.
+    The result is a delay profile, which other commands take as --delays.
+
+    Examples:
+        delaybench identify my_log.csv
+        delaybench identify my_dataset --policy ws://localhost:8000 --out my_robot.toml
+    """
     from delaybench.analysis.identification.identify import conclude, read_measurable
     from delaybench.analysis.identification.outputs import new_folder, plan_outputs
     from delaybench.analysis.identification.text import describe
@@ -106,7 +131,7 @@ def _check_sources(
     path: Path | None, policy: str | None, robot: Path | None, cameras_only: bool, obs: str | None
 ) -> None:
     if not (path or policy or robot):
-        raise DelaybenchError("Nothing to measure. Give a log's PATH, a --policy to time, or --robot RIG.toml.")
+        raise DelaybenchError("Nothing to measure. Give a LOG, a --policy to time, or --robot RIG.toml.")
     if path and robot:
         raise DelaybenchError("Give a log or --robot, not both: --robot records a log of its own.")
     if cameras_only and not robot:

@@ -9,6 +9,7 @@ import typer
 
 from delaybench import content
 from delaybench.cli import options
+from delaybench.cli.help import argument, flag, option
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError, choices
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from delaybench.bench.stages import OwnPolicy
 
 _ENTRIES, _OURS = Path("benchmarks/results"), Path("benchmarks/leaderboard")  # in a clone
+_VERIFY = "To verify an entry"
 _SHOWN_FAULTS = 20
 _PRINTED = slice(6)  # of the columns
 
@@ -27,20 +29,43 @@ _PRINTED = slice(6)  # of the columns
 def leaderboard(
     folders: Annotated[
         list[Path] | None,
-        typer.Argument(help="Result folders, entry files, or folders of either. 'published', the default, is ours."),
+        argument(
+            "PATH...",
+            "Result folders, entry files, or folders of either. "
+            "`published`, the default, stands for the published entries.",
+        ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="The leaderboard's folder (leaderboard/ in the first one).")] = None,
-    suite: Annotated[str | None, typer.Option(help="The suite that the result folders are held to.")] = None,
-    check: Annotated[bool, typer.Option("--check", help="Write nothing; exit 1 if anything is wrong.")] = False,
-    verify: Annotated[str | None, typer.Option(metavar="[TRACK/]ENTRY", help="Run some of its episodes again.")] = None,
-    policy: Annotated[str | None, typer.Option(help="For --verify: its policy, or a folder of checkpoints.")] = None,
-    sample: Annotated[int, typer.Option(min=1, help="For --verify: the number of episodes.")] = 50,
-    seed: Annotated[int | None, typer.Option(min=0, help="For --verify: fixes the sample.")] = None,
+    out: Annotated[
+        Path | None, option("FOLDER", "Where to write the leaderboard.", default="leaderboard/ in the first folder")
+    ] = None,
+    suite: Annotated[str | None, option("NAME", "The suite whose conditions the result folders must meet.")] = None,
+    check: Annotated[
+        bool, flag("--check", "Write nothing, and exit with 1 if an entry is faulty or a page is out of date.")
+    ] = False,
+    verify: Annotated[
+        str | None,
+        option(
+            "TRACK/ENTRY", "Run some episodes of this entry again, and compare. TRACK/ is optional.", section=_VERIFY
+        ),
+    ] = None,
+    policy: Annotated[
+        str | None, option("SOURCE", "The entry's policy, or a folder of its checkpoints.", section=_VERIFY)
+    ] = None,
+    sample: Annotated[int, option("N", "How many episodes to run again.", section=_VERIFY, min=1)] = 50,
+    seed: Annotated[
+        int | None, option("N", "The seed that chooses them.", section=_VERIFY, default="a random one", min=0)
+    ] = None,
     json: JsonFlag = False,
     *,
     remote: RemoteOptions,
 ) -> None:
-    """Rank results as Markdown, JSON and a page; check them; or run a sample again."""
+    """Rank results, and write the leaderboard as a page, as Markdown and as JSON.
+
+    Examples:
+        delaybench leaderboard runs/quick
+        delaybench leaderboard published runs/entries
+        delaybench leaderboard --verify standard-base/smooth
+    """
     from delaybench.bench.leaderboard import audit, markdown, site
     from delaybench.bench.leaderboard.board import build_board
     from delaybench.bench.leaderboard.tracks import find_tracks

@@ -2,24 +2,33 @@
 
 from typing import Annotated
 
-import typer
+from delaybench.cli.help import option
+
+_LOG = "To say how a log is laid out"
 
 Column = Annotated[
     list[str] | None,
-    typer.Option(
+    option(
+        "STANDARD=YOURS",
+        "Say what a column holds, as in timestamp=t_ms or 'action.*=cmd_*'. Repeat it for each.",
         "--column",
-        metavar="STANDARD=YOURS",
-        help="Map a column, such as timestamp=t_ms or 'action.*=cmd_*'. Can be repeated.",
+        section=_LOG,
     ),
 ]
 Joints = Annotated[
-    str | None, typer.Option("--joints", metavar="A,B,C", help="Names for the entries of vector columns.")
+    str | None, option("A,B,C", "Name the entries of columns that hold lists.", "--joints", section=_LOG)
 ]
 Fps = Annotated[
     float | None,
-    typer.Option("--fps", metavar="HZ", help="The rate of a log without timestamps; else the rate it aimed at."),
+    option("HZ", "The rate of a log without timestamps, or the rate that the loop aimed at.", "--fps", section=_LOG),
 ]
 Unit = Annotated[
     str | None,
-    typer.Option("--time-unit", metavar="s|ms|us|ns|ignore", help="Of the timestamps (found from their spacing)."),
+    option(
+        "UNIT",
+        "The unit of the timestamps: s, ms, us or ns, or ignore to go by --fps.",
+        "--time-unit",
+        section=_LOG,
+        default="found from their spacing",
+    ),
 ]

@@ -2,73 +2,73 @@
 
 import json
 import re
-from collections import Counter
-from typing import Annotated, Any
-
-import typer
-from typer.core import TyperGroup
+from typing import Annotated
 
 from delaybench import config
+from delaybench.cli.help import option
 from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions, is_server
 from delaybench.seeding import MAX_SEED
 from delaybench.workers import available_cores
 
-TaskOption = Annotated[str, typer.Option(help="A built-in task (see `delaybench list`), or a task file.")]
-PolicyOption = Annotated[str, typer.Option(help="A checkpoint, ws://host:port, or module:factory.")]
-MethodOption = Annotated[str, typer.Option(help="A built-in method, or a recipe file.")]
-DelaysOption = Annotated[str, typer.Option(help="A built-in delay profile, a profile file, or a latency in ms.")]
-SeedOption = Annotated[int, typer.Option(min=0, max=MAX_SEED)]
-WorkersOption = Annotated[int, typer.Option(min=1, max=1024, help="Cores to use. Results do not depend on it.")]
-DeviceOption = Annotated[
-    str | None,
-    typer.Option(help="Run the networks on this torch device, such as cuda. Results then differ by rounding."),
+METHOD_SECTION = "To tune the method"
+_GYMNASIUM = "For a Gymnasium environment as the task"
+
+TaskOption = Annotated[str, option("NAME", "A built-in task (see `delaybench list tasks`) or a task file.")]
+DelaysOption = Annotated[
+    str, option("PROFILE", "A built-in delay profile, a profile file, or an inference latency in ms.")
 ]
-ExecutionHorizonOption = Annotated[int | None, typer.Option(help="s, the ticks between requests (45; 15 for smooth).")]
-HorizonOption = Annotated[int | None, typer.Option(help="H, the length of your policy's chunks (50).")]
-ObsOption = Annotated[str | None, typer.Option(help="state or pixels, for a policy that does not say (state).")]
-_GYMNASIUM = "A Gymnasium environment as the task"
+SeedOption = Annotated[int, option("N", "The random seed.", min=0, max=MAX_SEED)]
+WorkersOption = Annotated[
+    int, option("N", "How many cores to use. Results do not depend on it.", default="all", min=1, max=1024)
+]
+DeviceOption = Annotated[
+    str | None, option("NAME", "Run the networks on this torch device, such as cuda. Results then differ by rounding.")
+]
+ExecutionHorizonOption = Annotated[
+    int | None,
+    option(
+        "TICKS",
+        "The number of ticks from one request for a chunk to the next.",
+        section=METHOD_SECTION,
+        default="the method's own, which is 15 for smooth and 45 for most others",
+    ),
+]
+DelayTicksOption = Annotated[
+    int | None,
+    option(
+        "TICKS",
+        "The prefix length: how many actions of the old chunk a new one must continue.",
+        section=METHOD_SECTION,
+        default="what the delay profile calls for",
+    ),
+]
+HorizonOption = Annotated[
+    int | None, option("TICKS", "The chunk length of a policy that does not declare it.", default="50")
+]
+ObsOption = Annotated[
+    str | None, option("KIND", "What a policy that does not declare it observes: state or pixels.", default="state")
+]
 StateOption = Annotated[
     str | None,
-    typer.Option(help="Where it observes the joints: KEY, 0:2 or KEY[0:2] (agent_pos).", rich_help_panel=_GYMNASIUM),
+    option(
+        "WHERE",
+        "Where its observation holds the joint positions, as KEY, 0:2 or KEY[0:2].",
+        section=_GYMNASIUM,
+        default="agent_pos",
+    ),
 ]
-RateOption = Annotated[
-    float | None, typer.Option(help="Its steps a second (its render_fps).", rich_help_panel=_GYMNASIUM)
-]
+RateOption = Annotated[float | None, option("HZ", "Its control rate.", section=_GYMNASIUM, default="its render_fps")]
 JointsOption = Annotated[
-    str | None, typer.Option(help="Names, with commas. Grippers' are left out of the jerk.", rich_help_panel=_GYMNASIUM)
+    str | None,
+    option("A,B,C", "The names of its joints. Those named as grippers are left out of the jerk.", section=_GYMNASIUM),
 ]
 EnvOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="KEY=VALUE", help="A keyword for gymnasium.make. Repeat it for more.", rich_help_panel=_GYMNASIUM
-    ),
+    list[str] | None, option("KEY=VALUE", "A keyword for gymnasium.make. Repeat it for more.", section=_GYMNASIUM)
 ]
 
 CORES = available_cores()
-
-
-class Commands(TyperGroup):
-    """Refuses an option that is given twice and takes one value, of which the parser would keep only the last."""
-
-    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        name, command, rest = super().resolve_command(ctx, args)
-        _require_each_once(ctx, name, command, rest)
-        return name, command, rest
-
-
-def _require_each_once(parent: Any, name: str | None, command: Any, args: list[str]) -> None:
-    if isinstance(command, TyperGroup):
-        if args and (inner := command.get_command(parent, args[0])):
-            _require_each_once(parent, args[0], inner, args[1:])
-    elif command is not None:
-        context = command.context_class(command, parent=parent, info_name=name, resilient_parsing=True)
-        for option, count in Counter(command.make_parser(context).parse_args(list(args))[2]).items():
-            if count > 1 and not (option.multiple or option.is_flag):
-                raise DelaybenchError(
-                    f"{option.opts[0]} is given {count} times, and `{name}` takes it once. Run it once for each value."
-                )
 
 
 def require_used(reason: str, **given: object) -> None:

@@ -7,13 +7,9 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
-import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from delaybench.cli.help import flag
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+JsonFlag = Annotated[bool, flag("--json", "Print the result as one JSON object.")]
 
 
 def print_json(value: Any) -> None:
@@ -22,6 +18,11 @@ def print_json(value: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Cells are shown as they are: no markup is read from them, and none is cut short."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for title in header:
         table.add_column(Text(title), overflow="fold")

@@ -5,16 +5,12 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, cast
 
-import typer
-
+from delaybench.cli.help import option
 from delaybench.cli.options import parse_image_size
 from delaybench.remote.options import ChannelOrder, RemoteOptions, Resize
 
 _DEFAULT = RemoteOptions()
-
-
-def _option(flag: str, metavar: str, text: str, policy: str = "a ws:// policy") -> Any:
-    return typer.Option(flag, metavar=metavar, help=f"For {policy}: {text}")
+_SERVER = "For a policy server"
 
 
 def _parse_cameras(text: str) -> tuple[str, ...]:
@@ -25,22 +21,32 @@ def _parse_cameras(text: str) -> tuple[str, ...]:
 def _remote_options(
     *,
     reply_timeout: Annotated[
-        float, _option("--reply-timeout", "SECONDS", "how long a reply may take.", "a server or factory")
+        float, option("SECONDS", "How long a server or a factory may take to reply.", section=_SERVER)
     ] = _DEFAULT.reply_timeout_s,
     first_timeout: Annotated[
-        float, _option("--first-timeout", "SECONDS", "how long the first reply may take.", "a server or factory")
+        float, option("SECONDS", "How long its first reply may take.", section=_SERVER)
     ] = _DEFAULT.first_timeout_s,
     remote_image_size: Annotated[
-        str | None, _option("--image-size", "HxW", "the size of images sent (the server's, or 224x224).")
+        str | None,
+        option(
+            "HxW", "The size of the images sent.", "--image-size", section=_SERVER, default="the server's, or 224x224"
+        ),
     ] = None,
     resize: Annotated[
-        str | None, _option("--resize", "pad|stretch", "black bars or stretching (pad for a stock server).")
+        str | None,
+        option(
+            "HOW",
+            "Whether to pad images with black bars or stretch them.",
+            section=_SERVER,
+            default="stretch to a size that the server announces, or else pad",
+        ),
     ] = None,
     channel_order: Annotated[
-        str, _option("--channel-order", "rgb|bgr", "the order of colours in images sent.")
+        str, option("ORDER", "The order of the images' colours: rgb or bgr.", section=_SERVER)
     ] = _DEFAULT.channel_order,
     remote_cameras: Annotated[
-        str | None, _option("--remote-cameras", "A,B", "the cameras sent, or none (high and wrists).")
+        str | None,
+        option("A,B", "The cameras to send, or none.", section=_SERVER, default="the high and wrist cameras"),
     ] = None,
 ) -> RemoteOptions:
     return RemoteOptions(

@@ -6,25 +6,30 @@ from typing import Annotated, Any
 
 import typer
 
+from delaybench.cli import options
+from delaybench.cli.help import argument, flag, option
 from delaybench.cli.output import JsonFlag, print_json, print_table
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError
 from delaybench.remote.options import RemoteOptions
 from delaybench.seeding import MAX_SEED
 
-app = typer.Typer(help="Check or park real arms, run trials on them, or rehearse without them.", no_args_is_help=True)
+Rig = Annotated[
+    Path, argument("RIG.toml", "The rig file, which holds the arms' addresses, the cameras and the limits.")
+]
+TimeLimit = Annotated[float | None, option("SECONDS", "How long an episode may last.", "--time-limit")]
+Episodes = Annotated[int, option("N", "How many episodes each method gets.")]
+Yes = Annotated[bool, flag("--yes", "Move without asking first.")]
+_METHOD_HELP = "A method to compare. Repeat it for each."
+_POLICY_HELP = "One policy for all the methods, or one for each in their order."
 
-Rig = Annotated[Path, typer.Argument(metavar="RIG.toml", help="The rig file.", show_default=False)]
-TimeLimit = Annotated[float | None, typer.Option("--time-limit", help="Seconds for an episode.")]
-Episodes = Annotated[int, typer.Option(help="Episodes for each method.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Move without asking first.")]
-_METHOD_HELP = "A method; repeat it for each."
-_POLICY_HELP = "One policy for all methods, or one for each in their order."
 
-
-@app.command()
 def init(rig: Rig) -> None:
-    """Write a rig file to fill in."""
+    """Write a rig file, in which you then fill in the arms' addresses and the cameras' serial numbers.
+
+    Examples:
+        delaybench robot init rig.toml
+    """
     from delaybench import files
     from delaybench.real.rigfile import TEMPLATE
 
@@ -34,13 +39,16 @@ def init(rig: Rig) -> None:
     print(f"Wrote {rig}. Fill in the addresses and serials, then run: delaybench robot check {rig}")
 
 
-@app.command()
 def check(
     rig: Rig,
-    clear_errors: Annotated[bool, typer.Option("--clear-errors", help="Clear the controllers' errors.")] = False,
+    clear_errors: Annotated[bool, flag("--clear-errors", "Clear the errors that the controllers hold.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Verify connections, versions and cameras. Moves nothing."""
+    """Check the arms' connections and versions, and the cameras. Nothing moves.
+
+    Examples:
+        delaybench robot check rig.toml
+    """
     from delaybench.real.check import check_rig
     from delaybench.real.rigfile import load_rig
 
@@ -52,9 +60,12 @@ def check(
     raise typer.Exit(0 if report["ok"] else 1)
 
 
-@app.command()
 def park(rig: Rig, yes: Yes = False) -> None:
-    """Move braked arms slowly to the sleep pose, as after a stop."""
+    """Move the arms slowly to their sleep pose. Use it after a stop has braked them, once the workspace is clear.
+
+    Examples:
+        delaybench robot park rig.toml
+    """
     from delaybench.real.park import park_rig
     from delaybench.real.signals import signals_passed_on
 
@@ -62,30 +73,39 @@ def park(rig: Rig, yes: Yes = False) -> None:
         park_rig(rig, yes=yes)
 
 
-@app.command()
 @with_remote_options
 def trials(
     rig: Rig,
-    task: Annotated[str, typer.Option(help="Any label. A server is never sent it as a prompt.")],
-    method: Annotated[list[str], typer.Option(help=_METHOD_HELP)],
-    policy: Annotated[list[str], typer.Option(help=_POLICY_HELP)],
-    out: Annotated[Path, typer.Option(help="Gets a result folder for each method.")],
+    task: Annotated[str, option("LABEL", "Any label for the task. It is never sent to the policy as a prompt.")],
+    method: Annotated[list[str], option("NAME", _METHOD_HELP)],
+    policy: Annotated[list[str], option("SOURCE", _POLICY_HELP)],
+    out: Annotated[Path, option("FOLDER", "The folder that gets the results of each method.")],
     episodes: Episodes = 10,
-    delays: Annotated[str, typer.Option(help="The delay profile that the methods believe.")] = "trossen",
+    delays: Annotated[str, option("PROFILE", "The delay profile that the methods plan for.")] = "trossen",
     time_limit_s: TimeLimit = None,
-    prompt: Annotated[str | None, typer.Option(help="What the policy is told.")] = None,
-    execution_horizon: Annotated[int | None, typer.Option(help="s: ticks between requests.")] = None,
-    delay_ticks: Annotated[int | None, typer.Option(help="d, in place of the profile's.")] = None,
-    horizon: Annotated[int | None, typer.Option(help="H, of a policy that does not declare it.")] = None,
+    prompt: Annotated[str | None, option("TEXT", "What the policy is told to do.")] = None,
+    execution_horizon: options.ExecutionHorizonOption = None,
+    delay_ticks: options.DelayTicksOption = None,
+    horizon: options.HorizonOption = None,
     seed: Annotated[
-        int, typer.Option(min=0, max=MAX_SEED, help="Of the policy's noise; the order is not drawn from it.")
+        int,
+        option(
+            "N", "The seed of the policy's noise. The order of the trials does not follow from it.", min=0, max=MAX_SEED
+        ),
     ] = 0,
     yes: Yes = False,
     as_json: JsonFlag = False,
     *,
     remote: RemoteOptions,
 ) -> None:
-    """Compare methods on the rig, interleaved in a random, blinded order. Resumes."""
+    """Compare methods on real arms, in a random order that the operator cannot see.
+
+    You mark each trial as a success or a failure. Run the command again to resume.
+
+    Examples:
+        delaybench robot trials rig.toml --task Handover --policy ws://localhost:8000 \\
+            --method naive --method smooth --out runs/trials
+    """
     from delaybench.bench.arms.trials import run_trials
     from delaybench.bench.evaluation import Evaluation
     from delaybench.real.operator import Operator
@@ -115,21 +135,30 @@ def trials(
         print(f"\nFor the report: delaybench report {out}")
 
 
-@app.command()
 @with_remote_options
 def rehearse(
-    method: Annotated[list[str] | None, typer.Option(help=f"{_METHOD_HELP} [default: sync, naive, smooth]")] = None,
-    policy: Annotated[list[str] | None, typer.Option(help=f"{_POLICY_HELP} [default: scripted]")] = None,
-    fault: Annotated[list[str] | None, typer.Option(help="Drill only this fault, or 'none'.")] = None,
+    method: Annotated[list[str] | None, option("NAME", _METHOD_HELP, default="sync, naive and smooth")] = None,
+    policy: Annotated[list[str] | None, option("SOURCE", _POLICY_HELP, default="a scripted one")] = None,
+    fault: Annotated[
+        list[str] | None,
+        option("NAME", "Drill only this fault, such as ctrl-c, or none. Repeat it for more.", default="all"),
+    ] = None,
     episodes: Episodes = 1,
     time_limit_s: TimeLimit = 4.0,
-    prompts: Annotated[bool, typer.Option("--prompts", help="Take the operator's part yourself.")] = False,
-    out: Annotated[Path | None, typer.Option(help="Keep the results here.")] = None,
+    prompts: Annotated[bool, flag("--prompts", "Answer the operator's questions yourself.")] = False,
+    out: Annotated[Path | None, option("FOLDER", "Keep the results in this folder.")] = None,
     as_json: JsonFlag = False,
     *,
     remote: RemoteOptions,
 ) -> None:
-    """Run a check, trials and every fault against simulated controllers on this computer."""
+    """Rehearse the check, the trials and the response to each fault, on simulated controllers.
+
+    It needs no robot, only the `rehearsal` extra.
+
+    Examples:
+        delaybench robot rehearse
+        delaybench robot rehearse --policy ws://localhost:8000 --fault none --prompts
+    """
     from delaybench.bench.arms import drills, rehearsal
     from delaybench.bench.evaluation import Evaluation
 
@@ -198,11 +227,16 @@ def _print_rehearsal(report: dict[str, Any]) -> None:
 
 
 def _print_trials(summaries: Sequence[dict[str, Any]]) -> None:
-    columns = ("velocity_discontinuity", "position_jump", "measured_rms_jerk", "held_time_s")
+    columns = {
+        "velocity_discontinuity": "Velocity discontinuity, rad/s",
+        "position_jump": "Position jump, rad",
+        "measured_rms_jerk": "RMS jerk of measured joints, rad/s³",
+        "held_time_s": "Held time, s",
+    }
     rows = []
     for summary in summaries:
         marked = summary["episodes"] - summary["outcomes"].get("unmarked", 0)
         success = f"{summary['successes']}/{marked}" if marked else "not marked"
         values = ("-" if summary[name] is None else f"{summary[name]:.3f}" for name in columns)
         rows.append([Path(summary["out"]).name, success, *values])
-    print_table(["method", "success", *columns], rows)
+    print_table(["Method", "Success", *columns.values()], rows)

@@ -4,10 +4,10 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from delaybench import content
+from delaybench.bench.evaluation import MAX_EPISODES
 from delaybench.cli import options
+from delaybench.cli.help import argument, flag, option
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError
@@ -16,28 +16,54 @@ from delaybench.remote.options import RemoteOptions
 if TYPE_CHECKING:
     from delaybench.bench.storage import Result
 
-VideosFlag = Annotated[bool, typer.Option(help="Put videos in the report.")]
+VideosFlag = Annotated[bool, flag("--videos/--no-videos", "Leave the videos out of the report, which is faster.")]
+_OWN, _ENTRIES = "For your own policy", "To enter the leaderboard"
 
 
 @with_remote_options
 def run(
-    suite: Annotated[str, typer.Argument(help="A built-in suite, such as quick, or a suite file.")],
+    suite: Annotated[str, argument("SUITE", "A built-in suite (see `delaybench list suites`) or a suite file.")],
     out: Annotated[
-        Path | None, typer.Option(help="The run's folder (runs/SUITE; with --policy, runs/SUITE-NAME).")
+        Path | None, option("FOLDER", "The run's folder.", default="runs/SUITE, or runs/SUITE-NAME with --policy")
     ] = None,
-    method: Annotated[list[str] | None, typer.Option(help="In place of the suite's methods; may be repeated.")] = None,
+    method: Annotated[
+        list[str] | None, option("NAME", "Run this method in place of the suite's. Repeat it for more.")
+    ] = None,
+    episodes: Annotated[
+        int | None,
+        option(
+            "N",
+            "Run this many episodes under each condition, for a first look. The results are kept apart from those "
+            "of the full suite, and cannot enter the leaderboard. Trained policies are shared.",
+            default="the suite's",
+            min=1,
+            max=MAX_EPISODES,
+        ),
+    ] = None,
     policy: Annotated[
-        str | None, typer.Option(help="Evaluate this policy, and train nothing. {task} stands for each task's name.")
+        str | None,
+        option(
+            "SOURCE",
+            "Evaluate this checkpoint, ws://HOST:PORT or module:factory, and train nothing. "
+            "{task} in it stands for each task's name.",
+            section=_OWN,
+        ),
     ] = None,
-    horizon: options.HorizonOption = None,
+    horizon: Annotated[
+        int | None, option("TICKS", "Its chunk length, if it does not declare it.", section=_OWN, default="50")
+    ] = None,
     unchanged: Annotated[
-        bool, typer.Option("--unchanged", help="Resume a factory or server, on your word that it is the same.")
+        bool, flag("--unchanged", "Resume with a factory or a server. You vouch that it has not changed.", _OWN)
     ] = False,
-    entries: Annotated[Path | None, typer.Option(help="Write leaderboard entries into this folder.")] = None,
-    name: Annotated[str | None, typer.Option(help="The entry's name (the method's).")] = None,
-    trained_for: Annotated[str | None, typer.Option(help="For the entry: the delays your policy knows.")] = None,
-    about: Annotated[str, typer.Option(help="For the entry: who made it, and where to get it.")] = "",
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Ray cluster.")] = None,
+    entries: Annotated[
+        Path | None, option("FOLDER", "Write leaderboard entries into this folder.", section=_ENTRIES)
+    ] = None,
+    name: Annotated[str | None, option("TEXT", "The entry's name.", section=_ENTRIES, default="the method's")] = None,
+    trained_for: Annotated[
+        str | None, option("TEXT", "The delays that your policy was trained for.", section=_ENTRIES)
+    ] = None,
+    about: Annotated[str, option("TEXT", "Who made the entry, and where to get it.", section=_ENTRIES)] = "",
+    ray: Annotated[str | None, option("ADDRESS", "Run the jobs on this Ray cluster.")] = None,
     device: options.DeviceOption = None,
     videos: VideosFlag = True,
     workers: options.WorkersOption = options.CORES,
@@ -45,11 +71,20 @@ def run(
     *,
     remote: RemoteOptions,
 ) -> None:
-    """Collect, train, evaluate and report. Run it again to resume."""
+    """Compare the methods of a suite on its tasks, and write a report.
+
+    It first records demonstrations and trains the policies that the suite needs. Run it again to resume.
+
+    Examples:
+        delaybench run quick
+        delaybench run standard-base --method naive --method smooth --episodes 10
+        delaybench run standard-base --method my_module:MySplice --entries runs/entries
+    """
     from delaybench.bench.cluster import ray_runner
     from delaybench.bench.leaderboard.submission import Submission
     from delaybench.bench.report.page import write_report
     from delaybench.bench.stages import OwnPolicy, own_stages, training_stages, unfit_methods, uninstalled_methods
+    from delaybench.bench.storage import resized_name
     from delaybench.bench.suite import load_suite
     from delaybench.bench.suite_run import local_runner, run_stages
 
@@ -60,6 +95,12 @@ def run(
     if name and any(separator in name for separator in "/\\"):
         raise DelaybenchError(f"--name is '{name}', but a name may hold no slash. Choose the folder with --out.")
     suite_name, loaded = content.SUITES.find(suite).stem, load_suite(suite, method or ())
+    episodes = None if episodes == loaded.episodes else episodes
+    if episodes and entries:
+        raise DelaybenchError(
+            f"An entry of '{suite_name}' needs its {loaded.episodes} episodes under each condition. "
+            "Leave out --episodes, or --entries."
+        )
     own = OwnPolicy(source=policy, horizon=horizon, remote=remote, unchanged=unchanged) if policy else None
     options.require_server_for(remote, policy)
     if not own:
@@ -83,13 +124,15 @@ def run(
         )
         submission.require_complete(loaded, own)
     out = out or Path("runs") / (f"{suite_name}-{name or 'own'}" if own else Path(suite).stem)
+    page = out / (f"report-{resized_name(episodes)}.html" if episodes else "report.html")
     with stdout_to_stderr():
         stages = own_stages(loaded, out, own) if own else training_stages(loaded, out)
+        stages = stages.resized(episodes, out) if episodes else stages
         with ray_runner(ray) if ray else local_runner(workers, one_process=live) as runner:
             results = run_stages(stages.on(device) if device else stages, out, runner)
-        write_report(results, out / "report.html", videos=videos, workers=workers)
+        write_report(results, page, videos=videos, workers=workers)
         written = submission.write(results) if submission else []
-    _print_run(results, out / "report.html", written, left_out, json)
+    _print_run(results, page, written, left_out, json)
 
 
 def _print_run(results: "list[Result]", page: Path, entries: list[Path], left_out: dict[str, str], json: bool) -> None:
@@ -116,13 +159,17 @@ def _print_run(results: "list[Result]", page: Path, entries: list[Path], left_ou
 
 
 def report(
-    folders: Annotated[list[Path], typer.Argument(help="Result folders, or folders that hold them.")],
-    out: Annotated[Path | None, typer.Option(help="The page (report.html in the first folder).")] = None,
+    folders: Annotated[list[Path], argument("FOLDER...", "Result folders, or folders that hold them.")],
+    out: Annotated[Path | None, option("FILE", "The page to write.", default="report.html in the first folder")] = None,
     videos: VideosFlag = True,
     workers: options.WorkersOption = options.CORES,
     json: JsonFlag = False,
 ) -> None:
-    """Write one self-contained page that compares finished evaluations."""
+    """Write one self-contained page that compares finished evaluations, with plots and videos.
+
+    Examples:
+        delaybench report runs/naive runs/smooth --out comparison.html
+    """
     from delaybench.bench.report.page import write_report
     from delaybench.bench.storage import find_results
 

@@ -6,48 +6,72 @@ from typing import Annotated, Any
 
 import typer
 
+from delaybench.cli.help import argument, flag, option
 from delaybench.cli.log_options import Column, Fps, Joints, Unit
 from delaybench.cli.output import JsonFlag, print_json, print_table
 from delaybench.errors import DelaybenchError, printable
 
 _TOLERANCE = 0.2
+_GATE, _UNSEEN = "To fail a CI job, with exit status 1", "For chunk boundaries that the log does not show"
 
 
 def score(
-    path: Annotated[Path, typer.Argument(help="A log, a folder of logs, a LeRobot dataset or a result folder.")],
-    other: Annotated[Path | None, typer.Argument(help="A second log, to compare with the first.")] = None,
+    path: Annotated[Path, argument("LOG", "A log file, a folder of logs, a LeRobot dataset or a result folder.")],
+    other: Annotated[Path | None, argument("OTHER", "A second log, to compare with the first.")] = None,
     *,
-    execution_horizon: Annotated[
-        int | None, typer.Option(min=1, help="Ticks between boundaries, for a log in which they leave no mark.")
-    ] = None,
-    first_boundary: Annotated[
-        int | None, typer.Option(min=0, help="The tick of each episode's first boundary (the execution horizon).")
-    ] = None,
     column: Column = None,
     joints: Joints = None,
     fps: Fps = None,
     time_unit: Unit = None,
+    execution_horizon: Annotated[
+        int | None, option("TICKS", "The number of ticks from one chunk boundary to the next.", section=_UNSEEN, min=1)
+    ] = None,
+    first_boundary: Annotated[
+        int | None,
+        option(
+            "TICK",
+            "The tick of each episode's first boundary.",
+            section=_UNSEEN,
+            default="the execution horizon",
+            min=0,
+        ),
+    ] = None,
     limit: Annotated[
         list[str] | None,
-        typer.Option("--max", metavar="METRIC=VALUE", help="Exit 1 if the metric is higher. Can be repeated."),
+        option("METRIC=VALUE", "Fail if this metric is higher. Repeat it for more.", "--max", section=_GATE),
     ] = None,
     fail_on: Annotated[
-        list[str] | None, typer.Option(metavar="CAUSE|any", help="Exit 1 if the cause is found. Can be repeated.")
+        list[str] | None,
+        option("CAUSE", "Fail if this cause is found; `any` stands for all. Repeat it for more.", section=_GATE),
     ] = None,
     baseline: Annotated[
-        Path | None, typer.Option(help="Exit 1 if worse than this log, or this stored .json output of --json.")
+        Path | None,
+        option("PATH", "Fail if the log is worse than this log, or than this stored output of --json.", section=_GATE),
     ] = None,
     tolerance: Annotated[
-        float | None, typer.Option(help=f"The share by which a metric may exceed the baseline's ({_TOLERANCE}).")
+        float | None,
+        option(
+            "SHARE", "The share by which a metric may exceed the baseline's.", section=_GATE, default=str(_TOLERANCE)
+        ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="A folder or an .html file for the report (a new folder in runs/score).")
+        Path | None, option("PATH", "The folder or .html file for the report.", default="a new folder in runs/score")
     ] = None,
-    report: Annotated[bool, typer.Option("--report/--no-report", help="Write the report page.")] = True,
-    force: Annotated[bool, typer.Option("--force", help="Replace the report at --out.")] = False,
+    report: Annotated[bool, flag("--report/--no-report", "Write no report page, which is faster.")] = True,
+    force: Annotated[bool, flag("--force", "Replace the report at --out.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score a log of commands, simulated or real, and say why it jerks. With two logs, compare them."""
+    """Say why the robot in a log jerks, and by how much.
+
+    The log needs the commands that were sent and their times, and may hold the measured positions too. It can be CSV,
+    parquet, JSON lines, npz, HDF5 or a ROS bag. Given two logs, it compares them.
+
+    Examples:
+        delaybench score my_log.csv
+        delaybench score before.csv after.csv
+        delaybench score my_log.csv --column timestamp=t_ms --column 'action.*=cmd_*'
+        delaybench score my_log.csv --fail-on any --no-report
+    """
     from delaybench.analysis.diagnosis import text
     from delaybench.analysis.diagnosis.comparison import compare
     from delaybench.analysis.diagnosis.gate import parse_gate, read_stored

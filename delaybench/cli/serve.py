@@ -2,30 +2,29 @@
 
 from typing import Annotated
 
-import typer
-
+from delaybench.cli.help import argument, flag, option
 from delaybench.cli.output import stdout_to_stderr
 from delaybench.errors import DelaybenchError
 from delaybench.remote.options import DEFAULT_PORT, LOOPBACK, MAX_HORIZON, is_server
 
 
 def serve(
-    source: Annotated[
-        str | None, typer.Argument(metavar="POLICY", help="A checkpoint's name or path, or module:factory.")
-    ] = None,
-    policy: Annotated[str | None, typer.Option(help="The same as POLICY.")] = None,
-    host: Annotated[str, typer.Option(help="Where to listen; 0.0.0.0 lets other machines in.")] = LOOPBACK,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = DEFAULT_PORT,
-    allow_anyone: Annotated[
-        bool, typer.Option("--allow-anyone", help="Let other machines in although no key is set.")
-    ] = False,
+    source: Annotated[str | None, argument("POLICY", "A checkpoint's name or path, or module:factory.")] = None,
+    policy: Annotated[str | None, option("SOURCE", "Another way to give POLICY.")] = None,
+    host: Annotated[str, option("ADDRESS", "Where to listen. 0.0.0.0 lets other machines in.")] = LOOPBACK,
+    port: Annotated[int, option("N", "The port. 0 takes any free one.", min=0, max=65535)] = DEFAULT_PORT,
+    allow_anyone: Annotated[bool, flag("--allow-anyone", "Let other machines in although no key is set.")] = False,
     horizon: Annotated[
-        int | None, typer.Option(min=1, max=MAX_HORIZON, help="H, of a policy that does not declare its own.")
+        int | None, option("TICKS", "The chunk length of a policy that does not declare it.", min=1, max=MAX_HORIZON)
     ] = None,
 ) -> None:
-    """Serve a policy in openpi's websocket protocol.
+    """Serve a policy over a websocket, in openpi's protocol, and print its address.
 
-    Prints its address. If DELAYBENCH_API_KEY is set, clients must send that key. A --host beyond loopback needs one.
+    If DELAYBENCH_API_KEY is set, clients must send that key. To let other machines in, you need to set one.
+
+    Examples:
+        delaybench serve Handover-base
+        delaybench serve my_module:make_policy --horizon 20 --port 9000
     """
     from delaybench.bench.policies import checkpoint_path, load_policy
     from delaybench.control.policy import spec_of, with_horizon

@@ -1,46 +1,65 @@
 """`delaybench train`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
-
-import typer
+from typing import Annotated, Literal, get_args
 
 from delaybench import config
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.cli import options
+from delaybench.cli.help import argument, option
 from delaybench.cli.output import JsonFlag, print_json
 from delaybench.errors import DelaybenchError
 from delaybench.learning.architecture import PRESETS, Backbone, Budget
 
 PLAIN = "naive"  # the recipe that trains for no delay
+_SIZES, _LEROBOT = "To set the sizes", "For a LeRobot dataset"
 
 
 def train(
-    data: Annotated[Path, typer.Argument(help="A file from `delaybench collect`, or a LeRobot dataset's folder.")],
-    out: Annotated[Path, typer.Option(help="The checkpoint to write, a .safetensors file.")],
-    method: options.MethodOption = PLAIN,
+    data: Annotated[Path, argument("DATA", "A file from `delaybench collect`, or the folder of a LeRobot dataset.")],
+    out: Annotated[Path, option("FILE", "The checkpoint to write, as a .safetensors file.")],
+    method: Annotated[str, option("NAME", "The built-in method or recipe file to train for.")] = PLAIN,
     delays: Annotated[
-        str | None, typer.Option(help="The delay profile to train for (trossen, if the data is from that rig).")
+        str | None,
+        option("PROFILE", "The delay profile to train for.", default="trossen, if the data is from that rig"),
     ] = None,
-    base: Annotated[Path | None, typer.Option(help="A checkpoint to fine-tune; its sizes are kept.")] = None,
+    base: Annotated[Path | None, option("FILE", "A checkpoint to fine-tune. Its sizes are kept.")] = None,
     preset: Annotated[
-        Literal["small", "large", "vla"], typer.Option(help="The sizes below; large is for GPUs.")
+        Literal["small", "large", "vla"],
+        option(
+            "NAME",
+            "small suits a CPU, and large a GPU. vla is a transformer on pretrained vision, for a GPU. "
+            "The options below change single values of it.",
+            section=_SIZES,
+        ),
     ] = "small",
-    steps: int | None = None,
-    batch: int | None = None,
-    width: int | None = None,
-    backbone: Backbone | None = None,
-    horizon: Annotated[int | None, typer.Option(help="H, the length of a chunk (50).")] = None,
-    learning_rate: float | None = None,
-    seed: options.SeedOption = 0,
-    image_size: Annotated[str, typer.Option(metavar="HxW", help="For a LeRobot dataset's videos.")] = "64x64",
-    cameras: Annotated[
-        str | None, typer.Option(help="The LeRobot dataset's cameras to use, as A,B or top=cam_high, or none (all).")
+    steps: Annotated[int | None, option("N", "How many training steps to take.", section=_SIZES)] = None,
+    batch: Annotated[int | None, option("N", "The batch size.", section=_SIZES)] = None,
+    width: Annotated[int | None, option("N", "The width of the network's layers.", section=_SIZES)] = None,
+    backbone: Annotated[
+        Backbone | None, option("NAME", f"The kind of network: {', '.join(get_args(Backbone))}.", section=_SIZES)
     ] = None,
-    device: Annotated[str | None, typer.Option(help="A torch device (cuda if there is one).")] = None,
+    horizon: Annotated[int | None, option("TICKS", "The chunk length.", section=_SIZES, default="50")] = None,
+    learning_rate: Annotated[float | None, option("RATE", "The peak learning rate.", section=_SIZES)] = None,
+    seed: options.SeedOption = 0,
+    image_size: Annotated[str, option("HxW", "The size to which its videos are scaled.", section=_LEROBOT)] = "64x64",
+    cameras: Annotated[
+        str | None,
+        option("A,B", "The cameras to use, or none. top=cam_high also renames one.", section=_LEROBOT, default="all"),
+    ] = None,
+    device: Annotated[
+        str | None, option("NAME", "The torch device to train on.", default="cuda if there is one")
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """Train a flow-matching policy by a method's recipe. Run it again to resume."""
+    """Train a flow-matching policy on demonstrations, as a method prescribes.
+
+    Run it again to resume.
+
+    Examples:
+        delaybench train handover.safetensors --out plain.safetensors
+        delaybench train my_dataset --method shifted --delays my_robot.toml --out shifted.safetensors
+    """
     from delaybench.delays.profile import load_profile
     from delaybench.learning import train as stage
     from delaybench.learning.demonstrations import Demonstrations

@@ -3,20 +3,24 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from delaybench.cli import options
+from delaybench.cli.help import argument, flag, option
 from delaybench.errors import DelaybenchError
 
 
 def view(
-    what: Annotated[str, typer.Argument(help="A task, whose expert is shown, or a result folder or trace file.")],
-    episode: Annotated[int, typer.Option(min=0)] = 0,
+    what: Annotated[str, argument("WHAT", "A task, to watch its scripted expert; or a result folder or trace file.")],
+    episode: Annotated[int, option("N", "The number of the episode.", min=0)] = 0,
     delays: options.DelaysOption = "trossen",
-    out: Annotated[Path | None, typer.Option(help="Write an .mp4 or .gif, and open no window.")] = None,
-    dm: Annotated[bool, typer.Option("--dm", help="Open the task in dm_control's viewer.")] = False,
+    out: Annotated[Path | None, option("FILE", "Write an .mp4 or .gif video, and open no window.")] = None,
+    dm: Annotated[bool, flag("--dm", "Open the task in dm_control's viewer.")] = False,
 ) -> None:
-    """Show a task or a recorded episode, in a window or as a video."""
+    """Watch a task or a recorded episode, in a window or as a video.
+
+    Examples:
+        delaybench view Handover
+        delaybench view runs/slow --episode 3 --out slow.mp4
+    """
     from delaybench.bench.report import replay, video, window
 
     if dm:

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ from support import COMMAND
 
 from delaybench import content
 from delaybench.bench.stages import training_stages, uninstalled_methods
+from delaybench.bench.storage import find_results
 from delaybench.bench.suite import load_suite
 from delaybench.progress import Progress
 
@@ -95,3 +97,28 @@ def test_the_time_left_weighs_jobs_by_their_work(monkeypatch, capsys):
     monkeypatch.setattr(time, "monotonic", iter([0, 60]).__next__)
     Progress("run", 10, "jobs", done=2, work=400).update(3, work=100)
     assert capsys.readouterr().err.splitlines()[-1] == "run: 3/10 jobs, 0:03:00 left"
+
+
+def test_a_run_with_fewer_episodes_shares_the_training_and_passes_for_nothing_more(toy, tmp_path, command):
+    suite, assert_undisturbed = toy
+    run, arguments = tmp_path / "run", ["run", suite, "--out", "run", "--workers", 1, "--no-videos", "--json"]
+
+    def episodes(*words):
+        status, output, messages = command(*words)
+        assert status == 0, messages
+        return [summary["episodes"] for summary in json.loads(output)["results"]]
+
+    def found():
+        return [len(result.rows) for result in find_results(run)]
+
+    status, _, messages = command(*arguments, "--episodes", 1, "--entries", "entries")
+    assert (status, "needs its 2 episodes" in messages, run.exists()) == (2, True, False)
+    assert episodes(*arguments, "--episodes", 1) == found() == [1] * 4
+    status, output, _ = command("leaderboard", "run", "--suite", suite, "--check")
+    assert (status, "episodes is 1, where the suite has 2" in output) == (1, True)
+
+    reduced = finished(run)
+    assert episodes(*arguments) == found() == [2] * 4
+    assert reduced.items() < finished(run).items()
+    shutil.rmtree(run / "results/with-1-episodes")
+    assert_undisturbed(run)

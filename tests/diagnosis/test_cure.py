@@ -6,7 +6,7 @@ from diagnosis.planted import at_boundaries, chunks, path, planned, table
 from typer.testing import CliRunner
 
 from delaybench import Runtime, score
-from delaybench.cli.main import app
+from delaybench.cli.app import app
 
 CHUNK = chunks([30] * 20)
 ROWS = np.arange(len(CHUNK))

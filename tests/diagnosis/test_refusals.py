@@ -6,7 +6,7 @@ from diagnosis.planted import chunks, path, planned, table
 from typer.testing import CliRunner
 
 from delaybench import score
-from delaybench.cli.main import app
+from delaybench.cli.app import app
 from delaybench.errors import DelaybenchError
 
 

@@ -11,7 +11,7 @@ from delaybench.analysis.discontinuity import SEAM_METRICS
 from delaybench.analysis.metrics import summarise
 from delaybench.bench.batches import evaluate
 from delaybench.bench.evaluation import Evaluation
-from delaybench.cli.main import app
+from delaybench.cli.app import app
 from delaybench.errors import DelaybenchError
 from delaybench.rig import IS_ARM
 

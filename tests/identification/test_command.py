@@ -11,7 +11,7 @@ from identification.recordings import recording
 from typer.testing import CliRunner
 from websockets.sync.server import serve
 
-from delaybench.cli.main import app
+from delaybench.cli.app import app
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.remote import codec

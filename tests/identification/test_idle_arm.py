@@ -4,7 +4,7 @@ import json
 
 from typer.testing import CliRunner
 
-from delaybench.cli.main import app
+from delaybench.cli.app import app
 
 
 def test_only_the_arm_that_works_is_measured(tmp_path):

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from delaybench.analysis.logs.reader import read_log
 from delaybench.analysis.trace import read_traces
-from delaybench.cli.main import app
+from delaybench.cli.app import app
 from delaybench.delays.profile import load_profile
 from delaybench.real.faults import ARM_LOST, Stopped
 

@@ -160,7 +160,11 @@ def test_a_suite_wants_every_cell_once(command, tmp_path):
     write_result(tmp_path / "r/1", "a", first(30), 50)
     write_result(tmp_path / "r/2", "a", first(35), 50)
     status, output, _ = command("leaderboard", "r", "--check", "--suite", "s.toml")
-    assert (status, "repeated: r/1" in output, "missing Handover, slow, s = 45" in output) == (1, True, True)
+    assert (status, "repeated: r/1" in output, "missing Handover, slow, execution horizon 45" in output) == (
+        1,
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize(

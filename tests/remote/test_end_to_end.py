@@ -12,7 +12,7 @@ from remote.fakes import StockServer
 from typer.testing import CliRunner
 
 from delaybench.bench.policies import load_policy
-from delaybench.cli.main import app
+from delaybench.cli.app import app
 from delaybench.errors import DelaybenchError
 from delaybench.remote.server import serving
 

@@ -197,7 +197,7 @@ def _grid(entry: Entry, suite: Suite) -> Iterator[str]:
         if cell.place not in wanted:
             yield f"{cell}: the suite has no such cell. Leave it out, or rank what `run --entries` writes."
     for place in wanted:
-        found, where = seeds.get(place, []), "{}, {}, s = {}".format(*place)
+        found, where = seeds.get(place, []), "{}, {}, execution horizon {}".format(*place)
         several = len(suite.training_seed) > 1
         if not found:
             yield f"{source}: '{header.name}' is missing {where}. Run the whole suite."

@@ -118,7 +118,7 @@ class Cell:
         return c.task, c.delays, horizon
 
     def __str__(self) -> str:
-        return "{}: {}, {}, s = {}".format(self.source, *self.place)
+        return "{}: {}, {}, execution horizon {}".format(self.source, *self.place)
 
 
 @dataclass(frozen=True)
