@@ -1,13 +1,11 @@
 """Building and checking a leaderboard from result folders."""
 
 import json
-import re
 
 import pytest
 from made_up import TRAY_FILL, first, write_result, write_rows
 from support import profile
 
-from delaybench import content
 from delaybench.bench.suite import load_suite
 from delaybench.methods.rules import RULES_VERSION, Level, Rules
 from delaybench.rig import TROSSEN
@@ -189,22 +187,6 @@ def test_foreign_and_damaged_files_are_named_and_left_alone(command, tmp_path):
     (tmp_path / "r/cut.entry.parquet").write_bytes(b"PAR1")
     status, _, messages = command("leaderboard", "r")
     assert (status, "r/cut.entry.parquet is not a readable entry" in messages) == (2, True)
-
-
-def test_the_readmes_table_is_the_leaderboards():
-    def rows(path):
-        found = []
-        for line in (content.ROOT / path).read_text().splitlines():
-            cells = line.replace(" ★", "").replace("`", "").strip("| ").split(" | ")
-            if cells[0] == "Rank":
-                header = cells
-            elif re.match(r"\| \d+ \|", line):
-                found.append(dict(zip(header, cells, strict=True)).items())
-        return found
-
-    published = rows("benchmarks/leaderboard/leaderboard.md")
-    assert rows("README.md")
-    assert [row for row in rows("README.md") if not any(row <= whole for whole in published)] == []
 
 
 def test_results_of_0_2_0_make_a_track_apart_and_name_their_release(command, tmp_path):

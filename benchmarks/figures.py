@@ -1,0 +1,289 @@
+"""Writes the leaderboard's figures into README.md and the pages under docs/, so that none is typed by hand.
+
+python benchmarks/figures.py            # after `delaybench leaderboard`
+python benchmarks/figures.py --check    # exits 1 if a page is out of date
+
+A page asks for a figure with a comment that holds a Python expression over the functions below. The number or the
+table that follows the comment is replaced. Write ? for a new number:
+
+    It succeeds in <!--= success("smooth") -->? of episodes, and <!--= ci(gain("smooth", "naive")) -->? points more.
+
+    <!--= ranking("smooth", "naive", track="standard-base") -->
+
+A comment with ? in place of = is a claim that the text around it makes. It writes nothing, and fails if it is false:
+
+    <!--? rank("a2c2+") == 1 -->
+
+Markdown ends a paragraph at a comment that starts a line, so only a table's or a claim's comment may do that.
+Every function takes the keywords of `view`.
+"""
+
+import argparse
+import functools
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+JERK = "measured_rms_jerk"
+NEEDS = {"chunks": "Only chunks", "sampler": "The sampler", "retraining": "Retraining"}
+ABOUT = {
+    "a2c2+": "A2C2 with our parts",
+    "reflex": "Ours: `smooth` with a trained correction at every tick",
+    "smooth+": "Ours: `smooth`, sampling from zero noise",
+    "smooth": "Ours: the default of `Runtime`",
+    "linear-fade": "A linear cross-fade between chunks",
+    "future-rtc": "FutureRTC: plans from a predicted observation",
+    "rtc-lerobot": "Real-time chunking, as LeRobot runs it",
+    "shifted": "Chef Robotics' shifted target",
+    "sync": "Baseline: stop and wait for each chunk",
+    "naive": "Baseline: switch to each chunk as it arrives",
+    "a2c2": "A2C2: a trained correction at every tick",
+}
+_NUMBER = r"(?:\?|[+−]?\d+(?:,\d{3})*(?:\.\d+)?%?(?: \[[^\]]*, [^\]]*\](?!\())?)"
+_INLINE = re.compile(rf"(?<=.)(<!--= ((?:(?!-->).)*) -->)({_NUMBER})?")
+_TABLE = re.compile(r"^(<!--= ((?s:.*?)) -->)\n?(?:\n?(?:\|.*\n)+)?", re.MULTILINE)
+_CLAIM = re.compile(r"<!--\? (.*?) -->", re.DOTALL)
+
+
+class Figure(float):
+    """A number that knows its 95% interval and how it is written. Arithmetic gives a plain float."""
+
+    interval: Sequence[float | None]
+    form: str
+    unit: str
+
+    def __new__(cls, value: float, interval: Sequence[float | None], scale: float, form: str, unit: str = "") -> Any:
+        figure = super().__new__(cls, scale * value)
+        figure.interval = [None if end is None else scale * end for end in interval][:: 1 if scale > 0 else -1]
+        figure.form, figure.unit = form, unit
+        return figure
+
+    def __str__(self) -> str:
+        return _written(self, self.form) + self.unit
+
+
+def _written(value: float | None, form: str) -> str:
+    return "–" if value is None else format(float(value), form).replace("-", "−")
+
+
+@functools.cache
+def board() -> dict[str, Any]:
+    return json.loads((ROOT / "benchmarks/leaderboard/leaderboard.json").read_text(encoding="utf-8"))
+
+
+def _only(found: list[Any], what: str) -> Any:
+    if not found:
+        raise LookupError(f"the leaderboard has no {what}")
+    return found[0]
+
+
+def _track(track: str = "standard", **_: Any) -> dict[str, Any]:
+    return _only([each for each in board()["tracks"] if each["name"] == track], f"track {track}")
+
+
+def view(
+    track: str = "standard", task: str | None = None, delays: str | None = None, horizon: int | None = None
+) -> dict[str, Any]:
+    """A track's results over all tasks and profiles, or over one. The execution horizon is by default its first."""
+    views = [each for each in _track(track)["views"] if (each["task"], each["delays"]) == (task, delays)]
+    return _only([each for each in views if horizon in (None, each["execution_horizon"])], "such view")
+
+
+def _standing(entry: str, **where: Any) -> dict[str, Any]:
+    return _only([line for line in view(**where)["standings"] if line["entry"] == entry], f"entry {entry}")
+
+
+def _contrast(entry: str, against: str, **where: Any) -> dict[str, Any]:
+    found = [line for line in view(**where)["contrasts"] if (line["method"], line["against"]) == (entry, against)]
+    return _only(found, f"contrast of {entry} against {against}; add it to the suite's `contrasts`")
+
+
+# Figures for a sentence
+
+
+def entries(**where: Any) -> list[str]:
+    """Best first."""
+    return [line["entry"] for line in view(**where)["standings"]]
+
+
+def episodes(**where: Any) -> int:
+    """Of each entry."""
+    return view(**where)["trials"]
+
+
+def rank(entry: str, **where: Any) -> int:
+    return _standing(entry, **where)["rank"]
+
+
+def needs(entry: str, **where: Any) -> str:
+    return _track(**where)["entries"][entry]["needs"]
+
+
+def success(entry: str, **where: Any) -> Figure:
+    """In %, or the track's own score, such as Push-T's coverage."""
+    line = _standing(entry, **where)
+    if _track(**where).get("score", "success") != "success":
+        return Figure(line["score"], line["score_interval"], 1, ".2f")
+    return Figure(line["success_rate"], line["success_interval"], 100, ".0f", "%")
+
+
+def jerk(entry: str, **where: Any) -> Figure:
+    line = _standing(entry, **where)
+    return Figure(line[JERK], line[f"{JERK}_interval"], 1, ",.0f")
+
+
+def calls(entry: str, **where: Any) -> float:
+    """A second."""
+    return _standing(entry, **where)["calls_per_s"]
+
+
+def gain(entry: str, against: str, **where: Any) -> Figure:
+    """The paired change in success, in points, or in the track's own score."""
+    line = _contrast(entry, against, **where)
+    if _track(**where).get("score", "success") != "success":
+        return Figure(line["score_change"], line["score_change_interval"], 1, "z.3f")
+    return Figure(line["success_change"], line["success_change_interval"], 100, "z.1f")
+
+
+def less(entry: str, against: str, metric: str = JERK, **where: Any) -> Figure:
+    """By how many % the metric is lower, paired."""
+    line = _contrast(entry, against, **where)
+    return Figure(line[f"{metric}_reduction"], line[f"{metric}_reduction_interval"], 100, "z.0f", "%")
+
+
+def minus(figure: Figure) -> Figure:
+    """For "loses 3 points" or "20% more jerk"."""
+    return Figure(figure, figure.interval, -1, figure.form, figure.unit)
+
+
+def clear(figure: Figure) -> bool:
+    """Whether a change's interval leaves out zero."""
+    low, high = figure.interval
+    return low is not None and high is not None and low * high > 0
+
+
+def ci(figure: Figure) -> str:
+    return f"{figure} [{', '.join(_written(end, figure.form) for end in figure.interval)}]"
+
+
+# Tables
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+def _both(entry: str, **where: Any) -> str:
+    return f"{success(entry, **where)} · {jerk(entry, **where)}" if entry in entries(**where) else ""
+
+
+def _signed(figure: Figure) -> str:
+    return ci(Figure(figure, figure.interval, 1, f"+{figure.form}", figure.unit))
+
+
+def ranking(*names: str, intervals: bool = True, **where: Any) -> str:
+    """These entries, or all of them, best first."""
+    track, show = _track(**where), ci if intervals else str
+    header = ["Rank", "Entry", "What it is", "Needs", track.get("score", "success").capitalize()]
+    rows = []
+    for name in sorted(names or entries(**where), key=lambda name: rank(name, **where)):
+        about = ABOUT.get(name, track["entries"][name]["about"])
+        cells = [rank(name, **where), f"`{name}`", about, NEEDS[needs(name, **where)]]
+        rows.append([*cells, show(success(name, **where)), show(jerk(name, **where))])
+    return _table([*header, f"Jerk, {track.get('unit', 'rad')}/s³"], rows)
+
+
+def across(names: Sequence[str], columns: dict[str, dict[str, Any]]) -> str:
+    """Success, then jerk, with a column for each title and its keywords. An entry that is absent has an empty cell."""
+    rows = ([f"`{name}`", *(_both(name, **where) for where in columns.values())] for name in names)
+    return _table(["Entry", *columns], rows)
+
+
+def changes(title: str, pairs: dict[str, tuple[str, str]], also: dict[str, str] | None = None, **where: Any) -> str:
+    """A row for each pair of an entry and its baseline. `also` adds columns: a title and a metric for each."""
+    metrics = (also or {}) | {"Jerk": JERK}
+    header = [title, *(f"{name}, reduction" for name in metrics), "Success, points gained"]
+    rows = (
+        [label, *(ci(less(*pair, metric, **where)) for metric in metrics.values()), _signed(gain(*pair, **where))]
+        for label, pair in pairs.items()
+    )
+    return _table(header, rows)
+
+
+def against_naive(tracks: dict[str, str], entry: str = "smooth") -> str:
+    """A row for each title and its track, which must have that contrast."""
+    rows = []
+    for title, track in tracks.items():
+        scores = [success(name, track=track) for name in ("naive", entry)]
+        rows.append([title, *scores, _signed(gain(entry, "naive", track=track)), ci(less(entry, "naive", track=track))])
+    return _table(["Track", "Success of `naive`", f"Success of `{entry}`", "Gain", "Jerk, reduction"], rows)
+
+
+def correlations(*tracks: str) -> str:
+    """Spearman's rank correlation between each two of these tracks, over the entries that they share."""
+    pairs = [pair for pair in board().get("correlations", []) if set(pair["tracks"]) <= set(tracks)]
+    _only(pairs, "correlation between these tracks")
+    rows = (
+        ["`{}` and `{}`".format(*pair["tracks"]), len(pair["entries"])]
+        + [_written(pair[key], "z.2f") for key in ("score", "jerk")]
+        for pair in pairs
+    )
+    return _table(["Tracks", "Shared entries", "Rank correlation of success", "Rank correlation of jerk"], rows)
+
+
+def _evaluate(expression: str) -> Any:
+    try:
+        return eval(f"({expression})", globals())
+    except Exception as error:
+        raise ValueError(f"{expression}: {error}") from error
+
+
+def filled(page: str) -> str:
+    def figure(match: re.Match[str]) -> str:
+        if not match[3]:
+            raise ValueError(f"{match[2]}: put a number or ? right after the comment")
+        value = _evaluate(match[2])
+        if type(value) is float:
+            value = _written(value, ",.0f" if abs(value) >= 10 else ".1f")
+        return f"{match[1]}{value}"
+
+    def table(match: re.Match[str]) -> str:
+        text = str(_evaluate(match[2]))
+        if not text.startswith("|"):
+            raise ValueError(f"{match[2]}: only a table's comment may start a line")
+        return f"{match[1]}\n\n{text}"
+
+    return _TABLE.sub(table, _INLINE.sub(figure, page))
+
+
+def false_claims(page: str) -> list[str]:
+    return [claim for claim in _CLAIM.findall(page) if not _evaluate(claim)]
+
+
+def update(pages: Iterable[Path], *, check: bool) -> list[str]:
+    """What is wrong with the pages, after writing their figures unless this is a check."""
+    faults = []
+    for page in pages:
+        text = page.read_text(encoding="utf-8")
+        try:
+            new = filled(text)
+            faults += [f"{page}: this no longer holds, so rewrite its text: {claim}" for claim in false_claims(text)]
+        except ValueError as error:
+            faults.append(f"{page}: {error}")
+            continue
+        if new != text and check:
+            faults.append(f"{page}: its figures are out of date. Run python benchmarks/figures.py.")
+        elif new != text:
+            page.write_text(new, encoding="utf-8")
+    return faults
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--check", action="store_true", help="write nothing")
+    found = update([ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], check=parser.parse_args().check)
+    sys.exit("\n".join(found) or None)
