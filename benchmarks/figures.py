@@ -31,7 +31,7 @@ ROOT = Path(__file__).resolve().parents[1]
 JERK = "measured_rms_jerk"
 NEEDS = {"chunks": "Only chunks", "sampler": "The sampler", "retraining": "Retraining"}
 ABOUT = {
-    "a2c2+": "A2C2 with our parts",
+    "a2c2+": "A2C2's trained correction, with our smoothing",
     "reflex": "Ours: `smooth` with a trained correction at every tick",
     "smooth+": "Ours: `smooth`, sampling from zero noise",
     "smooth": "Ours: the default of `Runtime`",
