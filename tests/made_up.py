@@ -38,7 +38,7 @@ def write_result(
     rows = [
         {"episode": i, "success": bool(won), "outcome": "success" if won else "dropped"}
         | {"ticks": 150, "boundaries": 5, "requests": 5, "held_time_s": 0.0}
-        | dict.fromkeys(set(MEASURES) - {"held_time_s"}, jerks[i])
+        | dict.fromkeys(set(MEASURES) - {"held_time_s", "score"}, jerks[i])
         for i, won in enumerate(successes)
     ]
     folder.mkdir(parents=True)

@@ -29,6 +29,7 @@ class Point(gym.Env):
         self.position, self.steps = np.array(action, float), self.steps + 1
         arrived = self.goal is not None and bool(self.position[0] > self.goal)
         info = {} if self.goal is None else {"is_success": arrived}
+        info["nearness"] = 1 / (1 + abs(1 - self.position[0]))
         return self.observe(), float(1 - abs(1 - self.position[0])), arrived, False, info
 
     def observe(self):

@@ -42,6 +42,7 @@ _AVERAGED = (
     "measured_sparc",
     "held_time_s",
     "time_to_success_s",
+    "score",
     "best_reward",
     "total_reward",
 )
@@ -109,6 +110,7 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
         "error": str(trace["error"][0]) or None,
         "time_to_success_s": len(even["chunk"]) * dt_s if outcome == SUCCESS else None,
         **(_rewards(trace["reward"]) if "reward" in trace else {}),
+        **({"score": float(trace["score"].max())} if "score" in trace else {}),
         **score_positions(*_arrays(trace), dt_s, splices=True),
         "requests": int(np.isfinite(trace["request_s"]).sum()),
         "late_replies": int(((prefix > 0) & (waited > prefix)).sum()),

@@ -68,6 +68,13 @@ class Estimate:
         margin = self.margin()
         return self.value - margin, self.value + margin
 
+    def p_of_zero(self) -> float:
+        """Two-sided, by the t-test that matches the interval."""
+        from scipy import special
+
+        error, freedom = self.spread()
+        return 2 * float(special.stdtr(freedom, -abs(self.value) / error)) if error else float(abs(self.value) < 1e-12)
+
     def positive_interval(self) -> tuple[float, float]:
         """Symmetric on a log scale, for skewed measures that cannot be negative."""
         return exponentiated(self.log()) if self.value > 0 else (0.0, 0.0)
@@ -178,14 +185,10 @@ def success_p(difference: Estimate, extra_successes: np.ndarray) -> float:
     a scene is met once. Otherwise it is the t-test that matches the interval, but never below the least that
     sign flips could give.
     """
-    from scipy import special
-
     leads = extra_successes.sum(axis=1).astype(int).ravel()
     if extra_successes.shape[:2] == (1, 1):
         return _sign_flip_p(np.bincount(np.abs(leads))[1:], abs(int(leads.sum())))
-    error, freedom = difference.spread()
-    p = 2 * float(special.stdtr(freedom, -abs(difference.value) / error)) if error else float(not leads.sum())
-    return min(max(p, 2.0 ** (1 - int(np.count_nonzero(leads)))), 1.0)
+    return min(max(difference.p_of_zero(), 2.0 ** (1 - int(np.count_nonzero(leads)))), 1.0)
 
 
 def mcnemar_p(first: Sequence[bool], second: Sequence[bool]) -> float:

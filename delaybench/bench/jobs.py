@@ -15,6 +15,7 @@ from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.delays.profile import Profile, given_latency_ms, profile_files
+from delaybench.envs.options import is_environment
 from delaybench.learning.architecture import Budget
 from delaybench.learning.settings import Training
 from delaybench.methods.loading import recipe_files
@@ -125,7 +126,7 @@ class Evaluate(Job):
 
     def run(self, workers: int = 1) -> None:
         source = self.evaluation.policy
-        policy = None if checkpoint_path(source) else made_once(source, self.evaluation.remote)
+        policy = None if checkpoint_path(source) else made_once(source, self.evaluation.remote, plain=True)
         evaluate(self.evaluation, self.out, workers=workers, policy=policy, unchanged=self.unchanged)
 
     def on(self, device: str) -> Self:
@@ -166,7 +167,7 @@ made_once = functools.cache(load_policy)
 
 
 def _task_files(task: str) -> list[Path]:
-    return [] if content.TASKS.holds(Path(task)) else load_task(task).own_files()
+    return [] if is_environment(task) or content.TASKS.holds(Path(task)) else load_task(task).own_files()
 
 
 def _moved_delays(delays: str, place: Place) -> str:
@@ -174,4 +175,6 @@ def _moved_delays(delays: str, place: Place) -> str:
 
 
 def _moved_task(task: str, place: Place) -> str:
+    if is_environment(task):
+        return task
     return Path(task).stem if content.TASKS.holds(Path(task)) else str(place(Path(task)))

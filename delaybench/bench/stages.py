@@ -1,5 +1,6 @@
 """Turns a suite into stages of jobs: demonstrations → base policies → each method's policy → results."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from delaybench import content
 from delaybench.bench.collect import Collection
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.jobs import Collect, Evaluate, Job, Train, made_once
-from delaybench.bench.policies import checkpoint_path
+from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.storage import resized_name
 from delaybench.bench.suite import Suite
@@ -89,13 +90,14 @@ def training_stages(suite: Suite, out: Path) -> Stages:
 def own_stages(suite: Suite, out: Path, own: OwnPolicy) -> Stages:
     """Where each training seed has scenes of its own, the one policy meets them all."""
     cells, seeds = [], suite.training_seed if suite.distinct_scenes else suite.training_seed[:1]
+    load = functools.lru_cache(1)(load_policy)
     for task, method, seed in itertools.product(suite.tasks, suite.methods, seeds):
         for cell in _cells(suite, out, task, method, own.of(task), seed):
             stands_for = seed if len(seeds) > 1 else None
             evaluation = replace(cell.evaluation, horizon=own.horizon, remote=own.remote, stands_for=stands_for)
             cells.append(replace(cell, evaluation=evaluation, unchanged=own.unchanged))
-        if own.is_checkpoint(task):
-            SimulatedExperiment(cells[-1].evaluation)  # refuses one that does not fit, before any other has run
+        if own.is_checkpoint(task):  # refuses one that does not fit, before any other has run
+            SimulatedExperiment(cells[-1].evaluation, load(own.of(task)))
     return Stages([], cells)
 
 
@@ -112,13 +114,13 @@ def uninstalled_methods(suite: Suite) -> dict[str, str]:
 
 def unfit_methods(suite: Suite, own: OwnPolicy) -> dict[str, str]:
     """The suite's methods that this policy cannot run, each with the reason. Refuses one that can run none."""
-    unfit = {}
+    unfit, load = {}, functools.lru_cache(1)(load_policy)
     for task, method in itertools.product(suite.tasks, suite.methods):
-        source, obs = own.of(task), suite.demonstrations.obs
-        policy = made_once(source, own.remote) if not own.is_checkpoint(task) else None
+        source, env = own.of(task), suite.options_of(task)
+        policy = load(source) if own.is_checkpoint(task) else made_once(source, own.remote, plain=True)
         try:
             SimulatedExperiment(
-                Evaluation(task=task, policy=source, method=method, horizon=own.horizon, obs=obs), policy
+                Evaluation(task=task, policy=source, method=method, horizon=own.horizon, obs=suite.obs, env=env), policy
             )
         except DelaybenchError as error:
             if not isinstance(error, MissingPackageError):
@@ -188,14 +190,15 @@ def _suffix(suite: Suite, seed: int) -> str:
 
 def _cells(suite: Suite, out: Path, task: str, method: str, policy: str, seed: int) -> Iterator[Evaluate]:
     suffix = _suffix(suite, seed)
-    for delays, horizon in itertools.product(suite.delays, suite.execution_horizons):
+    for delays, horizon in suite.conditions_of(method_name(method)):
         evaluation = Evaluation(
             task=task,
             policy=policy,
             method=method,
             delays=delays,
             execution_horizon=horizon,
-            obs=suite.demonstrations.obs,
+            obs=suite.obs,
+            env=suite.options_of(task),
             level=suite.level,
             seed=suite.episode_seed(delays, horizon, seed),
             **suite.model_dump(include={"episodes", "split"}),

@@ -20,6 +20,7 @@ from pydantic import BaseModel, Field
 from delaybench import __version__, config, files
 from delaybench.analysis.metrics import METRICS_VERSION, Row, score_trace, summarise
 from delaybench.analysis.trace import Trace, read_traces
+from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError
 from delaybench.methods.rules import Rules
 from delaybench.provenance import Code, require_same_code
@@ -80,8 +81,14 @@ class Manifest(BaseModel):
 
     @property
     def unit(self) -> str:
-        """Of the arm joints. Those of someone else's environment are not known."""
-        return "units" if "environment" in self.details else "rad"
+        """Of the arm joints."""
+        return self.environment.unit if self.environment else "rad"
+
+    @property
+    def environment(self) -> EnvOptions | None:
+        """Where the task is someone else's Gymnasium environment."""
+        given = self.details.get("environment")
+        return config.parse(EnvOptions, given["options"], "details.environment") if given else None
 
 
 @dataclass(frozen=True)

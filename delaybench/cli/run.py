@@ -11,7 +11,7 @@ from delaybench.cli.help import argument, flag, option
 from delaybench.cli.output import JsonFlag, print_json, print_table, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError
-from delaybench.remote.options import RemoteOptions
+from delaybench.remote.options import RemoteOptions, is_server
 
 if TYPE_CHECKING:
     from delaybench.bench.storage import Result
@@ -101,12 +101,16 @@ def run(
             f"An entry of '{suite_name}' needs its {loaded.episodes} episodes under each condition. "
             "Leave out --episodes, or --entries."
         )
+    if loaded.outside_policy and not (policy := policy or loaded.policy):
+        raise DelaybenchError(f"'{suite_name}' trains nothing. Give --policy: {loaded.outside_policy.about}.")
     own = OwnPolicy(source=policy, horizon=horizon, remote=remote, unchanged=unchanged) if policy else None
     options.require_server_for(remote, policy)
     if not own:
         options.require_used("without --policy", unchanged=unchanged)
         options.require_used("without --policy or --entries", name=not entries and name)
     live = own is not None and not own.is_checkpoint(loaded.tasks[0])
+    users_own = own is not None and not loaded.outside_policy
+    one_process = live and (users_own or is_server(str(policy)))  # each worker makes a suite's factory for itself
     if ray and live:
         raise DelaybenchError("--ray sends checkpoints to its nodes. Run a factory or a server without it.")
     with stdout_to_stderr():
@@ -118,17 +122,20 @@ def run(
             logging.getLogger(__name__).warning("%s is left out. %s", each, reason)
     submission = None
     if entries:
-        training = None if own else loaded.training_digest()
+        training = None if users_own else loaded.training_digest()
+        if loaded.outside_policy:
+            options.require_used(f"with '{suite_name}', which states it", trained_for=trained_for)
+            trained_for = loaded.outside_policy.trained_for
         submission = Submission(
             folder=entries, suite_name=suite_name, name=name, trained_for=trained_for, about=about, training=training
         )
         submission.require_complete(loaded, own)
-    out = out or Path("runs") / (f"{suite_name}-{name or 'own'}" if own else Path(suite).stem)
+    out = out or Path("runs") / (f"{suite_name}-{name or 'own'}" if users_own else Path(suite).stem)
     page = out / (f"report-{resized_name(episodes)}.html" if episodes else "report.html")
     with stdout_to_stderr():
         stages = own_stages(loaded, out, own) if own else training_stages(loaded, out)
         stages = stages.resized(episodes, out) if episodes else stages
-        with ray_runner(ray) if ray else local_runner(workers, one_process=live) as runner:
+        with ray_runner(ray) if ray else local_runner(workers, one_process=one_process) as runner:
             results = run_stages(stages.on(device) if device else stages, out, runner)
         write_report(results, page, videos=videos, workers=workers)
         written = submission.write(results) if submission else []

@@ -15,6 +15,8 @@ class EnvOptions(Settings):
     rate_hz: float | None = Field(default=None, gt=0, le=5000)
     joints: tuple[str, ...] | None = None  # names; those of grippers are left out of the metrics
     keywords: dict[str, JsonValue] = Field(default_factory=dict)  # for `gymnasium.make`
+    score: str | None = Field(default=None, min_length=1, max_length=40)  # a key of `info`, whose best value counts
+    unit: str = Field(default="units", min_length=1, max_length=12)  # of the positions
 
 
 def is_environment(task: str) -> bool:

@@ -1,6 +1,7 @@
 """Gymnasium environments as the control loop's robot, one in each row."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import gymnasium
@@ -11,14 +12,17 @@ from delaybench.control.outcomes import SUCCESS, TIMEOUT, UNMARKED
 from delaybench.control.policy import Observation, map_arrays
 from delaybench.control.robot import Reading, Sent
 from delaybench.envs.interface import USUAL_STATE, Interface
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, choices
 
 FAILURE = "failure"
 WHOLE = "observation"  # a request's key for an observation whose joint positions are not its `agent_pos`
 
 
 class EnvRobot:
-    """It commands through `step`, so that every wrapper sees every tick. Traces gain a `reward` column."""
+    """It commands through `step`, so that every wrapper sees every tick.
+
+    Traces gain a `reward` column and, with a `score_key`, a `score` column from that key of `info`.
+    """
 
     def __init__(
         self, envs: Sequence[gymnasium.Env[Any, Any]], interface: Interface, joints: Sequence[str] | None = None
@@ -30,6 +34,7 @@ class EnvRobot:
         self.infos: list[dict[str, Any]] = [{}] * len(envs)
         self.stops_at_success = True
         self.fixed_prompt: str | None = None
+        self.score_key: str | None = None
         self.terminated, self._succeeded = np.zeros((2, len(envs)), bool)
         self._ticks, self._state = np.zeros(len(envs), int), np.zeros((len(envs), interface.joints))
         self.earned = np.zeros(len(envs))  # the rewards so far
@@ -64,7 +69,10 @@ class EnvRobot:
     def send(self, rows: np.ndarray, commands: np.ndarray) -> Sent:
         space = self.interface.actions
         commands = np.minimum(np.maximum(commands, space.low), space.high)
-        return Sent(commands=commands, extra={"reward": self._step(rows, commands.astype(space.dtype))})
+        extra = {"reward": self._step(rows, commands.astype(space.dtype))}
+        if self.score_key:
+            extra["score"] = np.array([_score(self.infos[row], self.score_key) for row in rows.tolist()])
+        return Sent(commands=commands, extra=extra)
 
     def close(self) -> None:
         for env in self.envs:
@@ -89,6 +97,14 @@ class EnvRobot:
     def _note(self, row: int, observation: Any, info: dict[str, Any]) -> None:
         self.observations[row], self.infos[row] = observation, info
         self._state[row] = self.interface.state(self.envs[row], observation)
+
+
+def _score(info: dict[str, Any], key: str) -> float:
+    if key not in info:
+        raise DelaybenchError(f"score: the environment's info has no '{key}'. {choices(key, info)}")
+    if not (isinstance(value := info[key], Real | np.bool_) and 0 <= float(value) < np.inf):
+        raise DelaybenchError(f"score: info['{key}'] is {value!r}. Name a number from 0 up, of which more is better.")
+    return float(value)
 
 
 def require_place(interface: Interface, method: Method) -> None:

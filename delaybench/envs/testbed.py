@@ -27,7 +27,6 @@ from delaybench.seeding import EpisodeId
 
 class EnvTestbed:
     simulated = True
-    most_rows = 16  # each is a whole environment, perhaps with a renderer
 
     def __init__(
         self, task: str, delays: Delays, options: EnvOptions, prompt: str | None = None, limit_s: float | None = None
@@ -40,6 +39,7 @@ class EnvTestbed:
             self._interface = interface = Interface(env, options.state, options.rate_hz)
             self._kind, own_limit = type(env.unwrapped), step_limit(env)
             self._draws = "rgb_array" in env.metadata.get("render_modes", ())
+        self.most_rows = 16 if interface.images else 200  # each is a whole environment, perhaps with a renderer
         if not (own_limit or limit_s):
             raise DelaybenchError(f"{self.task} has no limit of steps. Give --time-limit.")
         self.max_ticks = max(round(limit_s / interface.dt_s), 1) if limit_s else own_limit or 0
@@ -79,6 +79,7 @@ class EnvTestbed:
 
     def conditions(self) -> dict[str, Any]:
         said = self._options.model_dump(mode="json", include={"keywords", "joints"})
+        said |= {"score": self._options.score} if self._options.score else {}
         place = self._interface.place
         return {"task_digest": config.digest([self.task, said, self._interface.dt_s, place and place.in_words()])}
 
@@ -108,7 +109,7 @@ class EnvTestbed:
         made = [self._make(max_episode_steps=self.max_ticks, **keywords) for _ in range(size)]
         envs = [CameraDelay(MechanicalDelay(env, self.profile, **options), self.profile, **options) for env in made]
         robot = _SeededRobot(envs, self._interface, self.embodiment.joints)
-        robot.fixed_prompt = self._prompt
+        robot.fixed_prompt, robot.score_key = self._prompt, self._options.score
         return robot
 
     def _make(self, **keywords: Any) -> gymnasium.Env[Any, Any]:

@@ -9,7 +9,15 @@ SEAM_TITLES = {
     "acceleration_discontinuity": "Acceleration discontinuity",
     "position_jump": "Position jump",
 }
-HEADLINE = ("success_rate", "best_reward", "time_to_success_s", "held_time_s", *SEAM_TITLES, "measured_rms_jerk")
+HEADLINE = (
+    "success_rate",
+    "score",
+    "best_reward",
+    "time_to_success_s",
+    "held_time_s",
+    *SEAM_TITLES,
+    "measured_rms_jerk",
+)
 
 
 def number(value: float | None, scale: float = 1.0) -> str:
@@ -49,7 +57,7 @@ def summary_lines(
     unit, jump_unit, jump_scale = ("rad", "mrad", 1000) if radians else ("units", "units", 1)
     seams = zip(SEAM_TITLES.items(), (f"{unit}/s", f"{unit}/s²", jump_unit), (1, 1, jump_scale), strict=True)
     cells: dict[str, tuple[str, Callable[[Row], str]]] = {"success_rate": ("Success [95% interval]", _success)}
-    for key, title in (("best_reward", "Best reward"), ("total_reward", "Total reward")):
+    for key, title in (("score", "Score"), ("best_reward", "Best reward"), ("total_reward", "Total reward")):
         cells[key] = (title, _plain(key))
     for key, title in (("time_to_success_s", "Time to success, s"), ("held_time_s", "Held time, s")):
         cells[key] = (title, _plain(key))

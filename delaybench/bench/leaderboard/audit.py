@@ -1,6 +1,5 @@
 """What must hold before entries are ranked. Each fault is a sentence that names its file and the mend."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from delaybench.bench.leaderboard.entry import (
     COUNTS,
     MEASURES,
     NOT_STATED,
+    SCORE,
     Cell,
     Entry,
     repeats,
@@ -24,11 +24,12 @@ from delaybench.bench.leaderboard.entry import (
 )
 from delaybench.bench.leaderboard.tracks import Track
 from delaybench.bench.stages import OwnPolicy
-from delaybench.bench.suite import Suite
+from delaybench.bench.suite import NO_DELAY, Suite
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import MAX_ERROR_SHARE
-from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT
+from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
 from delaybench.delays.profile import load_profile
+from delaybench.envs.options import is_environment
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
 from delaybench.methods.loading import sampler_cost
@@ -55,6 +56,8 @@ def audit(track: Track) -> list[str]:
     for entry in track.entries:
         faults += [*_one_policy(entry), *_charged(entry)]
         faults += _grid(entry, track.suite) if track.suite else []
+    if track.suite and track.suite.outside_policy:
+        faults += _shared_policy(track.entries)
     names = Counter(entry.header.name.lower() for entry in track.entries)
     twins = [entry for entry in track.entries if names[entry.header.name.lower()] > 1]
     return faults + [f"{e.cells[0].source}: another entry is named '{e.header.name}' too. Rename one." for e in twins]
@@ -98,7 +101,9 @@ def _rows(cell: Cell) -> Iterator[str]:
     most_calls = np.ceil(rows["ticks"] / cell.place[2]) if cell.rules.level else np.inf
     wrong = {
         "there are more calls than the budget allows": rows["requests"] > most_calls,
-        "success is not marked, or is not what the outcome says": rows["success"] != (rows["outcome"] == SUCCESS),
+        "success is not marked, or is not what the outcome says": (rows["success"] != (rows["outcome"] == SUCCESS))
+        & ~(np.isnan(rows["success"]) & (rows["outcome"] == UNMARKED) & bool(cell.score_name)),
+        "the score is left out": np.isnan(rows[SCORE]) & bool(cell.score_name),
         "ticks do not fit the time limit": (c.robot == "simulated")
         & ((rows["ticks"] < 1) | (rows["ticks"] > limit) | ((rows["outcome"] == TIMEOUT) & (rows["ticks"] != limit))),
         "measured_rms_jerk is left out": np.isnan(rows["measured_rms_jerk"]) & (rows["ticks"] >= 4),
@@ -119,33 +124,41 @@ def _facts(cell: Cell) -> dict[tuple[str, str], Any]:
     """(key, the task or profile that it belongs to, if one) → value, for all that entries must share."""
     c = cell.manifest.conditions
     facts = {(key, ""): getattr(c, key) for key in _OF_TRACK} | {(key, c.task): getattr(c, key) for key in _OF_TASK}
+    facts["environment", c.task] = cell.manifest.environment and cell.manifest.environment.model_dump_json()
     return facts | {("profile", c.delays): config.digest(cell.profile.delays_table())}
 
 
 def _suite_facts(suite: Suite) -> dict[tuple[str, str], Any]:
     shared = suite.model_dump(include={"episodes", "split"})
-    shared |= {"obs": suite.demonstrations.obs, "robot": "simulated", "latency": "profile", "dt_s": TROSSEN.dt_s}
-    facts: dict[tuple[str, str], Any] = {(key, ""): value for key, value in shared.items()}
-    for task in map(load_task, suite.tasks):
-        facts |= {(key, task.name): v for key, v in zip(_OF_TASK, (task.digest(), task.max_ticks, None), strict=True)}
-    profiles = {("profile", Path(p).stem): config.digest(load_profile(p).delays_table()) for p in suite.delays}
-    rules = Rules(version=RULES_VERSION, max_speed=TROSSEN.max_speed, level=suite.level)
-    return facts | profiles | {("metrics_version", ""): METRICS_VERSION, ("rules", ""): rules}
+    shared |= {"obs": suite.obs, "robot": "simulated", "latency": "profile", "metrics_version": METRICS_VERSION}
+    facts: dict[tuple[str, str], Any] = {("prompt", name): None for name in suite.task_names}
+    # An environment is never made here, as its package may be absent. Entries must agree on its rate and time limit.
+    if outside := is_environment(suite.tasks[0]):
+        facts |= {("environment", name): suite.environment.model_dump_json() for name in suite.task_names}
+    else:
+        shared["dt_s"] = TROSSEN.dt_s
+        for task in map(load_task, suite.tasks):
+            facts |= {("task_digest", task.name): task.digest(), ("max_ticks", task.name): task.max_ticks}
+    shared["rules"] = Rules(version=RULES_VERSION, max_speed=None if outside else TROSSEN.max_speed, level=suite.level)
+    for delays in (*[NO_DELAY] * bool(suite.without_delay), *suite.delays):
+        facts["profile", Path(delays).stem] = config.digest(load_profile(delays).delays_table())
+    return facts | {(key, ""): value for key, value in shared.items()}
 
 
 def _conditions(cells: Sequence[Cell], suite: Suite | None) -> Iterator[str]:
-    """Hold each cell to the suite or, with none, to what most of the others have."""
+    """Hold each cell to the suite and, in what no suite settles, to what most of the others have."""
     facts = [_facts(cell) for cell in cells]
     usual = {key: value for (key, value), _ in reversed(Counter(f for own in facts for f in own.items()).most_common())}
-    wanted, whose = (_suite_facts(suite), "the suite has") if suite else (usual, "other results have")
+    wanted = _suite_facts(suite) if suite else {}
     for cell, own in zip(cells, facts, strict=True):
         if suite:
             trained = cell.training_seed if len(suite.training_seed) > 1 else suite.training_seed[0]
             wanted["seed", ""] = suite.episode_seed(cell.place[1], cell.place[2], trained)
         for (key, owner), value in own.items():
-            if wanted.get((key, owner), value) != value:
+            right, whose = (wanted, "the suite has") if (key, owner) in wanted else (usual, "other results have")
+            if right[key, owner] != value:
                 yield (
-                    f"{cell}: {key}: {_MEANING.get(key, 'it')} is {value}, where {whose} {wanted[key, owner]}. "
+                    f"{cell}: {key}: {_MEANING.get(key, 'it')} is {value}, where {whose} {right[key, owner]}. "
                     "Evaluate again under the same conditions, or leave it out."
                 )
 
@@ -164,6 +177,18 @@ def _one_policy(entry: Entry) -> Iterator[str]:
             yield f"{cell}: its policy is not that of {first}. Use one for each task."
         if c.recipe != entry.cells[0].manifest.conditions.recipe:
             yield f"{cell}: its recipe is not that of {entry.cells[0]}. Make two entries."
+
+
+def _shared_policy(entries: Sequence[Entry]) -> Iterator[str]:
+    """Where the suite trains nothing, only the entries can show that they ran the same policy."""
+    ran = [{cell.place[0]: _policy(cell) for cell in entry.cells} for entry in entries]
+    usual = dict(pair for pair, _ in reversed(Counter(pair for own in ran for pair in own.items()).most_common()))
+    for entry, own in zip(entries, ran, strict=True):
+        if tasks := [task for task, policy in own.items() if policy != usual[task]]:
+            yield (
+                f"{entry.cells[0].source}: on {tasks[0]}, its policy is not that of the other entries. "
+                "Run all methods with one --policy, or leave it out."
+            )
 
 
 def _policy(cell: Cell) -> str:
@@ -189,8 +214,8 @@ def _charged(entry: Entry) -> Iterator[str]:
 
 def _grid(entry: Entry, suite: Suite) -> Iterator[str]:
     source, header = entry.cells[0].source, entry.header
-    names = ([Path(name).stem for name in names] for names in (suite.tasks, suite.delays))
-    wanted = list(itertools.product(*names, suite.execution_horizons))
+    conditions = suite.conditions_of(entry.cells[0].manifest.conditions.method)
+    wanted = [(task, Path(delays).stem, horizon) for task in suite.task_names for delays, horizon in conditions]
     seeds: dict[object, list[int | None]] = {}
     for cell in entry.cells:
         seeds.setdefault(cell.place, []).append(cell.training_seed)
@@ -203,6 +228,8 @@ def _grid(entry: Entry, suite: Suite) -> Iterator[str]:
             yield f"{source}: '{header.name}' is missing {where}. Run the whole suite."
         elif set(found) != set(suite.training_seed) if several else len(set(found)) > 1:
             yield f"{source}: {where}: training seeds {found}, not {list(suite.training_seed)}. Run the whole suite."
+    if suite.outside_policy:
+        return
     if suite.policy and header.training == suite.training_digest():
         digests = {Path(t).stem: file_digest(Path(OwnPolicy(source=suite.policy).of(t))) for t in suite.tasks}
         if any(cell.manifest.conditions.policy_digest != digests.get(cell.place[0]) for cell in entry.cells):

@@ -4,17 +4,19 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from delaybench.bench.leaderboard.across import correlations, is_whole, target
 from delaybench.bench.leaderboard.entry import Entry
-from delaybench.bench.leaderboard.ranking import Sample, contrast, standings
+from delaybench.bench.leaderboard.ranking import JERK, Sample, contrast, standings
 from delaybench.bench.leaderboard.tracks import Track
-from delaybench.bench.suite import Suite
+from delaybench.bench.suite import NO_DELAY, Suite
 from delaybench.delays.profile import LAG_FLOOR_MS, Profile
 from delaybench.delays.quantity import mean_ms
 
-VERSION = 2
+VERSION = 3
 DIGITS = 5
 _SHARED = "trained by the suite, on its demonstrations, backbone and budget"
 Board = dict[str, Any]
@@ -23,18 +25,20 @@ Place = tuple[str, str, int]
 
 def build_board(tracks: Sequence[Track]) -> Board:
     """Of tracks that have passed their audit."""
-    board: Board = _rounded({"version": VERSION, "tracks": [_track(track) for track in tracks]})
+    built = [_track(track) for track in tracks]
+    board: Board = _rounded({"version": VERSION, "tracks": built, "correlations": correlations(built)})
     return board
 
 
 def _track(track: Track) -> dict[str, Any]:
+    track, without_delay = _ranked_part(track)
     cells, suite = [cell for entry in track.entries for cell in entry.cells], track.suite
     places = {cell.place for cell in cells}
     axes: list[list[Any]] = [sorted({place[axis] for place in places}) for axis in range(3)]
     if suite:
-        axes[:2] = ([Path(name).stem for name in names] for names in (suite.tasks, suite.delays))
+        axes[:2] = suite.task_names, [Path(name).stem for name in suite.delays]
     seeds = max(Counter(cell.place for cell in track.entries[0].cells).values())
-    first = cells[0].manifest.conditions
+    first, views = cells[0].manifest.conditions, list(_views(track, axes, places))
     return {
         "name": track.name,
         "description": suite.description if suite else "",
@@ -42,13 +46,34 @@ def _track(track: Track) -> dict[str, Any]:
         "level": track.rules.level and track.rules.level.model_dump(),
         "dt_s": first.dt_s,
         "obs": first.obs,
+        "score": cells[0].score_name or "success",
+        "unit": cells[0].manifest.unit,
         "episodes": first.episodes,
         "training_seeds": seeds,
         **dict(zip(("tasks", "delays", "execution_horizons"), axes, strict=True)),
         "curves": _curves({cell.place[1]: cell.profile for cell in cells}),
         "entries": {entry.header.name: _about(entry, track.suite) for entry in track.entries},
-        "views": list(_views(track, axes, places)),
+        "without_delay": without_delay,
+        "targets": [verdict for _, verdict in views if verdict],
+        "views": [view for view, _ in views],
     }
+
+
+def _ranked_part(track: Track) -> tuple[Track, list[dict[str, Any]]]:
+    """The track less the cells that its suite runs without delay, and their figures: over all tasks, then for each."""
+    if not (track.suite and track.suite.without_delay):
+        return track, []
+    entries, lines, tasks = [], [], track.suite.task_names
+    for entry in track.entries:
+        entries.append(replace(entry, cells=[cell for cell in entry.cells if cell.place[1] != NO_DELAY]))
+        for task in [None, *tasks] if len(tasks) > 1 else [None]:
+            if cells := [cell for cell in entry.cells if cell.place[1] == NO_DELAY and task in (None, cell.place[0])]:
+                sample = Sample(entry.header.name, cells)
+                line = {"entry": sample.name, "task": task, "execution_horizon": cells[0].place[2]}
+                lines.append(
+                    line | {"trials": sample.trials, **sample.scored(), JERK: sample.jerk and sample.jerk.value}
+                )
+    return replace(track, entries=entries), lines
 
 
 def _about(entry: Entry, suite: Suite | None) -> dict[str, Any]:
@@ -56,6 +81,8 @@ def _about(entry: Entry, suite: Suite | None) -> dict[str, Any]:
     header = entry.header
     shared = header.training is not None and (suite is None or header.training == suite.training_digest())
     policy = f"the suite's checkpoints, {Path(suite.policy).name}" if suite and suite.policy else _SHARED
+    if suite and suite.outside_policy:
+        shared, policy = True, suite.outside_policy.about
     return {
         "own_policy": header.suite is not None and not shared,
         "needs": entry.cells[0].recipe.needs(),
@@ -67,10 +94,12 @@ def _about(entry: Entry, suite: Suite | None) -> dict[str, Any]:
     }
 
 
-def _views(track: Track, axes: list[list[Any]], places: set[Place]) -> Iterator[dict[str, Any]]:
+def _views(
+    track: Track, axes: list[list[Any]], places: set[Place]
+) -> Iterator[tuple[dict[str, Any], dict[str, Any] | None]]:
     """One for each setting of the filters, where None is all. An entry is ranked only where it has every cell.
 
-    A level track is never pooled over its budgets.
+    A level track is never pooled over its budgets. A view of the whole comes with the target.
     """
     choices = [[None, *values] if len(values) > 1 else [None] for values in axes]
     if track.rules.level:
@@ -83,13 +112,14 @@ def _views(track: Track, axes: list[list[Any]], places: set[Place]) -> Iterator[
             if cells and {cell.place for cell in cells} == shown:
                 samples[entry.header.name.lower()] = Sample(entry.header.name, cells)
         pairs = [(c, samples.get(c.method.lower()), samples.get(c.against.lower())) for c in track.contrasts]
-        yield {
+        view: dict[str, Any] = {
             **dict(zip(("task", "delays", "execution_horizon"), chosen, strict=True)),
             "trials": next((sample.trials for sample in samples.values()), 0),
             "standings": standings(list(samples.values())),
             "unranked": [e.header.name for e in track.entries if e.header.name.lower() not in samples],
             "contrasts": [c.model_dump() | contrast(a, b) for c, a, b in pairs if a and b],
         }
+        yield view, target(view, samples) if is_whole(view, bool(track.rules.level)) else None
 
 
 def _curves(profiles: dict[str, Profile]) -> dict[str, list[dict[str, Any]]]:

@@ -27,6 +27,7 @@ from delaybench.remote.options import is_server
 SUFFIX = ".entry.parquet"
 MAX_ROWS = 5_000_000
 NOT_STATED = "not stated"
+SCORE = "score"
 COUNTS = ("episode", "ticks", "boundaries", "requests")
 MEASURES = (
     *SEAM_METRICS,
@@ -35,6 +36,7 @@ MEASURES = (
     "command_rms_jerk",
     "measured_rms_jerk",
     "held_time_s",
+    SCORE,  # where an environment gives one
 )
 _ROWS = pa.schema(
     [
@@ -103,6 +105,11 @@ class Cell:
     @property
     def rules(self) -> Rules:
         return self.manifest.conditions.rules
+
+    @cached_property
+    def score_name(self) -> str | None:
+        """What it is ranked by, if not by success."""
+        return self.manifest.environment.score if self.manifest.environment else None
 
     @property
     def training_seed(self) -> int | None:
@@ -191,7 +198,7 @@ def read_entry(path: Path) -> Entry:
         if not 1 <= file.metadata.num_rows <= MAX_ROWS:
             raise DelaybenchError(f"{path} has {file.metadata.num_rows:,} rows; an entry has 1 to {MAX_ROWS:,}.")
         table = file.read()
-        for name in set(SPLICE_METRICS) - set(table.column_names):
+        for name in {*SPLICE_METRICS, SCORE} - set(table.column_names):
             table = table.append_column(name, pa.nulls(len(table), pa.float32()))
         rows, column = table.select(_ROWS.names).cast(_ROWS), table["manifest"].combine_chunks()
         numbers = column.indices.to_numpy()
@@ -210,5 +217,6 @@ def _content(entry: Entry) -> list[Any]:
 
 def _shareable(manifest: Manifest) -> Manifest:
     policy = "a server" if is_server(manifest.policy) else Path(manifest.policy).name
-    details = {key: value for key, value in manifest.details.items() if key in ("trained", "corrects", "stands_for")}
+    kept = ("trained", "corrects", "stands_for", "environment")
+    details = {key: value for key, value in manifest.details.items() if key in kept}
     return manifest.model_copy(update={"policy": policy, "details": details, "code": {}})

@@ -1,4 +1,7 @@
-"""Ranks entries on the same episodes: by success, and statistical ties by the RMS jerk of the measured joints."""
+"""Ranks entries on the same episodes: by score, and statistical ties by the RMS jerk of the measured joints.
+
+The score is the success rate, unless the task is an environment that gives a score of its own.
+"""
 
 import itertools
 import math
@@ -16,7 +19,7 @@ from delaybench.analysis.statistics import (
     success_interval,
     success_p,
 )
-from delaybench.bench.leaderboard.entry import Cell
+from delaybench.bench.leaderboard.entry import SCORE, Cell
 from delaybench.control.outcomes import DIVERGED, POLICY_ERROR
 
 JERK = "measured_rms_jerk"
@@ -37,17 +40,24 @@ class Sample:
             by_scenes.setdefault(cell.manifest.conditions.seed, []).append(cell)
         self.scenes = sum({(cell.place[0], cell.manifest.conditions.seed): len(cell.table) for cell in cells}.values())
         self.trials = sum(len(cell.table) for cell in cells)
-        self.successes, tries = self._totals("success")
-        success = Estimate.ratio(self.successes, tries)
-        assert success is not None
-        self.success, self.jerk = success, self.mean(JERK)
+        self.successes, self.by_success = self._totals("success")[0], not cells[0].score_name
+        self.success, self.jerk = self.mean("success"), self.mean(JERK)  # an environment may mark no success
+        score = self.success if self.by_success else self.mean(SCORE)
+        assert score is not None
+        self.score = score
 
     def mean(self, name: str) -> Estimate | None:
         """Over the episodes that have a value."""
         return Estimate.ratio(*self._totals(name))
 
     def p_against(self, other: "Sample") -> float:
-        return success_p(self.success - other.success, self.successes - other.successes)
+        """For equal scores."""
+        change = self.score - other.score
+        return success_p(change, self.successes - other.successes) if self.by_success else change.p_of_zero()
+
+    def scored(self) -> dict[str, Any]:
+        interval = success_interval(self.score, self.trials, self.scenes) if self.by_success else self.score.interval()
+        return {SCORE: self.score.value, f"{SCORE}_interval": interval}
 
     def figures(self) -> dict[str, Any]:
         ticks, won, requests = (
@@ -55,10 +65,11 @@ class Sample:
         )
         time_s = ticks * self._cells[0].manifest.conditions.dt_s
         return {
-            "success_rate": self.success.value,
-            "success_interval": success_interval(self.success, self.trials, self.scenes),
+            **self.scored(),
+            "success_rate": self.success and self.success.value,
+            "success_interval": self.success and success_interval(self.success, self.trials, self.scenes),
             "errors": sum(int(np.isin(c.columns["outcome"], (POLICY_ERROR, DIVERGED)).sum()) for c in self._cells),
-            "time_to_success_s": time_s[won > 0].mean() if won.any() else None,
+            "time_to_success_s": time_s[won > 0].mean() if (won > 0).any() else None,
             JERK: self.jerk and self.jerk.value,
             f"{JERK}_interval": self.jerk and self.jerk.positive_interval(),
             **{name: (mean := self.mean(name)) and mean.value for name in _AVERAGED},
@@ -78,51 +89,50 @@ class Sample:
 
 
 def standings(samples: Sequence[Sample]) -> list[dict[str, Any]]:
-    """Best first. Entries of one `tie` cannot be told apart in success from the most successful of them."""
+    """Best first. Entries of one `tie` cannot be told apart in score from the best of them."""
     count = len(samples)
-    success = np.array([sample.success.value for sample in samples])
+    score = np.array([sample.score.value for sample in samples])
     jerk = np.array([sample.jerk.value if sample.jerk else math.inf for sample in samples])
     p = np.ones((count, count))
     for i, j in itertools.combinations(range(count), 2):
         p[i, j] = p[j, i] = samples[i].p_against(samples[j])
-    tie = _ties(success, jerk, p)
-    keys = list(zip(tie, jerk, -success, strict=True))
+    tie = _ties(score, jerk, p)
+    keys = list(zip(tie, jerk, -score, strict=True))
     lines = []
     for i in sorted(range(count), key=keys.__getitem__):
         others = np.delete(np.arange(count), i)
-        apart = success[others[holm(p[i, others])]]
-        beaten = (success >= success[i]) & (jerk <= jerk[i]) & ((success > success[i]) | (jerk < jerk[i]))
+        apart = score[others[holm(p[i, others])]]
+        beaten = (score >= score[i]) & (jerk <= jerk[i]) & ((score > score[i]) | (jerk < jerk[i]))
         line = {
             "entry": samples[i].name,
             "rank": 1 + int(sum(key < keys[i] for key in keys)),
             "tie": int(tie[i]),
-            "rank_by_success": [1 + int((apart > success[i]).sum()), count - int((apart < success[i]).sum())],
-            "pareto": bool(success[i] > 0 and not beaten.any()),
+            "rank_by_success": [1 + int((apart > score[i]).sum()), count - int((apart < score[i]).sum())],
+            "pareto": bool(score[i] > 0 and not beaten.any()),
         }
         lines.append(line | samples[i].figures())
     return lines
 
 
-def _ties(success: np.ndarray, jerk: np.ndarray, p: np.ndarray) -> np.ndarray:
+def _ties(score: np.ndarray, jerk: np.ndarray, p: np.ndarray) -> np.ndarray:
     """Each entry's tie, from 1. A tie ends at the first entry that is clearly worse than its leader."""
-    left, tie = np.lexsort((jerk, -success)), np.zeros(len(success), int)
+    left, tie = np.lexsort((jerk, -score)), np.zeros(len(score), int)
     while len(left):
         leader, rest = left[0], left[1:]
         # A still arm is smoothest of all, so one that never succeeds ties with none that does.
-        worse = (holm(p[leader, rest]) | (success[rest] == 0)) & (success[rest] < success[leader])
-        members = success[left] > max(success[rest[worse]], default=-1)
+        worse = (holm(p[leader, rest]) | (score[rest] == 0)) & (score[rest] < score[leader])
+        members = score[left] > max(score[rest[worse]], default=-1)
         tie[left[members]], left = tie.max() + 1, left[~members]
     return tie
 
 
 def contrast(method: Sample, against: Sample) -> dict[str, Any]:
-    """The change in success, and the share by which each measure is lower. Not corrected for their number."""
-    change = method.success - against.success
-    line: dict[str, Any] = {
-        "success_change": change.value,
-        "success_change_interval": change_interval(change),
-        "success_p": method.p_against(against),
-    }
+    """The change in score, and the share by which each measure is lower. Not corrected for their number."""
+    change = method.score - against.score
+    interval = change_interval(change) if method.by_success else change.interval()
+    line: dict[str, Any] = {}
+    for key, value in (("change", change.value), ("change_interval", interval), ("p", method.p_against(against))):
+        line |= {f"score_{key}": value, f"success_{key}": value if method.by_success else None}
     for name in REDUCED:
         ours, theirs = method.mean(name), against.mean(name)
         line[f"{name}_reduction"] = line[f"{name}_reduction_interval"] = None

@@ -12,6 +12,8 @@ from delaybench.bench.suite import Suite
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import method_name
 
+_RECORDED = "A checkpoint records the delays that it was trained for. Leave --trained-for out."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Submission:
@@ -26,17 +28,23 @@ class Submission:
         """Before the run, so that no hours are spent on an entry that cannot be written."""
         if self.name and len(suite.methods) > 1:
             raise DelaybenchError("--name is for one entry. Give one --method with it.")
-        if own and not self.name:
-            raise DelaybenchError("An entry of your own policy needs a name. Give --name.")
-        if own and len(suite.training_seed) > 1 and not suite.distinct_scenes:
-            raise DelaybenchError(f"'{self.suite_name}' compares training seeds, so it takes no entry of one --policy.")
-        recorded = own is None or own.is_checkpoint(suite.tasks[0])
-        if recorded and self.trained_for:
-            raise DelaybenchError("A checkpoint records the delays that it was trained for. Leave --trained-for out.")
-        if not recorded and not (self.trained_for or "").strip():
-            raise DelaybenchError("Say which delays your policy was trained for, such as --trained-for 'no delay'.")
+        if own and not suite.outside_policy:
+            self._require_described(suite, own)
+        elif self.trained_for and not suite.outside_policy:
+            raise DelaybenchError(_RECORDED)
         for method in suite.methods:
             entry_path(self.folder, self.suite_name, self._header(method_name(method), "").name)
+
+    def _require_described(self, suite: Suite, own: OwnPolicy) -> None:
+        if not self.name:
+            raise DelaybenchError("An entry of your own policy needs a name. Give --name.")
+        if len(suite.training_seed) > 1 and not suite.distinct_scenes:
+            raise DelaybenchError(f"'{self.suite_name}' compares training seeds, so it takes no entry of one --policy.")
+        recorded = own.is_checkpoint(suite.tasks[0]) and Path(own.of(suite.tasks[0])).is_file()
+        if recorded and self.trained_for:
+            raise DelaybenchError(_RECORDED)
+        if not recorded and not (self.trained_for or "").strip():
+            raise DelaybenchError("Say which delays your policy was trained for, such as --trained-for 'no delay'.")
 
     def write(self, results: Sequence[Result]) -> list[Path]:
         by_method: dict[str, list[Cell]] = {}

@@ -77,6 +77,7 @@ def _search(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
 def _kind(cell: Cell) -> str:
     c, rehearsed = cell.manifest.conditions, cell.manifest.details.get("rig", {}).get("simulated_controllers")
     parts = [c.obs, c.robot == "real" and ("rehearsed rig" if rehearsed else "real rig")]
+    parts += [cell.score_name is not None and f"by {cell.score_name}"]
     parts += [c.latency == "measured" and "measured latency", c.split != "test" and f"{c.split} seeds"]
     return ", ".join(part for part in [*parts, cell.rules.level is not None and "level"] if part)
 

@@ -54,7 +54,9 @@ def verify(entry: Entry, suite: Suite | None, own: OwnPolicy | None, sample: int
     sources = _sources(entry, own)
     cells = [(cell, source) for cell, source in zip(entry.cells, sources, strict=True) if source]
     picks = _draw([cell for cell, _ in cells], sample, random.Random(seed))
-    policies = {source: load_policy(source, own.remote if own else None) for source in set(filter(None, sources))}
+    policies = {
+        source: load_policy(source, own.remote if own else None, plain=True) for source in set(filter(None, sources))
+    }
     progress, pairs = Progress(f"verify {entry.header.name}", sum(map(len, picks)), "episodes"), []
     for (cell, source), episodes in zip(cells, picks, strict=True):
         if episodes:
@@ -141,7 +143,7 @@ def _checkpoints(cells: Sequence[Cell], own: OwnPolicy | None) -> Iterator[Path]
 
 def _run_again(cell: Cell, episodes: Sequence[int], suite: Suite | None, source: str, policy: Policy) -> Cell:
     c = cell.manifest.conditions
-    tasks = {Path(task).stem: task for task in (suite.tasks if suite else ())}
+    tasks = dict(zip(suite.task_names, suite.tasks, strict=True)) if suite else {}
     task_file = cell.manifest.details.get("task_file") if cell.source.is_dir() else None
     if named := [name for name in own_code(cell.recipe) if name not in added_classes().values()]:
         raise DelaybenchError(
@@ -165,6 +167,7 @@ def _run_again(cell: Cell, episodes: Sequence[int], suite: Suite | None, source:
             obs=c.obs if c.obs != "joints" else None,
             level=c.rules.level,
             prompt=c.prompt,
+            env=suite.options_of(tasks[c.task]) if suite and c.task in tasks else None,
             time_limit_s=c.max_ticks * c.dt_s if c.max_ticks else None,
         )
         experiment = SimulatedExperiment(evaluation, policy)
