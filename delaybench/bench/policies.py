@@ -1,13 +1,14 @@
 """Turns what users give as `--policy` into a policy."""
 
 import inspect
+import os
 import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from delaybench import content
+from delaybench import config, content
 from delaybench.control.policy import Policy, PolicySpec, spec_of
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
@@ -16,6 +17,7 @@ from delaybench.provenance import Code, code_behind
 from delaybench.remote.options import RemoteOptions, is_server
 
 _FACTORY = re.compile(r"[\w.]+:[^\W\d]\w*")
+DEVICE = "DELAYBENCH_DEVICE"  # an environment variable, so that it reaches the worker processes too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,19 +33,22 @@ class PolicyFacts:
     def of(policy: Policy, checkpoint: Path | None) -> "PolicyFacts":
         return PolicyFacts(
             spec=spec_of(policy),
-            digest=file_digest(checkpoint) if checkpoint else None,
+            digest=checkpoint_digest(checkpoint) if checkpoint else None,
             trained=getattr(policy, "record", None) if checkpoint else None,
             identity=str(getattr(policy, "identity", "")),
         )
 
 
 def checkpoint_path(source: str) -> Path | None:
-    """The file that `source` names, or None for a server or a factory."""
+    """The file or the LeRobot folder that `source` names, or None for a server or a factory."""
     if is_server(source) or _FACTORY.fullmatch(source):
         return None
     forms = "A policy is a checkpoint, module:factory (no .py, no slashes) or ws://host:port."
     if source.endswith(".py"):
         raise DelaybenchError(f"'{source}' is a Python file. {forms}")
+    built_in = source.lower() in map(str.lower, content.CHECKPOINTS.names())
+    if source and not built_in and (folder := Path(source).expanduser()).is_dir():
+        return _lerobot_folder(folder)
     try:
         return content.CHECKPOINTS.find(source)
     except DelaybenchError as error:
@@ -68,7 +73,11 @@ def load_policy(
         from delaybench.remote.client import RemotePolicy
 
         return RemotePolicy(source, remote, joints)
-    if path := checkpoint_path(source):
+    if (path := checkpoint_path(source)) and path.is_dir():
+        from delaybench.remote.lerobot_policy import LeRobotPolicy
+
+        return LeRobotPolicy(str(path), device=os.environ.get(DEVICE) or "cpu", batched=not timed)
+    if path:
         from delaybench.learning.policy import FlowPolicy
 
         policy = FlowPolicy.load(path, device)
@@ -81,6 +90,25 @@ def load_policy(
 def policy_code(source: str, policy: Policy) -> Code:
     """Of a policy's class and its factory. The files that it loads, and a server's own code, cannot be seen."""
     return code_behind(policy, sys.modules.get(source.partition(":")[0]) if _FACTORY.fullmatch(source) else None)
+
+
+def _lerobot_folder(given: Path) -> Path:
+    """The model's own folder, also from that of a training run or of one of its steps."""
+    for inside in "", "pretrained_model", "checkpoints/last/pretrained_model":
+        if (given / inside / "config.json").is_file():
+            return given / inside
+    raise DelaybenchError(
+        f"{given} is a folder with no config.json. Give a .safetensors file, or a LeRobot checkpoint's folder, "
+        "usually named pretrained_model."
+    )
+
+
+def checkpoint_digest(checkpoint: Path) -> str:
+    """Of a folder, what decides its chunks: the config, the weights and the processors."""
+    if not checkpoint.is_dir():
+        return file_digest(checkpoint)
+    parts = [path for pattern in ("config.json", "*.safetensors", "policy_*.json") for path in checkpoint.glob(pattern)]
+    return config.digest({path.name: file_digest(path) for path in sorted(parts)})
 
 
 def _call_factory(source: str, plain: bool) -> Policy:

@@ -26,9 +26,8 @@ def serve(
         delaybench serve Handover-base
         delaybench serve my_module:make_policy --horizon 20 --port 9000
     """
-    from delaybench.bench.policies import checkpoint_path, load_policy
+    from delaybench.bench.policies import checkpoint_digest, checkpoint_path, load_policy
     from delaybench.control.policy import spec_of, with_horizon
-    from delaybench.files import file_digest
     from delaybench.remote.server import check_host, serve_until_interrupted, serving
 
     if source and policy:
@@ -40,5 +39,5 @@ def serve(
     path = checkpoint_path(source)
     with stdout_to_stderr():
         loaded = load_policy(source)
-    spec, identity = with_horizon(spec_of(loaded), horizon, source), file_digest(path) if path else source
+    spec, identity = with_horizon(spec_of(loaded), horizon, source), checkpoint_digest(path) if path else source
     serve_until_interrupted(serving(loaded, host, port, spec=spec, identity=identity, allow_anyone=allow_anyone))

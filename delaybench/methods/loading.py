@@ -100,7 +100,7 @@ def own_code(recipe: Recipe) -> list[str]:
 
 def method_trained_for(checkpoint: Path | None) -> str:
     """The built-in method that suits a checkpoint; "naive" for a plain one, and for any other policy."""
-    training = CHECKPOINT.read_header(checkpoint)["record"]["training"] if checkpoint else {}
+    training = CHECKPOINT.read_header(checkpoint)["record"]["training"] if checkpoint and checkpoint.is_file() else {}
     if training.get("flow") or not training.get("prefix"):
         return str(training.get("flow") or "naive")
     names = ("shifted", "shifted-wide", "trained-rtc", "trained-rtc-wide")

@@ -15,7 +15,7 @@ import delaybench
 from delaybench import content
 from delaybench.analysis.logs.reader import read_log
 from delaybench.bench.policies import load_policy
-from delaybench.remote.lerobot_bridge import LeRobotPolicy
+from delaybench.remote.lerobot_policy import LeRobotPolicy
 from delaybench.remote.server import serving
 from delaybench.rig import STAGING_POSE
 

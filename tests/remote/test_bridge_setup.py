@@ -8,7 +8,7 @@ import pytest
 from delaybench.adapters.lerobot import register
 from delaybench.errors import DelaybenchError
 from delaybench.learning.datasets.joints import plugin_names
-from delaybench.remote import lerobot_bridge
+from delaybench.remote import lerobot_policy
 from delaybench.rig import JOINTS
 
 
@@ -31,15 +31,15 @@ def test_a_model_that_pads_gets_frames_in_the_cameras_proportions(monkeypatch, s
         **settings,
     )
     policy = Fake(config=config, chunk_inference_spec=lambda: Fake(prediction_steps=50))
-    monkeypatch.setattr(lerobot_bridge, "_load", lambda *_: (policy, Fake(steps=[]), None))
-    assert lerobot_bridge.LeRobotPolicy("checkpoint", image_size=given).spec.image_size == expected
+    monkeypatch.setattr(lerobot_policy, "_load", lambda *_: (policy, Fake(steps=[]), None))
+    assert lerobot_policy.LeRobotPolicy("checkpoint", image_size=given).spec.image_size == expected
 
 
 @pytest.mark.parametrize("version", ["0.6.1", "0.7.0", "0.8.0", "1.0.0", "0.70.1"])
 def test_another_lerobot_is_refused_before_any_of_it_is_imported(monkeypatch, caplog, version):
     monkeypatch.setattr("importlib.metadata.version", lambda name: version)
     with pytest.raises(DelaybenchError, match=f"fits LeRobot 0.7.1.*has {version}"):
-        lerobot_bridge.LeRobotPolicy("checkpoint")
+        lerobot_policy.LeRobotPolicy("checkpoint")
     register("strategy")
     assert f"has {version}" in caplog.text
     assert "delaybench.adapters.lerobot.strategy" not in sys.modules
@@ -47,5 +47,5 @@ def test_another_lerobot_is_refused_before_any_of_it_is_imported(monkeypatch, ca
 
 def test_trossens_names_for_the_joints_become_the_rigs_and_others_stay():
     fork = [f"{side}_joint_{i}" for side in ("left", "right") for i in range(7)]
-    assert lerobot_bridge.joint_names(fork) == lerobot_bridge.joint_names(plugin_names(JOINTS)) == JOINTS
-    assert lerobot_bridge.joint_names(["left_joint_6.pos", "gripper.pos"]) == ("left_joint_6", "gripper")
+    assert lerobot_policy.joint_names(fork) == lerobot_policy.joint_names(plugin_names(JOINTS)) == JOINTS
+    assert lerobot_policy.joint_names(["left_joint_6.pos", "gripper.pos"]) == ("left_joint_6", "gripper")

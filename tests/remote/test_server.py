@@ -16,7 +16,7 @@ from delaybench.control.policy import Request, map_arrays, predict_each
 from delaybench.errors import DelaybenchError
 from delaybench.real.inference import resized
 from delaybench.remote import client, codec
-from delaybench.remote.lerobot_bridge import match_cameras
+from delaybench.remote.lerobot_policy import match_cameras
 from delaybench.remote.options import RemoteOptions
 from delaybench.remote.server import serving
 
