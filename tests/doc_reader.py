@@ -159,6 +159,8 @@ def _check_without_running(block, words):
     if words[0] == "delaybench":
         command, arguments = _subcommand(words[1:])
         given = command.make_context("delaybench", arguments).params
+        if "--robot" in words or words[1] == "robot":
+            given.pop("task", None)  # on real arms it is any label
         for option, load in _LOADERS.items():
             for value in np.atleast_1d(given.get(option) or []):
                 if option != "rig" and re.fullmatch(r"[\w+-]+", str(value)) and not str(value).isupper():

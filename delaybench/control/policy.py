@@ -35,7 +35,7 @@ class Request:
     prefix: np.ndarray
     prefix_length: np.ndarray  # (batch,)
     seed: np.ndarray  # (batch,) uint64: draw noise from it, and results repeat in any batch
-    # Name → (batch, ...), for a sampler or an objective that reads more. docs/how-to/serve.md lists the names.
+    # Name → (batch, ...), for a sampler or an objective that reads more. docs/reference/formats.md has the names.
     hints: Mapping[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -1,7 +1,7 @@
 """Requests as openpi observations and back, with the extension that carries what openpi has no field for.
 
 An observation is `state`, `images` (channel-first) and `prompt`. The extension adds one map, which holds
-`environment_state` and every other field and hint of `Request` under its own name. docs/how-to/serve.md defines it.
+`environment_state` and every other field and hint of `Request` under its own name. See docs/reference/formats.md.
 """
 
 from collections.abc import Mapping, Sequence
