@@ -91,7 +91,7 @@ def borrowing(rival, own, borrowed):
     return changes
 
 
-def trial(checkpoints, rival, changes):
+def trial(checkpoints, rival, changes, device="cpu"):
     with tempfile.TemporaryDirectory() as folder:
         recipe, rows = Path(folder, "trial.toml"), []
         recipe.write_text(recipe_text(rival, changes))
@@ -106,6 +106,7 @@ def trial(checkpoints, rival, changes):
                 episodes=EPISODES,
                 split="validation",
                 level=Level(),
+                device=device,
             )
             experiment = SimulatedExperiment(evaluation)
             rows += [score_trace(trace, experiment.dt_s) for trace in experiment.run(evaluation.episode_ids())]
