@@ -23,7 +23,7 @@ test-lowest:  ## the tests on the lowest versions that pyproject.toml admits; to
 
 test-lerobot: $(LEROBOT_VENV)/.installed  ## the plugins, the bridge and the export, with the real LeRobot
 	LEROBOT_PYTHON=$(abspath $(LEROBOT_VENV))/bin/python $(LEROBOT_VENV)/bin/pytest -q -m manual \
-		tests/adapters/test_lerobot.py tests/remote/test_lerobot_bridge.py tests/datasets/test_export.py
+		tests/adapters/test_lerobot*.py tests/remote/test_lerobot_bridge.py tests/datasets/test_export.py
 
 install: .venv/.installed
 
@@ -44,5 +44,5 @@ $(LEROBOT_VENV)/bin/python:
 	$(LEROBOT_BASE) -m venv $(LEROBOT_VENV)
 
 $(LEROBOT_VENV)/.installed: pyproject.toml | $(LEROBOT_VENV)/bin/python
-	$(LEROBOT_VENV)/bin/python -m pip install --quiet 'lerobot[dataset,diffusion]==0.7.1' pytest hypothesis --editable . ./plugins/*
+	$(LEROBOT_VENV)/bin/python -m pip install --quiet 'lerobot[diffusion,pusht,accelerate-dep]==0.7.1' pytest hypothesis --editable . ./plugins/*
 	touch $@

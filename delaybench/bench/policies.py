@@ -1,7 +1,6 @@
 """Turns what users give as `--policy` into a policy."""
 
 import inspect
-import os
 import re
 import sys
 from dataclasses import dataclass
@@ -17,7 +16,6 @@ from delaybench.provenance import Code, code_behind
 from delaybench.remote.options import RemoteOptions, is_server
 
 _FACTORY = re.compile(r"[\w.]+:[^\W\d]\w*")
-DEVICE = "DELAYBENCH_DEVICE"  # an environment variable, so that it reaches the worker processes too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +62,7 @@ def load_policy(
     plain: bool = False,
     device: str = "cpu",
 ) -> Policy:
-    """A checkpoint's name or path, `module:factory`, or `ws://host:port`, to which `remote` applies.
+    """A checkpoint's name or path, LeRobot's too, `module:factory`, or `ws://host:port`, to which `remote` applies.
 
     `joints` are the robot's, for a server that does not announce its own. With `plain`, a function from an
     observation to a chunk will do, in place of the factory or from it.
@@ -74,9 +72,9 @@ def load_policy(
 
         return RemotePolicy(source, remote, joints)
     if (path := checkpoint_path(source)) and path.is_dir():
-        from delaybench.remote.lerobot_policy import LeRobotPolicy
+        from delaybench.bench.lerobot_checkpoint import LeRobotCheckpoint
 
-        return LeRobotPolicy(str(path), device=os.environ.get(DEVICE) or "cpu", batched=not timed)
+        return LeRobotCheckpoint(path, device, timed=timed)
     if path:
         from delaybench.learning.policy import FlowPolicy
 

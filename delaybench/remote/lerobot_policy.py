@@ -18,8 +18,6 @@ from delaybench.remote.messages import EXTENSION, to_request
 STATE, SCENE = "observation.state", "observation.environment_state"
 UNUSED = "none"
 BASE_MODEL_SIDES = (224, 256, 512)  # of the square frames that the configs of pi0, SmolVLA and their kin declare
-# Batches are padded to exactly this many rows, because a matrix product's rounding depends on its shape.
-GROUPS = {"cpu": 8, "cuda": 64}
 
 
 class LeRobotPolicy:
@@ -33,11 +31,12 @@ class LeRobotPolicy:
         image_size: tuple[int, int] | None = None,
         device: str | None = None,
         fps: float | None = None,
-        batched: bool = False,
+        group: int = 1,
     ) -> None:
         """`cameras` maps the checkpoint's camera names to the robot's, where they differ.
 
-        `batched` suits many simulated episodes at once, and slows a single request down.
+        A policy that can be seeded row by row, and reads no images, computes exactly `group` rows at a time. The last
+        group is padded, because a matrix product's rounding depends on its shape.
         """
         policy, preprocessor, postprocessor = _load(checkpoint, device)
         self._chunks, config = Chunks(policy, preprocessor, postprocessor), policy.config
@@ -56,8 +55,7 @@ class LeRobotPolicy:
         self._scene = config.env_state_feature
         if self._scene and self._cameras:
             raise DelaybenchError(f"{checkpoint}: reads both images and object poses; a robot offers one of them.")
-        together = batched and self._chunks.draws_batches and not self._cameras
-        self._group = GROUPS.get(config.device, GROUPS["cuda"]) if together else 1
+        self._group = group if self._chunks.draws_batches and not self._cameras else 1
         self.spec = PolicySpec(
             horizon=self._chunks.horizon,
             history=self._chunks.history,
@@ -72,6 +70,11 @@ class LeRobotPolicy:
     def predict(self, request: Request) -> np.ndarray:
         if (width := request.observation["agent_pos"].shape[1]) != self._width:
             raise DelaybenchError(f"The checkpoint is for {self._width} joints, and this robot has {width}.")
+        if self._scene and (seen := request.observation["environment_state"].shape[1]) != self._scene.shape[0]:
+            raise DelaybenchError(
+                f"The checkpoint reads {self._scene.shape[0]} values as its environment_state, and this task has "
+                f"{seen}. Give the task that it was trained on."
+            )
         size = len(request)
         groups = (np.minimum(start + np.arange(self._group), size - 1) for start in range(0, size, self._group))
         return np.concatenate([self._predict_group(request, rows) for rows in groups])[:size]
