@@ -9,9 +9,9 @@ from delaybench.control.correction import Correction
 from delaybench.control.early import Early
 from delaybench.control.parts import CORRECTION, PLAN, PREFIX, Compensation, Part, Splice
 from delaybench.control.policy import Corrector, PolicySpec
-from delaybench.control.schedules import Blocking, Continuous, Schedule, Threshold
+from delaybench.control.schedules import Blocking, Continuous, Refill, Schedule, Threshold
 from delaybench.control.smooth import Smooth
-from delaybench.control.splices import Blend, Ensemble, Fade, Switch
+from delaybench.control.splices import Blend, Ensemble, Fade, Stepwise, Switch
 from delaybench.errors import DelaybenchError, choices
 
 KINDS: dict[str, type[Part]] = {"schedule": Schedule, "splice": Splice, "compensation": Compensation}
@@ -20,10 +20,18 @@ PARTS: dict[str, dict[str, type[Part]]] = {
         "every": Schedule,
         "blocking": Blocking,
         "threshold": Threshold,
+        "refill": Refill,
         "continuous": Continuous,
         "early": Early,
     },
-    "splice": {"switch": Switch, "blend": Blend, "fade": Fade, "ensemble": Ensemble, "smooth": Smooth},
+    "splice": {
+        "switch": Switch,
+        "blend": Blend,
+        "fade": Fade,
+        "ensemble": Ensemble,
+        "stepwise": Stepwise,
+        "smooth": Smooth,
+    },
     "compensation": {"none": Compensation, "low-pass": LowPass, "correction": Correction, "lag-lead": LagLead},
 }
 _SETTINGS = ("name", "brake_s", "sampler", "objective", "told")

@@ -63,6 +63,7 @@ class Ask:
     prefix_length: int = 0  # how many of them the policy is told to continue
     planned: np.ndarray | None = None  # (n, joints) commands from r on, to show the policy
     state: np.ndarray | None = None  # (joints,) to show in place of the measured one
+    states_before: np.ndarray | None = None  # (n, joints) of the ticks before `state`, for a policy that looks back
     offset: int = 0  # entry 0 of the reply belongs to tick r + offset
     told: tuple[float, ...] = ()  # the measurements that `Method.told` names
 

@@ -41,6 +41,17 @@ def compose(
             "lead": offset.clip(min=0),
             "conditioning": np.array([ask.told for ask in asks], float),
             "sampler": np.full(len(asks), sampler, object),
-            **({"history": history} if history else {}),
+            **({"history": _before(asks, state, history)} if history else {}),
         },
     )
+
+
+def _before(asks: Sequence[Ask], state: np.ndarray, history: Observation) -> Observation:
+    """A state from the past needs the states before it. After the usual ones, it would seem to move backwards."""
+    positions = history["agent_pos"].astype(float)
+    for row, ask in enumerate(asks):
+        if ask.states_before is not None:
+            known = np.vstack([ask.states_before, state[row]])
+            earlier = known[(len(known) - 1 + np.arange(-positions.shape[1], 0)).clip(min=0)]
+            positions[row] = np.where(np.isfinite(earlier), earlier, state[row])
+    return history | {"agent_pos": positions}

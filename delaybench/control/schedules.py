@@ -43,7 +43,10 @@ class Schedule(Part):
             return Ask()
         if self.send == "past-state":
             age = min(context.ticks(context.delays.age_s - USUAL_AGE_S), context.horizon // 3, plan.history_ticks)
-            return Ask(state=plan.states(tick - age, 1)[0].copy(), offset=-age) if age > 1 else Ask()
+            if age <= 1:
+                return Ask()
+            states = plan.states(tick - plan.history_ticks, plan.history_ticks - age + 1).copy()
+            return Ask(state=states[-1], states_before=states[:-1], offset=-age)
         shown = min(plan.remaining(tick), context.horizon) if PLAN in self.requires() else 0
         if self.send == "plan":
             return Ask(planned=plan.commands(tick, shown))
@@ -110,6 +113,17 @@ class Threshold(Schedule):
     @property
     def margin_ticks(self) -> int:
         return max(super().margin_ticks, round(self.queue_share * self.context.horizon))
+
+
+@dataclass(kw_only=True)
+class Refill(Schedule):
+    """LeRobot's `remote` engine: asks once `refill_s` of plan is left, or the slowest recent wait if longer."""
+
+    refill_s: float = setting(0.5)
+
+    def next_request(self, last: int, end: int) -> int:
+        left = max(self.context.ticks(self.refill_s), self.context.delays.worst_wait_ticks)
+        return max(end - left - 1, last + 1)  # it counts what is left after a tick's command has gone
 
 
 class Continuous(Schedule):

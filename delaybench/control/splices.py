@@ -17,14 +17,19 @@ class Switch(Splice):
 
 @dataclass(kw_only=True)
 class Blend(Splice):
-    """Mixes old and new in a fixed ratio, as far as they overlap."""
+    """Mixes old and new in a fixed ratio, as far as they overlap or for `window_s`."""
 
     old_weight: float = setting(0.3, high=1)
+    window_s: float | None = setting(None)
+    grippers: bool = True  # whether they are mixed too
 
     def join(self, arrival: Arrival) -> np.ndarray:
         coming = arrival.coming.copy()
         overlap = min(self.plan.remaining(arrival.start), len(coming))
-        coming[:overlap] += self.old_weight * (self.plan.commands(arrival.start, overlap) - coming[:overlap])
+        if self.window_s is not None:
+            overlap = min(overlap, self.context.ticks(self.window_s))
+        weights = self.old_weight * (self.grippers | ~self.context.channels.grippers)
+        coming[:overlap] += weights * (self.plan.commands(arrival.start, overlap) - coming[:overlap])
         return coming
 
 
@@ -67,3 +72,19 @@ class Ensemble(Splice):
             rest = old.chunk[max(arrival.start - old.origin, 0) :][: covered.shape[1]]
             predictions[row, : len(rest)], covered[row, : len(rest)] = rest, True
         return (ensemble_weights(covered, self.decay)[:, :, None] * predictions).sum(axis=0)
+
+
+@dataclass(kw_only=True)
+class Stepwise(Splice):
+    """Temporal ensembling in a loop that waits for the policy, as LeRobot's does: a reply gives one command."""
+
+    decay: float = setting(0.01, low=-1, high=1)
+
+    def reset(self) -> None:
+        self._rests: list[np.ndarray] = []  # of each chunk, from the present step on
+
+    def join(self, arrival: Arrival) -> np.ndarray:
+        self._rests = [rest[1:] for rest in self._rests if len(rest) > 1] + [arrival.chunk]
+        weights = ensemble_weights(np.ones((len(self._rests), 1)), self.decay)
+        command = (weights * [rest[0] for rest in self._rests]).sum(axis=0)
+        return np.tile(command, (len(arrival.coming), 1))

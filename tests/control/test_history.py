@@ -1,6 +1,7 @@
 """A policy that looks back gets the ticks just before its request: in the runtime, in the loop, and from a server."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -66,3 +67,18 @@ def test_in_the_runtime_with_a_camera_that_reuses_its_buffer(served):
 def test_a_client_that_knows_nothing_of_histories_is_told_so():
     with pytest.raises(DelaybenchError, match="'history'"):
         messages.to_request([{"state": np.zeros(2)}], PolicySpec(history=1))
+
+
+def test_a_state_from_the_past_comes_with_the_states_before_it():
+    class Late(PerfectRobot):
+        """Its joints count the ticks, and its frames are eight ticks old."""
+
+        def read(self, rows):
+            self.state[rows] = self.tick[rows, None] / 1000
+            return replace(super().read(rows), capture_s=(self.tick[rows, None] - 8) / 30)
+
+    run_loop(policy := LooksBack(), "smooth", load_profile("none"), episodes=[0], robot=Late, spec=policy.spec)
+    for request in policy.requests[1:]:
+        (tick,) = request.step
+        assert request.observation["agent_pos"][0, 0] * 1000 == pytest.approx(max(tick, 0))
+        assert request.hints["history"]["agent_pos"][0, :, 0] * 1000 == pytest.approx(before(tick))
