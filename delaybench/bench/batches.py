@@ -27,6 +27,8 @@ from delaybench.workers import run_jobs
 MAX_LANES = 4
 LEAST_LANE_EPISODES = 16
 
+Scored = tuple[Trace, Row]
+
 
 def evaluate(
     evaluation: Evaluation, out: Path, *, workers: int = 1, policy: Policy | None = None, unchanged: bool = False
@@ -52,7 +54,7 @@ def evaluate(
         if fixed and by_name and workers > MAX_LANES and len(todo) >= 2 * workers:  # fewer do not repay a process
             fresh = run_jobs(functools.partial(_batch_in_worker, evaluation, out), todo, workers)
         elif fixed and workers > 1 and experiment.testbed.runs_in_threads(experiment.spec):
-            fresh = _in_lanes(evaluation, experiment.dt_s, out, todo, workers)
+            fresh = _in_lanes(evaluation, out, todo, workers)
         else:
             fresh = (_batch(experiment, out, part) for part in todo)
         progress = Progress(f"eval {experiment.testbed.task} {experiment.method.name}", evaluation.episodes, "episodes")
@@ -84,27 +86,30 @@ def _warned(result: Result) -> Result:
 
 
 def _batch(experiment: SimulatedExperiment, out: Path, part: range) -> list[Row]:
-    return _stored(out, part, experiment.dt_s, experiment.run(experiment.evaluation.episode_ids(part.start, part.stop)))
+    return _stored(out, part, _scored(experiment, part))
 
 
-def _stored(out: Path, part: range, dt_s: float, traces: list[Trace]) -> list[Row]:
-    write_traces(storage.trace_path(out, part.start), traces)
-    return [score_trace(trace, dt_s) for trace in traces]
+def _scored(experiment: SimulatedExperiment, part: range, stop: threading.Event | None = None) -> list[Scored]:
+    traces = experiment.run(experiment.evaluation.episode_ids(part.start, part.stop), stop=stop)
+    return [(trace, score_trace(trace, experiment.dt_s)) for trace in traces]
 
 
-def _in_lanes(
-    evaluation: Evaluation, dt_s: float, out: Path, parts: list[range], workers: int
-) -> Generator[list[Row], None, None]:
+def _stored(out: Path, part: range, episodes: list[Scored]) -> list[Row]:
+    write_traces(storage.trace_path(out, part.start), [trace for trace, _ in episodes])
+    return [row for _, row in episodes]
+
+
+def _in_lanes(evaluation: Evaluation, out: Path, parts: list[range], workers: int) -> Generator[list[Row], None, None]:
     """Whole batches go to the lanes while there is one for each. The last are cut up, so that no lane idles."""
     from delaybench.learning.threads import one_thread
 
     lanes = max(min(workers, MAX_LANES, evaluation.episodes // LEAST_LANE_EPISODES), 1)
     own, stop = threading.local(), threading.Event()
 
-    def run(piece: range) -> list[Trace]:
+    def run(piece: range) -> list[Scored]:
         if not hasattr(own, "experiment"):
             own.experiment = SimulatedExperiment(evaluation, threads=workers // lanes)
-        return own.experiment.run(evaluation.episode_ids(piece.start, piece.stop), stop=stop)
+        return _scored(own.experiment, piece, stop)
 
     cut_up = []
     for number, part in enumerate(parts):
@@ -114,7 +119,7 @@ def _in_lanes(
         try:
             done = pool.map(run, itertools.chain(*cut_up))
             for part, pieces in zip(parts, cut_up, strict=True):
-                yield _stored(out, part, dt_s, [trace for _ in pieces for trace in next(done)])
+                yield _stored(out, part, [episode for _ in pieces for episode in next(done)])
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)

@@ -22,7 +22,8 @@ NEVER = 2**62  # a tick
 class Controller:
     """It starts with the first chunk, at tick 0. At each tick: `read`, perhaps `receive`, perhaps `ask`, `command`.
 
-    On the wall clock, the times given to the last three may lie between ticks.
+    On the wall clock, the times given to the last three may lie between ticks. A caller that keeps to whole ticks
+    may take `commands` for several at once, and `catch_up` on their states only when it next has something to do.
     """
 
     def __init__(
@@ -81,6 +82,12 @@ class Controller:
         if not self.channels.plain:
             self.plan.note(tick, self.channels.state(state, self.plan.at(tick)[0]))
 
+    def catch_up(self, tick: int, states: np.ndarray, age_s: float) -> None:
+        """`read` every tick since the last that was read, up to `tick`, from their (n, joints) `states`."""
+        if len(states) > 1:
+            self.plan.note_earlier(tick, states[:-1])
+        self.read(tick, states[-1], age_s)
+
     def ask(self, time: float) -> Ask:
         """Make the request that is due once the tick has reached `next_request`."""
         tick = self.plan.tick
@@ -127,6 +134,17 @@ class Controller:
                 self._last = self._compensation.command(command, self._last, time - self._last_time)
             command, self._last_time = self._last, time
         return command if self.channels.plain else self.channels.command(command), label
+
+    def commands(self, most: int) -> tuple[np.ndarray, list[int], list[int]]:
+        """What `command` gives from the present tick on, as far as only a request or a reply could change it.
+
+        They are (n, joints) for 1 to `most` ticks, with the chunk and the entry of each.
+        """
+        tick, until = self.plan.tick, self._brake_tick - 2
+        if until > tick and self.channels.plain and not self._compensates:
+            return self.plan.ahead(min(until, tick + most))
+        command, (chunk, entry) = self.command(tick)
+        return command[None], [chunk], [entry]
 
     def halt(self, time: float) -> None:
         """Brake from now on, whatever the method, and ask no more."""

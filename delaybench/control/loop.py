@@ -22,6 +22,8 @@ from delaybench.control.requests import compose
 from delaybench.control.robot import Robot
 from delaybench.seeding import EpisodeId
 
+_RUN_TICKS = 64  # the most commands that are taken from a controller at once
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
@@ -37,7 +39,10 @@ class Setup:
 
 
 class ControlLoop:
-    """Runs one episode in each row of `robot`. Rows keep their own ticks: read, perhaps request, then send."""
+    """Runs one episode in each row of `robot`. Rows keep their own ticks: read, perhaps request, then send.
+
+    A controller is visited only at a request, at a reply, and when the commands that it last gave have been sent.
+    """
 
     def __init__(
         self,
@@ -59,6 +64,10 @@ class ControlLoop:
         self._live = np.ones(size, bool)
         self._next_request = np.zeros(size, np.int64)
         self._request_tick = np.zeros(size, int)
+        self._planned = np.zeros((size, 1 if corrector else _RUN_TICKS, len(robot.joints)))
+        self._planned_from, self._planned_until = np.zeros((2, size), int)  # ticks
+        self._sent = np.zeros((size, len(robot.joints)))  # the last commands, or the starting poses
+        self._unread = [0] * size  # the first tick whose state each controller has not had
         self._endings: dict[int, tuple[str, str]] = {}
 
     @property
@@ -94,7 +103,7 @@ class ControlLoop:
         setup = self._setup
         layout = setup.layout or Layout(joints=self._robot.joints, wrapping=())
         request = self._compose(rows, [first_ask(setup.method, setup.prior, setup.dt_s)] * len(rows))
-        self._log.commands[:, 0] = poses = request.observation["agent_pos"]
+        self._log.commands[:, 0] = self._sent[:] = poses = request.observation["agent_pos"]
         for reply in self._replies.first(rows, request):
             row = reply.row
             self._log.first_latency_ms[row] = reply.latency_ms
@@ -120,16 +129,12 @@ class ControlLoop:
         self._log.add_reading(rows, ticks, reading)
         for row, outcome in reading.ended.items():
             self._end(row, outcome, "the simulation diverged" if outcome == DIVERGED else "")
-        for row in rows[ticks >= self._max_ticks]:
+        for row in rows[ticks >= self._max_ticks].tolist():
             self._end(row, TIMEOUT)
-        age_s = reading.time_s - (reading.capture_s[:, 0] if reading.capture_s.size else reading.time_s)
-        for row, tick, state, age in zip(rows.tolist(), ticks.tolist(), reading.state, age_s.tolist(), strict=True):
-            if controller := self._controllers.get(row):
-                controller.read(tick, state, age)
         rows = self._receive(rows)
         if len(due := rows[self._next_request[rows] <= self._tick[rows]]):
             ticks = self._tick[due]
-            asks = [self._controllers[row].ask(tick) for row, tick in zip(due.tolist(), ticks.tolist(), strict=True)]
+            asks = [self._visit(row, tick).ask(tick) for row, tick in zip(due.tolist(), ticks.tolist(), strict=True)]
             self._next_request[due], self._request_tick[due] = NEVER, ticks
             self._log.request["request_s"][due, ticks] = self._log.time_s[due, ticks]
             self._log.request["prefix_length"][due, ticks] = [ask.committed for ask in asks]
@@ -139,21 +144,35 @@ class ControlLoop:
         rows = self._receive(rows)  # a reply with no latency is usable at the tick of its request
         if len(rows):
             ticks = self._tick[rows]
-            steps = zip(rows.tolist(), ticks.tolist(), strict=True)
-            planned, labels = zip(*[self._controllers[row].command(tick) for row, tick in steps], strict=True)
-            self._log.chunk[rows, ticks], self._log.entry[rows, ticks] = zip(*labels, strict=True)
-            commands = np.array(planned)
+            for row in rows[self._planned_until[rows] <= ticks].tolist():
+                self._plan_ahead(row, self._tick.item(row))
+            commands = self._planned[rows, ticks - self._planned_from[rows]]
             if self._corrector:
                 self._correct(self._corrector, rows, commands)
-            if limits := self._setup.limits:  # tick 0 holds the starting pose until its command is sent
-                commands = limits.slowed(commands, self._log.commands[rows, (ticks - 1).clip(0)], self._setup.dt_s)
+            if limits := self._setup.limits:
+                commands = limits.slowed(commands, self._sent.take(rows, axis=0), self._setup.dt_s)
             if self._histories:
                 self._remember(rows)
             sent = self._robot.send(rows, commands)
-            self._log.commands[rows, ticks] = sent.commands
+            self._log.commands[rows, ticks] = self._sent[rows] = sent.commands
             self._log.add_columns(rows, ticks, sent.extra)
-            self._tick[rows] += 1
+            self._tick[rows] = ticks + 1
         return rows
+
+    def _visit(self, row: int, tick: int) -> Controller:
+        """The row's controller, brought up to its present `tick`. The commands that it gave earlier no longer hold."""
+        controller = self._controllers[row]
+        if (first := self._unread[row]) <= tick:
+            controller.catch_up(tick, self._log.state[row, first : tick + 1], self._log.age_s(row, tick))
+        self._unread[row], self._planned_until[row] = tick + 1, tick
+        return controller
+
+    def _plan_ahead(self, row: int, tick: int) -> None:
+        most = min(self._planned.shape[1], self._max_ticks - tick)
+        commands, chunks, entries = self._visit(row, tick).commands(most)
+        self._planned[row, : len(chunks)], until = commands, tick + len(chunks)
+        self._planned_from[row], self._planned_until[row] = tick, until
+        self._log.chunk[row, tick:until], self._log.entry[row, tick:until] = chunks, entries
 
     def _correct(self, corrector: Corrector, rows: np.ndarray, commands: np.ndarray) -> None:
         """In place."""
@@ -167,7 +186,7 @@ class ControlLoop:
         for i, tick in enumerate(ticks.tolist()):
             if isinstance(offset := corrections[i].offset(tick, wanted.get(i)), str):
                 self._end(rows[i], POLICY_ERROR, offset)
-                commands[i] = self._log.commands[rows[i], max(tick - 1, 0)]
+                commands[i] = self._sent[rows[i]]
             else:
                 commands[i] += offset
 
@@ -199,7 +218,9 @@ class ControlLoop:
     def _receive(self, rows: np.ndarray) -> np.ndarray:
         """Hand arrived replies to their controllers; return the rows that are still live."""
         rows = rows[self._live[rows]]
-        for reply in self._replies.arrived(rows, self._tick[rows]):
+        if not (replies := self._replies.arrived(rows, self._tick[rows])):
+            return rows
+        for reply in replies:
             self._splice(reply)
         return rows[self._live[rows]]
 
@@ -211,7 +232,7 @@ class ControlLoop:
         if isinstance(reply.chunk, str):
             self._end(row, POLICY_ERROR, reply.chunk)
             return
-        self._controllers[row].receive(tick, reply.chunk)
+        self._visit(row, tick).receive(tick, reply.chunk)
         self._next_request[row] = self._controllers[row].next_request
 
     def _end(self, row: int, outcome: str, error: str = "") -> None:

@@ -6,6 +6,7 @@ from delaybench.control.easing import cubic_weights
 
 HELD = -1  # in place of a chunk's number, at a tick for which nothing is planned
 _ROOM_TICKS = 200  # made at a time
+_SPARE_TICKS = 3  # past the present, which a command between ticks may read
 
 
 class Plan:
@@ -50,12 +51,21 @@ class Plan:
         row = tick - self._first
         return np.array(cubic_weights(part)).dot(self._commands[row - 1 : row + 3])
 
+    def ahead(self, until: int) -> tuple[np.ndarray, list[int], list[int]]:
+        """The commands, chunks and entries from the present tick to `until`, or as far as there is room."""
+        rows = slice(self.tick - self._first, min(until - self._first, len(self._chunks) - _SPARE_TICKS))
+        return self._commands[rows], self._chunks[rows], self._entries[rows]
+
     def note(self, tick: int, state: np.ndarray) -> None:
         """Go on to `tick`, at which the robot is at `state`."""
         self.tick = tick
-        if tick - self._first + 4 > len(self._chunks):
+        if tick - self._first >= len(self._chunks) - _SPARE_TICKS:
             self._make_room(tick)
         self._states[tick - self._first] = state
+
+    def note_earlier(self, tick: int, states: np.ndarray) -> None:
+        """The (n, joints) `states` just before `tick`, at ticks that `ahead` has given."""
+        self._states[tick - len(states) - self._first : tick - self._first] = states
 
     def write(self, tick: int, commands: np.ndarray, chunk: int, entry: int) -> None:
         """Replace all from `tick` on by (n, joints) `commands`, which stand for `chunk`'s entries from `entry` on."""

@@ -20,7 +20,7 @@ class Recorder:
         self.chunk = np.full(self._shape, HELD)
         self.entry = np.full(self._shape, HELD)
         self.time_s = np.zeros(self._shape)
-        self._state = np.zeros_like(self.commands)
+        self.state = np.zeros_like(self.commands)
         self._capture_s = np.zeros((*self._shape, len(robot.cameras)))
         # These describe the request made at a tick, and are NaN at the other ticks.
         self.request = {
@@ -32,9 +32,13 @@ class Recorder:
 
     def add_reading(self, rows: np.ndarray, ticks: np.ndarray, reading: Reading) -> None:
         self.time_s[rows, ticks] = reading.time_s
-        self._state[rows, ticks] = reading.state
+        self.state[rows, ticks] = reading.state
         self._capture_s[rows, ticks] = reading.capture_s
         self.add_columns(rows, ticks, reading.extra)
+
+    def age_s(self, row: int, tick: int) -> float:
+        """Of the first camera's newest frame."""
+        return self.time_s.item(row, tick) - self._capture_s.item(row, tick, 0) if self._cameras else 0.0
 
     def add_columns(self, rows: np.ndarray, ticks: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
         for name, values in columns.items():
@@ -50,7 +54,7 @@ class Recorder:
             "chunk": self.chunk[span],
             "entry": self.entry[span],
             **{f"action.{name}": self.commands[span][:, i] for i, name in enumerate(self._joints)},
-            **{f"state.{name}": self._state[span][:, i] for i, name in enumerate(self._joints)},
+            **{f"state.{name}": self.state[span][:, i] for i, name in enumerate(self._joints)},
             **{f"capture.{name}": self._capture_s[span][:, i] for i, name in enumerate(self._cameras)},
             **{name: values[span] for name, values in (self.request | self._extra).items()},
             "first_latency_ms": np.full(length, self.first_latency_ms[row]),

@@ -10,12 +10,17 @@ _BLOCK = 64
 class Ahead:
     def __init__(self, draw: Callable[[np.ndarray, np.ndarray], np.ndarray], shape: tuple[int, ...]) -> None:
         """`draw` takes (rows,) and (rows, n) ticks, and gives (rows, n, ...). `shape` is (size, ...) of one tick's."""
-        self._draw, self._values = draw, np.zeros((shape[0], _BLOCK, *shape[1:]))
+        self._draw, self._values = draw, np.zeros((shape[0], 2 * _BLOCK, *shape[1:]))  # a ring, by tick
+        self._drawn = np.zeros(shape[0], int)  # the first tick that each row lacks
+
+    def reset(self, rows: np.ndarray) -> None:
+        self._drawn[rows] = 0
 
     def at(self, rows: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-        """(rows, ...). Each row must come with every tick in turn, from 0."""
-        places = ticks % _BLOCK
-        if not places.all():
-            due = places == 0
-            self._values[rows[due]] = self._draw(rows[due], ticks[due, None] + np.arange(_BLOCK))
-        return self._values[rows, places]
+        """(rows, ...). Each row must come with every tick in turn, from 0 after its `reset`."""
+        if np.count_nonzero(self._drawn[rows] <= ticks):  # rows that will soon run out draw with it
+            due = rows[self._drawn[rows] <= ticks + _BLOCK // 2]
+            coming = self._drawn[due, None] + np.arange(_BLOCK)
+            self._values[due[:, None], coming % (2 * _BLOCK)] = self._draw(due, coming)
+            self._drawn[due] += _BLOCK
+        return self._values[rows, ticks % (2 * _BLOCK)]

@@ -29,32 +29,31 @@ class Captures:
         self.kept_steps = math.ceil(oldest_ms / 1000 / self._step_s) + substeps + 1  # how far back a frame may lie
         self._keys = np.zeros((size, 2, len(cameras)), np.uint64)
         self._offers = Ahead(self._offered_steps, (size, len(cameras)))
-        self._step = np.zeros((size, len(cameras)))
+        self.step = np.zeros((size, len(cameras)))  # of each camera's newest frame
+        self.drops = bool(self._drift.extra_drop_rate) or any(camera.drop_rate for camera in self._cameras)
 
     def reset(self, rows: np.ndarray, episodes: Sequence[EpisodeId]) -> None:
         for i, draw in enumerate(("age", "drop")):
             for j, camera in enumerate(self._names):
                 self._keys[rows, i, j] = seeding.stream_keys(episodes, f"{camera}/{draw}")
-        self._step[rows] = -np.inf
+        self.step[rows] = -np.inf
+        self._offers.reset(rows)
 
-    def capture(self, rows: np.ndarray, ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The row, the camera and the step of each new frame at `ticks`."""
-        offered = self._offers.at(rows, ticks)
-        index, camera = (offered > self._step[rows]).nonzero()
-        row, step = rows[index], offered[index, camera]
-        self._step[row, camera] = step
-        return row, camera, step.astype(int)
+    def advance(self, rows: np.ndarray, ticks: np.ndarray) -> None:
+        """Capture the frames of `ticks`. One that is older than the last is passed over."""
+        self.step[rows] = np.maximum(self._offers.at(rows, ticks), self.step[rows])
 
     def capture_s(self, rows: np.ndarray) -> np.ndarray:
         """(rows, cameras)."""
-        return self._step[rows] * self._step_s
+        return self.step[rows] * self._step_s
 
     def _offered_steps(self, rows: np.ndarray, ticks: np.ndarray) -> np.ndarray:
         """(rows, n, cameras); minus infinity for a frame that is dropped."""
         steps, extra = np.zeros((*ticks.shape, len(self._cameras))), self._drift.extra_drop_rate
         for j, camera in enumerate(self._cameras):
-            age_draw, drop_draw = seeding.uniform(self._keys[rows, :, j].T[:, :, None], ticks)
-            step = self._substeps * ticks - np.rint(quantile_ms(camera.age_ms, age_draw) / 1000 / self._step_s)
-            dropped = drop_draw < camera.drop_rate + extra * self._drift.progress(ticks * self._dt_s)
-            steps[:, :, j] = np.where(dropped & (ticks > 0), -np.inf, step)
+            age_ms = quantile_ms(camera.age_ms, seeding.uniform(self._keys[rows, 0, j, None], ticks))
+            steps[:, :, j] = self._substeps * ticks - np.rint(age_ms / 1000 / self._step_s)
+            if self.drops:
+                rate = camera.drop_rate + extra * self._drift.progress(ticks * self._dt_s)
+                steps[(seeding.uniform(self._keys[rows, 1, j, None], ticks) < rate) & (ticks > 0), j] = -np.inf
         return steps

@@ -43,6 +43,7 @@ class Lag:
     def reset(self, rows: np.ndarray, episodes: Sequence[EpisodeId], joints: np.ndarray) -> None:
         self._keys[rows] = seeding.stream_keys(episodes, "mechanical")
         self._goal[rows], self._moves[rows], self._start_s[rows] = joints, 0, -1.0
+        self._starts.reset(rows)
 
     def command(self, rows: np.ndarray, ticks: np.ndarray, goal: np.ndarray) -> None:
         """Start the ramps to (rows, joints) `goal`."""
@@ -53,11 +54,14 @@ class Lag:
 
     def done(self, rows: np.ndarray, times_s: np.ndarray) -> np.ndarray:
         """(rows, n, ramps): the share of each ramp that is done at the (rows, n) `times_s`."""
-        return ((times_s[:, :, None] - self._start_s[rows, None, :]) / self._ramp_s).clip(0.0, 1.0)
+        shares = (times_s[:, :, None] - self._start_s[rows][:, None]) / self._ramp_s
+        return np.minimum(np.maximum(shares, 0.0, out=shares), 1.0, out=shares)
 
     def setpoints(self, rows: np.ndarray, done: np.ndarray) -> np.ndarray:
         """(rows, n, joints)."""
-        return self._goal[rows, None] + (done - 1) @ self._moves[rows]
+        setpoints = (done - 1.0) @ self._moves[rows]
+        setpoints += self._goal[rows][:, None]
+        return setpoints
 
     def _drawn_starts_s(self, rows: np.ndarray, ticks: np.ndarray) -> np.ndarray:
         lag_ms = quantile_ms(self._lag_ms, self._draws(self._keys[rows, None], ticks))

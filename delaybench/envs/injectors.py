@@ -65,6 +65,7 @@ class Inference(Injector):
         for row, episode in zip(rows.tolist(), episodes, strict=True):
             self._injectors[row] = InferenceInjector(self._profile, [episode], self._dt_s)
         self._actions[rows], self._arriving[rows], self._newest[rows] = start[:, None], -1, -1
+        self._waits.reset(rows)
 
     def delayed(self, rows: np.ndarray, ticks: np.ndarray, value: np.ndarray) -> np.ndarray:
         slots = ticks % self._kept
@@ -103,11 +104,13 @@ class Camera(Injector):
 
     def delayed(self, rows: np.ndarray, ticks: np.ndarray, value: Any) -> Any:
         kept, aged = self._captures.kept_steps, value
-        row, camera, step = self._captures.capture(rows, ticks)
+        before = self._captures.step[rows]
+        self._captures.advance(rows, ticks)
+        steps = self._captures.step[rows].astype(int)
         for number, (keys, ring, shown) in enumerate(zip(self._keys, self._rings, self._shown, strict=True)):
             ring[rows, ticks % kept] = fresh = leaf_at(value, keys)
-            new = camera == number
-            shown[row[new]] = ring[row[new], step[new] % kept]
+            new = steps[:, number] > before[:, number]
+            shown[rows[new]] = ring[rows[new], steps[new, number] % kept]
             array = shown[rows]
             if self._place and keys == self._place.keys:
                 array[:, self._place.entries] = fresh[:, self._place.entries]

@@ -26,6 +26,7 @@ class Follower:
 
     def controls(self, rows: np.ndarray, ticks: np.ndarray, commands: np.ndarray) -> np.ndarray:
         """Take (rows, 14) commands; return the (rows, substeps, 14) controls of this tick."""
-        self._lag.command(rows, ticks, np.clip(commands, JOINT_LOW, JOINT_HIGH))
+        self._lag.command(rows, ticks, np.minimum(np.maximum(commands, JOINT_LOW), JOINT_HIGH))
         done = self._lag.done(rows, ticks[:, None] * DT_S + _STEP_EDGES_S)
-        return self._lag.setpoints(rows, done[:, :-1] + np.diff(done, axis=1) * (self._servo_lag_s / SUBSTEP_S))
+        before, after = done[:, :-1], done[:, 1:]
+        return self._lag.setpoints(rows, before + (after - before) * (self._servo_lag_s / SUBSTEP_S))

@@ -46,18 +46,21 @@ class Renderer:
         self._cameras[SPECTATOR] = _spectator()
 
     def draw(self, qpos: np.ndarray, camera: str) -> np.ndarray:
-        """(height, width, 3) uint8."""
+        """(..., height, width, 3) uint8 of (..., nq)."""
         model, data = self._model, self._data
-        data.qpos[:] = qpos
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_camlight(model, data)
         view, everything = self._cameras[camera], mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(model, data, self._option, None, view, everything, self._scene)
-        image = np.empty((self._height, self._width, 3), np.uint8)
+        upside_down = np.empty((self._height, self._width, 3), np.uint8)
+        images = np.empty((*np.shape(qpos)[:-1], *upside_down.shape), np.uint8)
         self._gl.make_current()
-        mujoco.mjr_render(self._viewport, self._scene, self._context)
-        mujoco.mjr_readPixels(image, None, self._viewport, self._context)
-        return image[::-1].copy()
+        for place in np.ndindex(images.shape[:-3]):
+            data.qpos[:] = qpos[place]
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_camlight(model, data)
+            mujoco.mjv_updateScene(model, data, self._option, None, view, everything, self._scene)
+            mujoco.mjr_render(self._viewport, self._scene, self._context)
+            mujoco.mjr_readPixels(upside_down, None, self._viewport, self._context)
+            images[place] = upside_down[::-1]
+        return images
 
 
 def _free(gl: Any, context: mujoco.MjrContext) -> None:

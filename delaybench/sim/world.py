@@ -1,6 +1,6 @@
 """A batch of physical worlds, and what tasks may ask of them."""
 
-import contextlib
+import ctypes
 from collections.abc import Mapping
 
 import mujoco
@@ -9,16 +9,29 @@ from mujoco.batch import Batch, SimulationError
 
 from delaybench.sim.model import SUBSTEPS, joint_addresses, set_joints
 
+_STOPPED_CLOCK = ctypes.CFUNCTYPE(ctypes.c_double)(("PyFloat_GetMin", ctypes.pythonapi))  # C, and needs no GIL
+
+
+def stop_profiler() -> None:
+    """MuJoCo's Python bindings time every stage of every step, which costs a fifteenth of the physics.
+
+    They offer no switch, so this gives them a clock that stands still: `MjData.timer` then reads zero in the whole
+    process. A clock that the user has set stays.
+    """
+    if mujoco.get_mjcb_time() is None:
+        mujoco.set_mjcb_time(_STOPPED_CLOCK)
+
 
 class World:
     def __init__(self, model: mujoco.MjModel, size: int, threads: int = 1) -> None:
+        stop_profiler()
         self.model, self.size = model, size
         self.batch = Batch(model, size, threads)
         self.qpos, self.qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self.tick = np.zeros(size, int)
         self.joint_addresses = joint_addresses(model)
-        self._sensors = self.batch.bind("sensordata")
-        self._sensor_address = {model.sensor(i).name: model.sensor_adr[i] for i in range(model.nsensor)}
+        sensors = self.batch.bind("sensordata")
+        self._contacts = {model.sensor(i).name: sensors[:, model.sensor_adr[i]] for i in range(model.nsensor)}
         self._pose_address = {model.joint(i).name: model.jnt_qposadr[i] for i in range(model.njnt)}
 
     def reset(self, row: int, joints: np.ndarray, poses: Mapping[str, np.ndarray]) -> None:
@@ -34,16 +47,20 @@ class World:
 
         Returns qpos after each substep, (rows, substeps, nq), and which rows have diverged, (rows,).
         """
-        qpos = np.repeat(self.qpos[rows, None], SUBSTEPS, axis=1)
-        with contextlib.suppress(SimulationError):  # the other rows have run; `status` marks the failed ones
+        qpos = np.empty((len(rows), SUBSTEPS, self.qpos.shape[1]))
+        try:
             self.batch.rollout(SUBSTEPS, controls, ids=rows, out={"qpos": qpos})
+        except SimulationError as error:  # the other rows have run, and these stay as they were
+            qpos[np.isin(rows, error.ids)] = self.qpos[error.ids, None]
         self.tick[rows] += 1
+        if not (np.count_nonzero(self.batch.warning) or np.count_nonzero(self.batch.status)):
+            return qpos, np.zeros(len(rows), bool)
         warned = self.batch.warning[rows].reshape(len(rows), -1).any(axis=1)
         return qpos, warned | (self.batch.status[rows] != 0)
 
     def joints(self, rows: np.ndarray) -> np.ndarray:
         """(rows, 14)."""
-        return self.qpos[rows[:, None], self.joint_addresses]
+        return self.qpos[rows].take(self.joint_addresses, axis=1)
 
     def pose_slice(self, name: str) -> slice:
         return slice(self._pose_address[name], self._pose_address[name] + 7)
@@ -54,4 +71,4 @@ class World:
 
     def touching(self, name: str, rows: np.ndarray) -> np.ndarray:
         """(rows,) whether the pair of bodies that the task calls `name` was in contact as the tick ended."""
-        return self._sensors[rows, self._sensor_address[name]] > 0
+        return self._contacts[name][rows] > 0.0

@@ -83,8 +83,8 @@ class ConveyorPick(Task):
         self._picked[rows] |= gripped & (cube_m[:, 2] > BELT_Z_M + 2 * HALF_SIDE_M)
         free = ~world.touching("right/item", rows) & ~world.touching("left/item", rows)
         down = free & (cube_m[:, 2] < TABLE_Z_M + 2 * HALF_SIDE_M)  # lower than it stands on the belt
-        in_bowl = np.linalg.norm(cube_m[:, :2] - self.bowl_m[:2], axis=1) < BOWL_RADIUS_M
-        beside_bowl = np.linalg.norm(cube_m[:, :2] - self.bowl_m[:2], axis=1) > BOWL_RADIUS_M + HALF_SIDE_M
+        from_bowl_m = np.linalg.norm(cube_m[:, :2] - self.bowl_m[:2], axis=1)
+        in_bowl, beside_bowl = from_bowl_m < BOWL_RADIUS_M, from_bowl_m > BOWL_RADIUS_M + HALF_SIDE_M
         return {
             "dropped": down & beside_bowl & self._picked[rows],
             "missed": down & beside_bowl,

@@ -49,6 +49,7 @@ class SimulatedRobot:
         self.world = World(self.model, size, threads)
         self.task = definition.logic(definition.parameters, self.world)
         self.outcome = np.full(size, "", object)  # stays empty until an episode is over
+        self._over = np.zeros(size, bool)
         self._follower = Follower(self.model, profile.mechanical, size)
         self._cameras = Cameras(profile, size, self.model.nq)
         self._prompts, self._fixed_prompt = [""] * size, prompt
@@ -65,7 +66,7 @@ class SimulatedRobot:
             self._prompts[row] = start.prompt or self._usual_prompt
             if self._fixed_prompt is not None:
                 self.task.obey(row, self._fixed_prompt)
-        self.outcome[rows] = ""
+        self.outcome[rows], self._over[rows] = "", False
         self._follower.reset(rows, episodes, self.world.joints(rows))
         self._cameras.reset(rows, episodes, self.world.qpos[rows])
 
@@ -78,27 +79,28 @@ class SimulatedRobot:
             time_s=self.world.tick[rows] * DT_S,
             state=self.world.joints(rows),
             capture_s=self._cameras.capture_s(rows),
-            ended={int(row): self.outcome[row] for row in rows[self.outcome[rows] != ""]},
+            ended={row: self.outcome[row] for row in rows[self._over[rows]].tolist()},
             extra=dict(zip(self._scene_columns, scene.T, strict=True)),
         )
 
     def observe(self, rows: np.ndarray) -> Observation:
         observation: Observation = {"agent_pos": self.world.joints(rows)}
         if self.obs == "state":
-            observation["environment_state"] = self._cameras.qpos[rows, STATE_CAMERA, RIG_POSITIONS:]
+            observation["environment_state"] = self._cameras.qpos(rows, STATE_CAMERA)[:, RIG_POSITIONS:].copy()
         elif self.obs == "pixels":
             observation["pixels"] = {name: self._frames(rows, name) for name in self.drawn_cameras}
         return observation
 
     def send(self, rows: np.ndarray, commands: np.ndarray) -> Sent:
         """Commands past a joint's limit are traced as given and clipped by the follower, as on the real arm."""
-        world = self.world
+        ticks = self.world.tick[rows]
         self.task.drive(rows)
-        qpos, diverged = world.step(rows, self._follower.controls(rows, world.tick[rows], commands))
-        self._cameras.advance(rows, world.tick[rows], qpos)
+        qpos, diverged = self.world.step(rows, self._follower.controls(rows, ticks, commands))
+        self._cameras.advance(rows, ticks + 1, qpos)
         for outcome, reached in {DIVERGED: diverged, **self.task.judge(rows)}.items():
-            if reached.any():
-                self.outcome[rows[reached & (self.outcome[rows] == "")]] = outcome
+            if np.count_nonzero(reached):
+                ending = rows[reached & ~self._over[rows]]
+                self.outcome[ending], self._over[ending] = outcome, True
         return Sent(commands=commands)
 
     def close(self) -> None:
@@ -109,4 +111,4 @@ class SimulatedRobot:
     def _frames(self, rows: np.ndarray, camera: str) -> np.ndarray:
         if self._renderer is None:
             self._renderer = Renderer(self.model, self.image_size)
-        return np.stack([self._renderer.draw(q, camera) for q in self._cameras.qpos[rows, CAMERAS.index(camera)]])
+        return self._renderer.draw(self._cameras.qpos(rows, CAMERAS.index(camera)), camera)

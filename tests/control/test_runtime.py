@@ -9,11 +9,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import PerfectRobot, run_loop
+from support import PerfectRobot, profile, run_loop
 
 from delaybench import DelaybenchError, Method, PolicyError, Runtime
 from delaybench.control import runtime as core
 from delaybench.control.compensations import Compensation
+from delaybench.control.robot import Sent
 from delaybench.control.splices import Switch
 from delaybench.delays.profile import load_profile
 
@@ -79,13 +80,38 @@ def test_the_benchmarks_loop_gives_the_commands_that_a_users_does(method):
             noise = np.random.default_rng(request.seed).normal(0, 0.01, request.prefix.shape)
             return request.observation["agent_pos"][:, None] + np.arange(1, 51)[:, None] / 50 + noise
 
-    profile = load_profile("trossen").model_copy(update={"inference": load_profile("trossen-3cam").inference})
-    (trace,) = run_loop(Stateful(), method, profile, episodes=[0], ticks=120)
+    delays = load_profile("trossen").model_copy(update={"inference": load_profile("trossen-3cam").inference})
+    (trace,) = run_loop(Stateful(), method, delays, episodes=[0], ticks=120)
     state, commands = np.zeros(14), []
-    with Runtime(Stateful(), 30, method=method, delays=profile, joints=PerfectRobot.joints) as runtime:
+    with Runtime(Stateful(), 30, method=method, delays=delays, joints=PerfectRobot.joints) as runtime:
         for _ in range(2 + 120):  # the benchmark's clock starts with the first chunk
             commands.append(state := runtime.step({"agent_pos": state}, state))
     np.testing.assert_array_equal(np.array(commands)[2:, 3], trace["action.left_joint_3"])
+
+
+@pytest.mark.parametrize(
+    ("method", "latency_ms"),
+    [("smooth", 0), ("smooth", 700), ("smooth", 3000), ("naive", 700), ("lowpass", 700), ("sync", 3000)],
+)
+def test_the_benchmarks_runs_of_ticks_are_a_users_single_ticks_through_brakes_and_holds(method, latency_ms):
+    class Wavy:
+        def predict(self, request):
+            steps = np.sin((request.step[:, None] + np.arange(50)) / 20).cumsum(axis=1)
+            return request.observation["agent_pos"][:, None] + 0.01 * steps[:, :, None]
+
+    class Lagging(PerfectRobot):
+        def send(self, rows, commands):
+            super().send(rows, (commands + 3 * self.state[rows]) / 4)
+            return Sent(commands=commands)
+
+    delays, first = profile(inference={"latency_ms": latency_ms}), latency_ms * 30 // 1000
+    (trace,) = run_loop(Wavy(), method, delays, episodes=[0], ticks=450, robot=Lagging)
+    state, commands = np.zeros(14), []
+    with Runtime(Wavy(), 30, method=method, delays=delays, joints=PerfectRobot.joints, wrapping=()) as runtime:
+        for _ in range(first + 450):
+            commands.append(runtime.step({"agent_pos": state}, state))
+            state = (commands[-1] + 3 * state) / 4
+    np.testing.assert_array_equal(np.array(commands)[first:, 3], trace["action.left_joint_3"])
 
 
 def test_step_never_waits_and_the_policy_has_its_own_copy_of_the_observation():

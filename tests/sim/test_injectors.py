@@ -5,6 +5,7 @@ import pytest
 from support import fitted_lag_ms, need_opengl, profile
 
 from delaybench.analysis.logs.roles import is_arm_joint
+from delaybench.delays.ahead import Ahead
 from delaybench.delays.profile import LAG_FLOOR_MS, load_profile
 from delaybench.rig import CAMERAS, DT_S, JOINTS
 from delaybench.seeding import EpisodeId
@@ -99,6 +100,27 @@ def test_object_poses_are_as_old_as_their_stamps_and_hold_no_velocity():
         assert ages_ms[-1] == pytest.approx(1000 * (reading.time_s - reading.capture_s[:, 0])[0], abs=1e-6)
     assert len(seen) == 7
     assert (min(ages_ms), np.mean(ages_ms), max(ages_ms)) == pytest.approx((5, 17.5, 30), abs=2)
+
+
+def test_a_frame_that_nobody_looked_at_outlasts_any_run_of_drops():
+    robot, ages_s = started(profile(camera={"age_ms": {"low": 5, "high": 60}, "drop_rate": 0.85})), []
+    for tick, _ in enumerate(slide(robot, 150, 0.1, [0.2, -0.3, 0.1])):
+        if tick % 13 == 12:
+            (seen,), reading = robot.observe(ROW)["environment_state"], robot.read(ROW)
+            ages_s.append((reading.time_s - reading.capture_s[:, 0])[0])
+            assert (robot.world.qpos[0, 17] - seen[1]) / 0.1 == pytest.approx(ages_s[-1], abs=1e-9)
+    assert max(ages_s) > 0.3
+
+
+def test_draws_made_ahead_are_each_rows_own_however_unevenly_rows_advance_and_restart():
+    ahead, rng = Ahead(lambda rows, ticks: 1000 * ticks + rows[:, None], (5,)), np.random.default_rng(0)
+    ticks = np.zeros(5, int)
+    for _ in range(1500):
+        rows = np.flatnonzero(rng.random(5) < [1, 0.9, 0.5, 0.1, 0.5])
+        np.testing.assert_array_equal(ahead.at(rows, ticks[rows]), 1000 * ticks[rows] + rows)
+        ticks[rows] += 1
+        ticks[restarted := np.flatnonzero(rng.random(5) < 0.003)] = 0
+        ahead.reset(restarted)
 
 
 @pytest.mark.parametrize("camera", CAMERAS)

@@ -1,3 +1,5 @@
+import time
+
 import mujoco
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from delaybench.rig import CAMERAS, JOINT_HIGH, JOINT_LOW, JOINTS, SIDES
 from delaybench.sim.model import build_model, set_joints
+from delaybench.sim.world import World
 from delaybench.tasks import kinematics
 
 MODEL = build_model(None, {})
@@ -68,3 +71,19 @@ def test_closed_form_kinematics_agree_with_mujoco(seed, side):
     np.testing.assert_allclose(turned.as_matrix().flatten(), tool.xmat, atol=1e-6)
     solved = posed(kinematics.inverse(side, pose[None])[0]).site(f"{side}_tool")
     np.testing.assert_allclose([*solved.xpos, *solved.xmat], [*tool.xpos, *tool.xmat], atol=1e-5)
+
+
+def test_a_world_stops_mujocos_profiler_unless_the_user_has_set_its_clock():
+    model = build_model(None, {})
+
+    def timed_s():
+        World(model, 1)
+        mujoco.mj_step(model, data := mujoco.MjData(model))
+        return data.timer[mujoco.mjtTimer.mjTIMER_STEP].duration
+
+    try:
+        mujoco.set_mjcb_time(time.perf_counter)
+        assert timed_s() > 0
+    finally:
+        mujoco.set_mjcb_time(None)
+    assert timed_s() == 0
