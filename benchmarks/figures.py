@@ -126,7 +126,7 @@ def needs(entry: str, **where: Any) -> str:
 def success(entry: str, **where: Any) -> Figure:
     """In %, or the track's own score, such as Push-T's coverage."""
     line = _standing(entry, **where)
-    if _track(**where).get("score", "success") != "success":
+    if _track(**where)["score"] != "success":
         return Figure(line["score"], line["score_interval"], 1, ".2f")
     return Figure(line["success_rate"], line["success_interval"], 100, ".0f", "%")
 
@@ -144,7 +144,7 @@ def calls(entry: str, **where: Any) -> float:
 def gain(entry: str, against: str, **where: Any) -> Figure:
     """The paired change in success, in points, or in the track's own score."""
     line = _contrast(entry, against, **where)
-    if _track(**where).get("score", "success") != "success":
+    if _track(**where)["score"] != "success":
         return Figure(line["score_change"], line["score_change_interval"], 1, "z.3f")
     return Figure(line["success_change"], line["success_change_interval"], 100, "z.1f")
 
@@ -188,13 +188,13 @@ def _signed(figure: Figure) -> str:
 def ranking(*names: str, intervals: bool = True, **where: Any) -> str:
     """These entries, or all of them, best first."""
     track, show = _track(**where), ci if intervals else str
-    header = ["Rank", "Entry", "What it is", "Needs", track.get("score", "success").capitalize()]
+    header = ["Rank", "Entry", "What it is", "Needs", track["score"].capitalize()]
     rows = []
     for name in sorted(names or entries(**where), key=lambda name: rank(name, **where)):
         about = ABOUT.get(name, track["entries"][name]["about"])
         cells = [rank(name, **where), f"`{name}`", about, NEEDS[needs(name, **where)]]
         rows.append([*cells, show(success(name, **where)), show(jerk(name, **where))])
-    return _table([*header, f"Jerk, {track.get('unit', 'rad')}/s³"], rows)
+    return _table([*header, f"Jerk, {track['unit']}/s³"], rows)
 
 
 def across(names: Sequence[str], columns: dict[str, dict[str, Any]]) -> str:
@@ -225,7 +225,7 @@ def against_naive(tracks: dict[str, str], entry: str = "smooth") -> str:
 
 def correlations(*tracks: str) -> str:
     """Spearman's rank correlation between each two of these tracks, over the entries that they share."""
-    pairs = [pair for pair in board().get("correlations", []) if set(pair["tracks"]) <= set(tracks)]
+    pairs = [pair for pair in board()["correlations"] if set(pair["tracks"]) <= set(tracks)]
     _only(pairs, "correlation between these tracks")
     rows = (
         ["`{}` and `{}`".format(*pair["tracks"]), len(pair["entries"])]
