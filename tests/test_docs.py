@@ -42,7 +42,7 @@ from doc_reader import FULL_SIZE, Reader, shows
 from delaybench.content import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK_LIMIT_S = 0 if FULL_SIZE else 240  # stops a long command that lacks its marker
+BLOCK_LIMIT_S = 0 if FULL_SIZE else 120  # stops a long command that lacks its marker
 
 
 def page_name(page):
