@@ -1,22 +1,25 @@
-"""Speed, as ratios within one run. Takes about ten minutes; run it on an idle machine of two cores.
+"""The closed loop's speed, as ratios within one run. Run it on an idle machine with at least two cores.
 
-    python benchmarks/speed.py [state] [pixels] [scaling]
+    python benchmarks/speed.py [--repeats 1] [state] [pixels] [scaling]
 
-The comparison with gym-aloha needs: pip install --no-deps gym-aloha==0.1.5, and the `dm` extra.
+By default it runs `state` and `pixels`, in about two minutes. The comparison with gym-aloha needs the `dm` extra, and:
+pip install --no-deps gym-aloha==0.1.5
 """
 
 import argparse
 import importlib.util
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
+import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
@@ -26,15 +29,19 @@ from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.simulated import BATCH, SimulatedExperiment
 from delaybench.delays.profile import load_profile
 from delaybench.learning.architecture import Budget
+from delaybench.learning.policy import FlowPolicy
 from delaybench.learning.train import TrainingJob, train
 from delaybench.methods.loading import load_method
 from delaybench.rig import CAMERAS
 from delaybench.sim import opengl
 from delaybench.sim.model import SUBSTEPS
 from delaybench.sim.renderer import Renderer
+from delaybench.sim.world import stop_profiler
 
-REPEATS = 3
 FRAME = (96, 96)
+HEADER = """| Closed loop | Cores | Ticks/s | Bare ticks/s | Of bare | With the policy left out | \
+Both against bare with the profiler stopped |
+|---|--:|--:|--:|--:|--:|--:|"""
 
 
 def seconds(work: Callable[[], object], times: int = 1) -> float:
@@ -81,51 +88,70 @@ def bare_replay(experiment: SimulatedExperiment) -> tuple[Callable[[int], None],
     return replay, int(world.tick.sum())
 
 
-def closed_loop(label: str, evaluation: Evaluation, cores: int, replay: Callable[[int], None], ticks: int) -> float:
-    """Times all of `evaluate`: loading, the policy, images, traces and scores. Returns ticks a second."""
+def timed_evaluation(evaluation: Evaluation, cores: int) -> tuple[float, float]:
+    """Seconds for all of `evaluate` (loading, the policy, images, traces and scores), and the policy's part of them."""
+    predict, calls_s = FlowPolicy.predict, []
 
-    def ours() -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            evaluate(evaluation, Path(folder), workers=cores)
+    def timed(*arguments: Any) -> np.ndarray:
+        start_s = time.thread_time()  # so a wait for the interpreter's lock is not put down to the policy
+        chunks = predict(*arguments)
+        calls_s.append(time.thread_time() - start_s)
+        return chunks
 
-    pairs = [(seconds(ours), seconds(lambda: replay(cores))) for _ in range(REPEATS)]
-    rate, bare = (ticks / statistics.median(column) for column in zip(*pairs, strict=True))
-    share = statistics.median(bare_s / ours_s for ours_s, bare_s in pairs)
-    print(f"{label}, {cores} core(s): {rate:,.0f} ticks/s, bare {bare:,.0f}: {share:.1%}", flush=True)
+    with tempfile.TemporaryDirectory() as folder, patch.object(FlowPolicy, "predict", timed):
+        return seconds(lambda: evaluate(evaluation, Path(folder), workers=cores)), sum(calls_s) / cores
+
+
+def closed_loop(label: str, evaluation: Evaluation, repeats: int) -> float:
+    """Prints a row for one core and one for two. Returns the ticks a second on two."""
+    replay, ticks = bare_replay(SimulatedExperiment(evaluation))
+    with tempfile.TemporaryDirectory() as folder:  # for the imports that only storing needs
+        evaluate(replace(evaluation, episodes=1), Path(folder))
+
+    def once(cores: int) -> list[float]:
+        mujoco.set_mjcb_time(None)  # as MuJoCo ships
+        bare_s = seconds(lambda: replay(cores))
+        ours_s, policy_s = timed_evaluation(evaluation, cores)
+        stop_profiler()
+        stopped_s = seconds(lambda: replay(cores))
+        shares = [against / own for against in (bare_s, stopped_s) for own in (ours_s, ours_s - policy_s)]
+        return [ticks / ours_s, ticks / bare_s, *shares]
+
+    for cores in (1, 2):
+        rate, bare, *shares = np.median([once(cores) for _ in range(repeats)], axis=0)
+        cells = "{:.0%} | {:.0%} | {:.0%} and {:.0%}".format(*shares)
+        print(f"| {label} | {cores} | {rate:,.0f} | {bare:,.0f} | {cells} |", flush=True)
     return rate
 
 
-def shifted(task: str, policy: str) -> Evaluation:
-    return Evaluation(task=task, policy=policy, method="shifted", episodes=BATCH)
+def state(repeats: int) -> None:
+    for task, method, policy in (
+        ("ConveyorPick", "shifted", "shifted"),
+        ("Handover", "shifted", "shifted"),
+        ("Handover", "smooth", "base"),
+    ):
+        evaluation = Evaluation(task=task, policy=f"{task}-{policy}", method=method, episodes=BATCH)
+        closed_loop(f"`{task}`, `{method}`, state", evaluation, repeats)
 
 
-def state() -> None:
-    for task in ("ConveyorPick", "Handover"):
-        evaluation = shifted(task, f"{task}-shifted")
-        recorded = bare_replay(SimulatedExperiment(evaluation))
-        for cores in (1, 2):
-            closed_loop(f"State, {task}", evaluation, cores, *recorded)
-
-
-def pixels() -> None:
+def pixels(repeats: int) -> None:
     """With a policy trained for a moment: its skill does not matter, as the bare run replays what it did."""
     job = TrainingJob(
-        demonstrations=collect(Collection(task="Handover", episodes=30, obs="pixels", image_size=FRAME)),
+        demonstrations=collect(Collection(task="Handover", episodes=12, obs="pixels", image_size=FRAME)),
         training=load_method("shifted").recipe.training,
         profile=load_profile("trossen"),
-        budget=Budget(steps=1000, vision_share=0.01),  # so that its convolution is in use
+        budget=Budget(steps=400, vision_share=0.01),  # so that its convolution is in use
     )
     with tempfile.TemporaryDirectory() as folder:
         train(job, checkpoint := Path(folder) / "pixels.safetensors")
-        experiment = SimulatedExperiment(evaluation := shifted("Handover", str(checkpoint)))
-        recorded = bare_replay(experiment)
-        _, rate = (closed_loop("Four 96 × 96 cameras, Handover", evaluation, cores, *recorded) for cores in (1, 2))
-    robot = experiment.robot(1)
+        evaluation = Evaluation(task="Handover", policy=str(checkpoint), method="shifted", episodes=BATCH)
+        rate = closed_loop("`Handover`, `shifted`, four 96 × 96 cameras", evaluation, repeats)
+        robot = SimulatedExperiment(evaluation).robot(1)
     robot.reset(evaluation.episode_ids(0, 1))
     renderer = Renderer(robot.model, FRAME)
     frame_s = seconds(lambda: [renderer.draw(robot.world.qpos[0], name) for name in CAMERAS], 250) / len(CAMERAS)
     renderer.close()
-    print(f"A 96 × 96 frame ({opengl.backend()}): {1000 * frame_s:.2f} ms")
+    print(f"\nA 96 × 96 frame takes {1000 * frame_s:.2f} ms with {opengl.backend()}.")
     if importlib.util.find_spec("gym_aloha"):
         output = subprocess.run(
             [sys.executable, "-c", GYM_ALOHA],
@@ -134,8 +160,10 @@ def pixels() -> None:
             check=True,
         )
         step_s, their_frame_s = map(float, output.stdout.split()[-2:])
-        print(f"gym-aloha as shipped, 640 × 480 at every step: {1 / step_s:.2f} steps/s: {rate * step_s:,.0f}×")
-        print(f"Its frame at 96 × 96: {1000 * their_frame_s:.0f} ms: {their_frame_s / frame_s:.0f}×")
+        print("\n| | delaybench | gym-aloha | Ratio |\n|---|--:|--:|--:|")
+        print(f"| Ticks/s with cameras, two cores | {rate:,.0f} | {1 / step_s:.1f} | {rate * step_s:,.0f}× |")
+        frames = f"{1000 * frame_s:.2f} ms | {1000 * their_frame_s:.0f} ms | {their_frame_s / frame_s:.0f}×"
+        print(f"| One 96 × 96 frame | {frames} |")
 
 
 # In a process of its own, so that none of our OpenGL settings reach it.
@@ -148,35 +176,31 @@ print(timeit.timeit(lambda: env.unwrapped._env.physics.render(96, 96, camera_id=
 """
 
 
-def command(episodes: int, workers: int) -> tuple[float, float]:
-    """Seconds and peak MB of the whole command, start-up included."""
+def command(episodes: int) -> tuple[float, float]:
+    """CPU seconds and peak MB of the whole command with one worker, start-up included."""
     program = [Path(sys.executable).with_name("delaybench"), "eval", "--task=Handover", "--policy=Handover-shifted"]
     with tempfile.TemporaryDirectory() as folder:
-        start_s = time.perf_counter()
-        sizes = [f"--episodes={episodes}", f"--workers={workers}", f"--out={folder}"]
-        process = subprocess.Popen([*program, *sizes], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
+        sizes = [f"--episodes={episodes}", "--workers=1", f"--out={folder}"]
+        _, status, usage = os.wait4(subprocess.Popen([*program, *sizes], stdout=subprocess.DEVNULL).pid, 0)
         assert status == 0
-        return time.perf_counter() - start_s, usage.ru_maxrss / 1024
+        return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def scaling() -> None:
-    (few_s, few_mb), (many_s, many_mb), (two_s, _) = command(240, 1), command(2400, 1), command(2400, 2)
-    print(
-        f"2,400 episodes against 240: {many_s:.0f} s, {many_s / few_s:.1f}×; {many_mb:.0f} MB, {many_mb / few_mb:.2f}×"
-    )
-    print(f"Two workers against one, 2,400 episodes: {two_s:.0f} s: {many_s / two_s:.2f}×")
-    with ThreadPoolExecutor(2) as pool:
-        apart_s = seconds(lambda: list(pool.map(command, (1200, 1200), (1, 1))))
-    print(f"What these cores allow, as two separate commands of 1,200: {apart_s:.0f} s: {many_s / apart_s:.2f}×")
+    print("| Episodes | CPU time | Peak memory |\n|--:|--:|--:|")
+    for episodes in (240, 2400):
+        print("| {:,} | {:.0f} s | {:.0f} MB |".format(episodes, *command(episodes)), flush=True)
+    print()
 
 
 if __name__ == "__main__":
-    # Scaling is first, as a child's peak memory counts that of this process when it was started.
-    parts = {"scaling": scaling, "state": state, "pixels": pixels}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    chosen = parser.parse_args().parts or parts
-    for name, part in parts.items():
-        if name in chosen:
-            part()
+    parser.add_argument("parts", nargs="*", default=["state", "pixels"], help="state, pixels, scaling")
+    parser.add_argument("--repeats", type=int, default=1, help="each figure is the median of so many")
+    options = parser.parse_args()
+    if "scaling" in options.parts:  # first, as a child's peak memory counts that of this process when it was started
+        scaling()
+    for number, part in enumerate(part for part in (state, pixels) if part.__name__ in options.parts):
+        if not number:
+            print(HEADER)
+        part(options.repeats)
