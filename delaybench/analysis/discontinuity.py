@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from delaybench.analysis.smoothness import in_blocks
+from delaybench.analysis.smoothness import Positions, in_blocks
 from delaybench.control.plan import HELD
 
 SEAM_METRICS = ("velocity_discontinuity", "acceleration_discontinuity", "position_jump")
@@ -12,7 +12,7 @@ SPLICE_S = 0.5  # after a boundary, which covers the longest built-in fade
 _BEFORE, _WINDOW = 3, 6  # the measures at tick b read a[b−3] to a[b+2]
 
 
-def seam_measures(commands: np.ndarray, dt_s: float) -> dict[str, np.ndarray]:
+def seam_measures(commands: Positions, dt_s: float) -> dict[str, np.ndarray]:
     """Each measure at the ticks b = 3 … len − 3 of (ticks, joints) commands a.
 
     velocity_discontinuity      ‖(a[b+1] − a[b]) − (a[b−1] − a[b−2])‖ / Δt
@@ -20,8 +20,15 @@ def seam_measures(commands: np.ndarray, dt_s: float) -> dict[str, np.ndarray]:
     position_jump               ‖(a[b] − a[b−1]) − ½((a[b+1] − a[b]) + (a[b−1] − a[b−2]))‖
     jump_along_travel           that jump's signed part along the direction of travel; negative steps back
     """
-    blocks = [_measures(block, dt_s) for block in in_blocks(commands, _WINDOW)]
-    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    whole: dict[str, np.ndarray] = {}
+    start = 0
+    for block in in_blocks(commands, _WINDOW):
+        for name, values in _measures(block, dt_s).items():
+            if not start:
+                whole[name] = np.empty(max(len(commands) - _WINDOW + 1, 0), values.dtype)
+            whole[name][start : start + len(values)] = values
+        start += len(values)
+    return whole
 
 
 def _measures(commands: np.ndarray, dt_s: float) -> dict[str, np.ndarray]:

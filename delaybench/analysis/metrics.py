@@ -9,7 +9,7 @@ import numpy as np
 from delaybench.analysis.discontinuity import SEAM_METRICS, SPLICE_METRICS, seam_masks, seam_measures, splice_peaks
 from delaybench.analysis.logs.roles import is_arm_joint
 from delaybench.analysis.real_time import on_even_clock
-from delaybench.analysis.smoothness import joint_speed, rms_jerk, sparc
+from delaybench.analysis.smoothness import Positions, joint_speed, rms_jerk, sparc
 from delaybench.analysis.statistics import wilson_interval
 from delaybench.analysis.trace import Trace, joint_columns
 from delaybench.control.outcomes import SUCCESS, UNMARKED
@@ -64,7 +64,7 @@ def _arrays(trace: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np
 
 
 def score_positions(
-    chunk: np.ndarray, commands: np.ndarray, states: np.ndarray, dt_s: float, *, splices: bool = False
+    chunk: np.ndarray, commands: Positions, states: Positions, dt_s: float, *, splices: bool = False
 ) -> Row:
     """The same from arrays, with `splices` also over whole splices.
 
@@ -80,10 +80,11 @@ def score_positions(
     row["jump_along_travel"] = _mean(measures["jump_along_travel"][at_boundary])
     if splices:
         row |= {name: _mean(peaks) for name, peaks in splice_peaks(measures, at_boundary, dt_s).items()}
+    del measures
     return row | _score_over_time(chunk, commands, states, dt_s)
 
 
-def _score_over_time(chunk: np.ndarray, commands: np.ndarray, states: np.ndarray, dt_s: float) -> Row:
+def _score_over_time(chunk: np.ndarray, commands: Positions, states: Positions, dt_s: float) -> Row:
     """The metrics that take the rows to be `dt_s` apart throughout the episode."""
     row: Row = {}
     for source, positions in (("command", commands), ("measured", states)):

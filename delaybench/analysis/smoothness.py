@@ -1,8 +1,11 @@
-"""Whole-episode smoothness, which a filter cannot improve by moving a seam off the boundary."""
+"""Whole-episode smoothness, which a filter cannot improve by moving a jump off the chunk boundary."""
 
 import bisect
 import functools
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,15 +13,36 @@ SPARC_CUTOFF_HZ = 10.0
 SPARC_THRESHOLD = 0.05
 SPARC_PADDING_DOUBLINGS = 4
 _BLOCK = 8192  # ticks that are worked on at once, so that a long log needs little more memory than it fills
+_PHASES = 256  # of the bins of a long spectrum, which is computed one phase at a time
 
 
-def in_blocks(positions: np.ndarray, window: int) -> list[np.ndarray]:
-    """Views that overlap so that each run of `window` ticks is in exactly one."""
+@dataclass(frozen=True)
+class SideBySide:
+    """Stands for (ticks, joints) positions. Only the ticks that are asked for are copied out of the columns."""
+
+    columns: Sequence[np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def __getitem__(self, ticks: slice) -> np.ndarray:
+        return np.array([column[ticks] for column in self.columns]).T
+
+    @property
+    def size(self) -> int:
+        return len(self) * len(self.columns)
+
+
+Positions = np.ndarray | SideBySide
+
+
+def in_blocks(positions: Positions, window: int) -> Iterator[np.ndarray]:
+    """Blocks that overlap so that each run of `window` ticks is in exactly one."""
     starts = range(0, max(len(positions) - window + 1, 1), _BLOCK)
-    return [positions[start : start + _BLOCK + window - 1] for start in starts]
+    return (positions[start : start + _BLOCK + window - 1] for start in starts)
 
 
-def rms_jerk(positions: np.ndarray, dt_s: float) -> float | None:
+def rms_jerk(positions: Positions, dt_s: float) -> float | None:
     """Root mean square of the norm of the third difference of (ticks, joints) positions, over Δt³."""
     if len(positions) < 4:
         return None
@@ -32,7 +56,9 @@ def sparc(speed: np.ndarray, dt_s: float) -> float | None:
         return None
     size = 2 ** (math.ceil(math.log2(len(speed))) + SPARC_PADDING_DOUBLINGS)
     bins = _bins_to_cutoff(size, dt_s)
-    magnitude = np.abs(np.fft.rfft(speed, size)[:bins]) if len(speed) <= _BLOCK else _long_spectrum(speed, size, bins)
+    if len(speed) > _BLOCK:
+        return _long_sparc(speed, size, bins)
+    magnitude = np.abs(np.fft.rfft(speed, size)[:bins])
     magnitude /= magnitude.max()
     above = np.flatnonzero(magnitude >= SPARC_THRESHOLD)
     change = np.diff(magnitude[above[0] : above[-1] + 1])
@@ -44,26 +70,38 @@ def _bins_to_cutoff(size: int, dt_s: float) -> int:
     return bisect.bisect_right(range(size // 2 + 1), SPARC_CUTOFF_HZ, key=lambda i: i * (1.0 / (size * dt_s)))
 
 
-def _long_spectrum(speed: np.ndarray, size: int, bins: int) -> np.ndarray:
-    """The padded spectrum as far as it can reach the threshold, from transforms that are not padded.
+def _long_sparc(speed: np.ndarray, size: int, bins: int) -> float | None:
+    """The same without ever holding the padded spectrum, which is up to 32 times as long as the speed."""
+    length = size // _PHASES
+    folded = np.pad(speed / speed.sum(), (0, -len(speed) % length)).reshape(-1, length)  # bin 0 is the largest
+    last = 0
+    for phase, magnitude in enumerate(_phases(folded)):
+        above = phase + _PHASES * np.flatnonzero(magnitude >= SPARC_THRESHOLD)
+        above = np.minimum(above, size - above)  # the spectrum of a real signal is symmetric
+        last = max(last, int(above[above < bins].max(initial=0)))
+    if not last:
+        return None
+    arc = 0.0
+    for phase, (before, after) in enumerate(pairwise(_phases(folded))):
+        # The steps from bin k to k + 1, for k below `last`; and those whose mirror images are such steps.
+        for steps in slice(-((phase - last) // _PHASES)), slice(length - (last + phase) // _PHASES, None):
+            arc += np.sqrt(np.square(after[steps] - before[steps]) + last**-2.0).sum()
+    return -float(arc)
 
-    Bin 16q + r of the padded transform is bin q of the plain one of the speed, shifted down by r sixteenths of a bin.
+
+def _phases(folded: np.ndarray) -> Iterator[np.ndarray]:
+    """For each r up to half of `_PHASES`, the magnitudes of the bins r + `_PHASES` q of the padded spectrum.
+
+    They are the plain transform of the signal, shifted down by r bins and wrapped around to the length of a row.
     """
-    pad = 2**SPARC_PADDING_DOUBLINGS
-    coarse = np.abs(np.fft.rfft(speed, 2 * size // pad))[: 2 * bins // pad + 2]
-    reach = np.flatnonzero(coarse >= SPARC_THRESHOLD / 2 * coarse[0])[-1] // 2 + 8
-    del coarse
-    magnitude = np.empty((min(reach, bins // pad + 1), pad))
-    shifted, turn = speed.astype(complex), np.exp(-2j * np.pi / size * np.arange(len(speed)))
-    for shift in range(pad // 2 + 1):
-        spectrum = np.fft.fft(shifted, size // pad)
-        magnitude[:, shift] = np.abs(spectrum[: len(magnitude)])
-        if 0 < shift < pad // 2:  # the spectrum of a real signal is symmetric
-            magnitude[:, pad - shift] = np.abs(spectrum[: -len(magnitude) - 1 : -1])
-        shifted *= turn
-        del spectrum
-    return magnitude.ravel()[:bins]
+    rows, length = folded.shape
+    shift, turn = np.ones(length, complex), np.exp(-2j * np.pi / (_PHASES * length) * np.arange(length))
+    for phase in range(_PHASES // 2 + 1):
+        angles = 2 * np.pi / _PHASES * phase * np.arange(rows)
+        wrapped = (folded.T @ np.column_stack([np.cos(angles), -np.sin(angles)])).view(complex).ravel()
+        yield np.abs(np.fft.fft(wrapped * shift))
+        shift *= turn
 
 
-def joint_speed(positions: np.ndarray, dt_s: float) -> np.ndarray:
+def joint_speed(positions: Positions, dt_s: float) -> np.ndarray:
     return np.concatenate([np.linalg.norm(np.diff(block, axis=0), axis=1) for block in in_blocks(positions, 2)]) / dt_s

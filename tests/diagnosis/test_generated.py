@@ -1,10 +1,13 @@
 """A quick sample of what benchmarks/score_accuracy.py measures."""
 
 import json
+import tracemalloc
 
 import numpy as np
+import pytest
 
 from delaybench import score
+from delaybench.analysis.diagnosis import events, track
 from delaybench.analysis.diagnosis.synthetic import make_log
 from delaybench.analysis.discontinuity import seam_measures
 from delaybench.analysis.smoothness import rms_jerk, sparc
@@ -47,3 +50,29 @@ def test_long_episodes_score_as_the_definitions_say():
         magnitude = np.abs(np.fft.rfft(speed, 2**19))[np.fft.rfftfreq(2**19, dt_s) <= 10] / speed.sum()
         change = np.diff(magnitude[: np.flatnonzero(magnitude >= 0.05)[-1] + 1])
         assert np.isclose(sparc(speed, dt_s), -np.hypot(1 / len(change), change).sum())
+
+
+@pytest.mark.parametrize("seed", range(200, 216))
+def test_working_in_blocks_changes_nothing(monkeypatch, seed):
+    table = make_log(seed).table
+    whole = score(table).motion
+    monkeypatch.setattr(track, "_BLOCK", 97)
+    monkeypatch.setattr(events, "_SPIKES_AT_ONCE", 3)
+    parted = score(table).motion
+    for name in ("size", "contrast", "clear"):
+        np.testing.assert_allclose(getattr(parted.jumps, name), getattr(whole.jumps, name), rtol=1e-9, err_msg=name)
+    np.testing.assert_equal(vars(parted.spikes), vars(whole.spikes))
+    assert np.array_equal(whole.track.sizes, parted.track.sizes)
+
+
+def test_a_long_log_takes_little_more_memory_than_its_numbers():
+    habits = {"joints": 12, "states": True, "episodes": 1, "rows_per_tick": 1, "rate_hz": 30, "chunk_ticks": 30}
+    table = make_log(0, ["step_back"], chunks=3000, motion="wandering", **habits).table
+    score(make_log(0).table)  # for its imports
+    tracemalloc.start()
+    try:
+        assert "step_back" in score(table).causes
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 2.5 * sum(8 * len(column) for column in table.values())

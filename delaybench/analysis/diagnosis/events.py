@@ -1,5 +1,6 @@
 """Ticks at which positions break from their own course: jumps, corners and spikes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ _WIDE = 20
 _NEGLIGIBLE, _NOTABLE_SIZE, _CLEAR_SIZE = 0.004, 0.05, 0.12  # of the track's scale
 _CLEAR_CONTRAST = 5.0
 _MAX_SPIKE_TICKS = 3
+_SPIKES_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,32 +45,20 @@ class Spikes:
 
 def find_jumps(track: Track, *, any_stride: bool = False) -> Jumps:
     """With `any_stride`, a longer or shorter step along the path is no jump: each takes the time that it needs."""
-    known, count = track.measurable, len(track)
-    power, beyond, contrast = np.zeros((3, count))
+    known, size, contrast = track.measurable, np.zeros(len(track)), np.zeros(len(track))
     if not track.speed:
-        return Jumps(
-            size=power, contrast=contrast, notable=power > 0, peak=power > 0, clear=power > 0, glaring=power > 0
-        )
-    counts, neighbours = _sums(known), 1.0 + (np.roll(known, 1) & np.roll(known, -1))
-    moving = 0
-    for steps, resolution in zip(track.each_joint(), track.resolutions, strict=True):
-        signed = np.convolve(steps, [-0.5, 1, -0.5])[1:-1] * known
-        # A break changes sign at once. In a quick but smooth move, the neighbours have much the same value.
-        jump = (
-            np.minimum(np.abs(signed), np.abs(signed - np.convolve(signed, [1, 0, 1])[1:-1] / neighbours) / 1.5) * known
-        )
-        floor = max(_NEGLIGIBLE * track.scale / np.sqrt(len(track.columns)), 0.5 * resolution)
-        # A geometric mean, which other jumps hardly raise; of the rougher side, so that a burst's edge is no jump.
-        sums = _sums(np.log1p(jump / floor))
-        left, right, wide = (total / np.maximum(n, 1) for total, n in zip(sums, counts, strict=True))
-        level = floor * np.exp(np.maximum(np.maximum(left, right), wide))
-        # A break is over within a tick or two, on one side at least. A quick move is not.
-        np.maximum(level, 0.6 * np.minimum(np.roll(np.abs(signed), 2), np.roll(np.abs(signed), -2)), out=level)
-        contrast += np.square(jump / level)
-        power += np.square(jump) * (jump > 2 * level)
-        beyond += np.square(np.maximum(jump - 2.5 * level, 0))
-        moving += bool(jump.any())
-    size, contrast = np.sqrt(power), np.sqrt(contrast / max(moving, 1))
+        return Jumps(size=size, contrast=contrast, notable=size > 0, peak=size > 0, clear=size > 0, glaring=size > 0)
+    beyond, moves = np.zeros(len(track)), np.zeros(len(track.columns), bool)
+    for ticks, part, own in track.blocks(_WIDE + 4):
+        for joint, (jump, level) in enumerate(_jumps_and_roughness(part, track.scale)):
+            jump, level = jump[own], level[own]
+            contrast[ticks] += np.square(jump / level)
+            size[ticks] += np.square(jump) * (jump > 2 * level)
+            beyond[ticks] += np.square(np.maximum(jump - 2.5 * level, 0))
+            moves[joint] |= jump.any()
+    moving = int(moves.sum())
+    np.sqrt(size, out=size)
+    np.sqrt(contrast / max(moving, 1), out=contrast)
     peak = contrast > 0
     for shift in (1, 2):
         peak &= (contrast > np.roll(contrast, shift)) & (contrast >= np.roll(contrast, -shift))
@@ -91,6 +81,26 @@ def find_jumps(track: Track, *, any_stride: bool = False) -> Jumps:
     return Jumps(size=size, contrast=contrast, notable=notable, peak=peak, clear=clear, glaring=glaring)
 
 
+def _jumps_and_roughness(track: Track, scale: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each joint, (ticks,) the size of its jump, and the size that is usual nearby."""
+    known = track.measurable
+    counts, neighbours = _sums(known), 1.0 + (np.roll(known, 1) & np.roll(known, -1))
+    for steps, resolution in zip(track.each_joint(), track.resolutions, strict=True):
+        signed = np.convolve(steps, [-0.5, 1, -0.5])[1:-1] * known
+        # A break changes sign at once. In a quick but smooth move, the neighbours have much the same value.
+        jump = (
+            np.minimum(np.abs(signed), np.abs(signed - np.convolve(signed, [1, 0, 1])[1:-1] / neighbours) / 1.5) * known
+        )
+        floor = max(_NEGLIGIBLE * scale / np.sqrt(len(track.columns)), 0.5 * resolution)
+        # A geometric mean, which other jumps hardly raise; of the rougher side, so that a burst's edge is no jump.
+        sums = _sums(np.log1p(jump / floor))
+        left, right, wide = (total / np.maximum(n, 1) for total, n in zip(sums, counts, strict=True))
+        level = floor * np.exp(np.maximum(np.maximum(left, right), wide))
+        # A break is over within a tick or two, on one side at least. A quick move is not.
+        np.maximum(level, 0.6 * np.minimum(np.roll(np.abs(signed), 2), np.roll(np.abs(signed), -2)), out=level)
+        yield jump, level
+
+
 def _sums(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Over the ticks shortly before each tick, those shortly after, and a wide window around it."""
     total = np.cumsum(np.pad(values, (_WIDE + 1, _WIDE)), dtype=float)
@@ -104,6 +114,14 @@ def _sums(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def find_spikes(track: Track, jumps: Jumps) -> Spikes:
     """Jumps that a second one undoes within a few ticks."""
     at = np.flatnonzero(jumps.peak & (jumps.contrast > 2.5) & (jumps.size > 3 * _CLEAR_SIZE * track.scale))
+    found = [_spikes_at(track, jumps, some) for some in np.array_split(at, len(at) // _SPIKES_AT_ONCE + 1)]
+    first, lengths, offsets = map(np.concatenate, zip(*found, strict=True))
+    _, once = np.unique(first, return_index=True)
+    return Spikes(ticks=first[once], lengths=lengths[once], offsets=offsets[once])
+
+
+def _spikes_at(track: Track, jumps: Jumps, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of `Spikes`, for the jumps at those ticks that belong to one."""
     steps = {shift: track.steps(at + shift) for shift in range(-_MAX_SPIKE_TICKS - 2, _MAX_SPIKE_TICKS + 3)}
     best = np.zeros(len(at))
     first, lengths, offsets = at.copy(), np.ones(len(at), int), np.zeros((len(at), len(track.columns)))
@@ -126,5 +144,4 @@ def find_spikes(track: Track, jumps: Jumps) -> Spikes:
     at, first, lengths, offsets = at[is_spike], first[is_spike], lengths[is_spike], offsets[is_spike]
     around = [norm(track.steps(at + shift) - track.steps(at + shift - 1)) for shift in range(-16, 17, 2)]
     is_spike = norm(offsets) > 3 * np.median(around, axis=0)
-    _, once = np.unique(first[is_spike], return_index=True)
-    return Spikes(ticks=first[is_spike][once], lengths=lengths[is_spike][once], offsets=offsets[is_spike][once])
+    return first[is_spike], lengths[is_spike], offsets[is_spike]

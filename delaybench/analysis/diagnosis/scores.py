@@ -8,7 +8,7 @@ from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.discontinuity import seam_masks
 from delaybench.analysis.logs.log import runs
 from delaybench.analysis.metrics import Row, score_positions, score_trace
-from delaybench.analysis.smoothness import joint_speed, rms_jerk, sparc
+from delaybench.analysis.smoothness import SideBySide, joint_speed, rms_jerk, sparc
 from delaybench.analysis.trace import read_traces
 from delaybench.control.outcomes import SUCCESS, UNMARKED
 
@@ -33,9 +33,10 @@ def episode_rows(motion: Motion, *, as_written: bool) -> list[Row]:
 def _commanded(motion: Motion, span: slice) -> Row:
     """Pieces are scored alone, and pooled as if the ticks between them had never been."""
     pieces = motion.pieces(span) or [slice(0, 0)]
-    parts = [
-        score_positions(motion.chunk[rows], motion.commands(rows), np.zeros((0, 0)), motion.dt_s) for rows in pieces
-    ]
+    columns, parts = motion.log.joints("action").values(), []
+    for rows in pieces:
+        commands = SideBySide([column[rows] for column in columns])
+        parts.append(score_positions(motion.chunk[rows], commands, np.zeros((0, 0)), motion.dt_s))
     row: Row = {}
     for name in parts[0]:
         values = [part[name] for part in parts]
@@ -64,12 +65,10 @@ def _measured(motion: Motion) -> list[Row]:
     for span in log.spans():
         jerks, sparcs, lengths = [], [], []
         for run in runs(known[span], cut[span]):
-            positions = np.array([column[span][run] for column in columns]).T
+            positions = SideBySide([column[span][run] for column in columns])
             lengths.append(len(positions))
             jerks.append(rms_jerk(positions, dt_s))
-            speed = joint_speed(positions, dt_s)
-            del positions
-            sparcs.append(sparc(speed, dt_s))
+            sparcs.append(sparc(joint_speed(positions, dt_s), dt_s))
         jerk = _pool(jerks, [length - 3 for length in lengths], power=2)
         rows.append({"measured_rms_jerk": jerk, "measured_sparc": _pool(sparcs, lengths)})
     return rows

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 _SAMPLE = 20_000  # rows; a statistic of a longer log is taken from an even sample
+_BLOCK = 16_384  # ticks that are worked on at once
 _FELT_S = 1 / 30  # at higher rates, sizes are judged against the travel in this time, and not in one tick
 _MIN_POLICY_HZ = 4.0
 
@@ -86,10 +87,23 @@ class Track:
             steps = np.where(self.joined, np.diff(values, prepend=0), 0)
             yield steps if self.stretch is None else steps / self.stretch
 
+    def blocks(self, reach: int) -> Iterator[tuple[slice, "Track", slice]]:
+        """For each block: its ticks, a track of them and `reach` more to each side, and their place in that track."""
+        for start in range(0, len(self), _BLOCK):
+            wider = slice(max(start - reach - 1, 0), start + _BLOCK + reach + 1)
+            rows, stretch = self.rows[wider], None if self.stretch is None else self.stretch[wider]
+            columns = [column[rows[0] : rows[-1] + 1] for column in self.columns]
+            joined = np.r_[False, self.joined[wider][1:]]
+            part = replace(self, columns=columns, rows=rows - rows[0], joined=joined, stretch=stretch)
+            yield slice(start, start + _BLOCK), part, slice(start - wider.start, start - wider.start + _BLOCK)
+
     @cached_property
     def sizes(self) -> np.ndarray:
         """(ticks,) the length of each step."""
-        return np.sqrt(sum(steps**2 for steps in self.each_joint()))
+        sizes = np.empty(len(self))
+        for ticks, part, own in self.blocks(0):
+            sizes[ticks] = np.sqrt(sum(steps[own] ** 2 for steps in part.each_joint()))
+        return sizes
 
     @cached_property
     def speed(self) -> float:
@@ -188,7 +202,9 @@ def _knots(track: Track) -> Track:
     """Linear interpolation bends only at every n-th row."""
     if track.held_rows > 1 or not track.speed:
         return track
-    bends = np.sqrt(sum(np.diff(steps, append=0) ** 2 for steps in track.each_joint()))
+    bends = np.empty(len(track))
+    for ticks, part, own in track.blocks(1):
+        bends[ticks] = np.sqrt(sum(np.diff(steps, append=0)[own] ** 2 for steps in part.each_joint()))
     usable = track.joined & np.roll(track.joined, -1) & (track.sizes > 0.3 * track.speed)
     straight = 1.5 * norm(track.resolutions) + 2e-3 * track.speed
     if usable.sum() < 40 or (bends[usable] <= straight).mean() < 0.35:

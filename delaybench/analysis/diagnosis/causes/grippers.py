@@ -46,15 +46,14 @@ def _is_idle_joint(name: str, values: np.ndarray, motion: Motion) -> bool:
 
 def _bursts(values: np.ndarray, log: Log) -> list[np.ndarray]:
     """The rows of each run of quick flips from one end of the gripper's range to the other."""
-    if not len(known := values[~np.isnan(values)]):
-        return []
-    low, high = known.min(), known.max()
-    if high - low < max(_MIN_STROKE, _MIN_STROKE_SHARE * max(high, -low)):
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if not high - low >= max(_MIN_STROKE, _MIN_STROKE_SHARE * max(high, -low)):
         return []
     height = (values - low) / (high - low)
-    end = (height > 0.7).astype(int) - (height < 0.3)
-    at = np.flatnonzero(end)
-    flips = at[1:][np.diff(end[at]) != 0]
+    end = (height > 0.7).astype(np.int8) - (height < 0.3)
+    is_flip = end != 0
+    is_flip[is_flip] = np.r_[False, np.diff(end[is_flip]) != 0]
+    flips = np.flatnonzero(is_flip)
     apart = np.diff(log.columns["timestamp"][flips], prepend=-np.inf) > _BRIEF_S
     apart |= np.diff(np.searchsorted(log.starts, flips, side="right"), prepend=0) != 0
     bursts = [flips[run] for run in runs(np.ones(len(flips), bool), apart) if run.stop - run.start >= _MIN_FLIPS]
