@@ -12,6 +12,8 @@ from delaybench.rig import DT_S, TROSSEN
 from delaybench.tasks.definition import load_task
 
 HANDOVER, TRAY_FILL = load_task("Handover"), load_task("TrayFill")
+MARKUP = "<img src=x onerror=alert(1)> | [a](b) </script>"
+RECIPES = {"chunks": {}, "sampler": {"sampler": {"temperature": 0}}, "retraining": {"training": {"prefix": True}}}
 
 
 def write_result(
@@ -37,7 +39,7 @@ def write_result(
     jerks = jerk * np.linspace(0.8, 1.2, len(successes))
     rows = [
         {"episode": i, "success": bool(won), "outcome": "success" if won else "dropped"}
-        | {"ticks": 150, "boundaries": 5, "requests": 5, "held_time_s": 0.0}
+        | {"ticks": 150, "boundaries": 5, "requests": 5, "held_time_s": 0.0, "error": None}
         | dict.fromkeys(set(MEASURES) - {"held_time_s", "score"}, jerks[i])
         for i, won in enumerate(successes)
     ]

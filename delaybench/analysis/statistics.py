@@ -191,12 +191,6 @@ def success_p(difference: Estimate, extra_successes: np.ndarray) -> float:
     return min(max(difference.p_of_zero(), 2.0 ** (1 - int(np.count_nonzero(leads)))), 1.0)
 
 
-def mcnemar_p(first: Sequence[bool], second: Sequence[bool]) -> float:
-    """`success_p` of two methods that met each scene once."""
-    leads = np.array(first, int) - np.array(second, int)
-    return success_p(Estimate.mean(leads), leads[None, None])
-
-
 def _sign_flip_p(scenes_by_lead: np.ndarray, total: int) -> float:
     """`scenes_by_lead[i]` scenes have a lead of ±(i + 1)."""
     from scipy import signal

@@ -11,6 +11,7 @@ from pydantic import Field
 from delaybench import config, content, files
 from delaybench.analysis.metrics import METRICS_VERSION, Row, score_trace, summarise
 from delaybench.analysis.pages.tables import number
+from delaybench.analysis.pages.words import less_or_more
 from delaybench.analysis.trace import Trace
 from delaybench.bench.check_scores import (
     ARM_SPEED,
@@ -110,7 +111,7 @@ class Finding:
 
 
 def _change(before: float | None, now: float) -> str:
-    share = f" ({now / before - 1:+,.0%})" if before and before > _ROUNDING else ""
+    share = f" ({less_or_more(1 - now / before)})" if before and before > _ROUNDING else ""
     return f"from {number(before)} to {number(now)}{share}"
 
 

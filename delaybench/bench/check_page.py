@@ -11,15 +11,19 @@ from delaybench.analysis.discontinuity import boundary_ticks
 from delaybench.analysis.pages import html
 from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR, literal
 from delaybench.analysis.pages.tables import number
+from delaybench.analysis.pages.words import Cell
 from delaybench.analysis.trace import Trace
 from delaybench.bench.check import COLUMNS, Case, Finding, Measurement
+from delaybench.bench.wording.explanations import method_in_words, profile_in_words, task_in_words
+from delaybench.delays.profile import delays_name, load_profile
 from delaybench.envs.options import is_environment
+from delaybench.methods.loading import flat_recipe, method_name
 
 
 def write_check_page(path: Path, baseline: Path, cases: Sequence[tuple[Case, Measurement, list[Finding]]]) -> None:
     """A section for each of the `cases` that failed: its stored form, what was measured, and their comparison."""
     sections = [_section(*case) for case in cases if not all(finding.passed for finding in case[2])]
-    html.write_page(path, "check.html", baseline=baseline, sections=sections, columns=COLUMNS[1:])
+    html.write_page(path, "check.html", baseline=baseline, sections=sections, cases=len(cases), columns=COLUMNS[1:])
 
 
 def _section(stored: Case, now: Measurement, findings: list[Finding]) -> dict[str, Any]:
@@ -35,16 +39,27 @@ def _section(stored: Case, now: Measurement, findings: list[Finding]) -> dict[st
     shown = {joint: now.worst[metric, joint][1] for metric, joint in reversed(located.items())}
     return {
         "title": stored.label,
+        "explanations": _explanations(stored),
         "failures": [finding.in_words() for finding in failed],
-        "lines": [finding.cells()[1:] for finding in findings],
+        "lines": [[Cell(text, tone="" if f.passed else "worse") for text in f.cells()[1:]] for f in findings],
         "metrics": list(located),
         "joints": [[joint, *(change(metric, joint) for metric in located)] for joint in joints],
         "figure": html.figure_url(_figure(shown, now.case)) if shown else None,
     }
 
 
+def _explanations(case: Case) -> dict[str, str]:
+    method = method_name(case.method)
+    return {
+        f"Task: {Path(case.task).stem}": task_in_words(case.task),
+        f"Policy: {Path(case.policy).name}": f"It ran {case.episodes} episodes, from seed {case.seed}.",
+        f"Method: {method}": method_in_words(method, recipe := flat_recipe(case.method), recipe.description),
+        f"Delay profile: {delays_name(case.delays)}": profile_in_words(load_profile(case.delays)),
+    }
+
+
 def _figure(shown: dict[str, Trace], case: Case) -> Figure:
-    figure = Figure(figsize=(11, 0.4 + 2.2 * len(shown)), layout="constrained")
+    figure = Figure(figsize=(5.2, 0.5 + 2 * len(shown)), layout="constrained")
     for axes, (joint, trace) in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown.items(), strict=True):
         time_s = np.arange(len(trace["chunk"])) * case.dt_s
         axes.plot(time_s, trace[f"action.{joint}"], color=COMMAND_COLOUR, linewidth=1.2, label="command")

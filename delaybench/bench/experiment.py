@@ -73,6 +73,8 @@ class Experiment:
             details["device"] = evaluation.device
         if evaluation.stands_for is not None:
             details["stands_for"] = evaluation.stands_for
+        if self.method.recipe.description:
+            details["description"] = self.method.recipe.description  # of the method, for the report
         if self.method.corrects:
             details["corrects"] = True
         if is_server(evaluation.policy):

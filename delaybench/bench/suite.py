@@ -55,6 +55,7 @@ class Contrast(Settings):
 class Suite(Settings):
     version: Literal[1] = 1
     description: str = ""
+    study: bool = False  # it answers a narrow question, so a leaderboard shows it after its main tracks
     tasks: tuple[str, ...] = Field(min_length=1)
     methods: tuple[str, ...] = Field(min_length=1)
     delays: tuple[DelaysName, ...] = Field(default=("trossen",), min_length=1)  # evaluated under each

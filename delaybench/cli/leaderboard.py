@@ -16,13 +16,13 @@ from delaybench.errors import DelaybenchError, choices
 from delaybench.remote.options import RemoteOptions
 
 if TYPE_CHECKING:
+    from delaybench.bench.leaderboard.board import Board
     from delaybench.bench.leaderboard.tracks import Track
     from delaybench.bench.stages import OwnPolicy
 
 _ENTRIES, _OURS = Path("benchmarks/results"), Path("benchmarks/leaderboard")  # in a clone
 _VERIFY = "To verify an entry"
 _SHOWN_FAULTS = 20
-_PRINTED = slice(6)  # of the columns
 
 
 @with_remote_options
@@ -66,7 +66,7 @@ def leaderboard(
         delaybench leaderboard published runs/entries
         delaybench leaderboard --verify standard-base/smooth
     """
-    from delaybench.bench.leaderboard import audit, markdown, site
+    from delaybench.bench.leaderboard import audit, site
     from delaybench.bench.leaderboard.board import build_board
     from delaybench.bench.leaderboard.tracks import find_tracks
     from delaybench.bench.stages import OwnPolicy
@@ -95,12 +95,21 @@ def leaderboard(
         if json:
             print_json(board | {"out": str(folder)})
             return
-        for track in board["tracks"]:
-            for title, whole in markdown.wholes(track):
-                lines = (markdown.standing_cells(track, line)[_PRINTED] for line in whole["standings"])
-                print_table(["Rank", title, *markdown.STANDINGS[_PRINTED][2:]], lines)
-                print(f"Ranked only under some filters: {', '.join(whole['unranked'])}\n" if whole["unranked"] else "")
+        _print_ranks(board)
         print(f"The page is {folder / site.PAGE}, beside {site.MARKDOWN} and {site.JSON}")
+
+
+def _print_ranks(board: "Board") -> None:
+    from delaybench.analysis.pages.words import plain
+    from delaybench.bench.leaderboard.shown import in_order
+    from delaybench.bench.wording.ranks import standing_titles
+
+    for shown in in_order(board):
+        for whole in shown.wholes():
+            rank, _, *others = map(plain, standing_titles(shown.scale))
+            lines = ([plain(cell.in_one_line()) for cell in shown.standing_cells(line)] for line in whole["standings"])
+            print_table([rank, shown.title(whole), *others], lines)
+            print(f"Ranked only under some filters: {', '.join(whole['unranked'])}\n" if whole["unranked"] else "")
 
 
 def _usual_folder(given: list[Path]) -> Path:

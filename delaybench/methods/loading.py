@@ -88,8 +88,12 @@ def recipe_files(given: str, beside: Path = Path()) -> list[Path]:
 
 
 def method_needs(name: str) -> str:
-    """`Recipe.needs` of a recipe, without importing its sampler or objective."""
-    return _flattened(name, Path.cwd(), _MAX_BASES)[0].needs()
+    return flat_recipe(name).needs()
+
+
+def flat_recipe(given: str | Path) -> Recipe:
+    """A recipe laid over its bases, without importing its sampler or objective."""
+    return _flattened(given, Path.cwd(), _MAX_BASES)[0]
 
 
 def own_code(recipe: Recipe) -> list[str]:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from delaybench.analysis.metrics import score_motion, summarise
 from delaybench.analysis.smoothness import rms_jerk, sparc
-from delaybench.analysis.statistics import mcnemar_p, paired_reduction, unpaired_reduction_interval, wilson_interval
+from delaybench.analysis.statistics import paired_reduction, unpaired_reduction_interval, wilson_interval
 
 DT_S = 0.1
 TICKS = np.arange(20.0)
@@ -80,9 +80,8 @@ def test_jerk_of_a_cubic_and_sparc_of_a_gaussian():
     assert sparc(np.zeros(30), DT_S) is None
 
 
-def test_intervals_and_tests_against_textbook_values():
+def test_wilsons_interval_against_a_textbook_value():
     assert wilson_interval(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
-    assert mcnemar_p([True] * 8 + [False], [False] * 6 + [True] * 2 + [False]) == pytest.approx(2 / 2**6)
 
 
 def test_a_reduction_keeps_pairs_together():

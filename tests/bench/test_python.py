@@ -97,8 +97,8 @@ def test_comparisons_are_paired_and_apart_for_each_profile():
     assert len(delaybench.compare(frame, 50, by="delays", metrics="best_reward")) == 2
     assert len(delaybench.plot(frame, 2).axes) == 4 * 3
     page = delaybench.report(frame).read_text()
-    assert page.count("<b>smooth</b> against naive") == 2
-    assert "Best reward, change" in page
+    assert page.count("smooth</a> against <a") == 3  # for each profile, and over both
+    assert "Best reward gained" in page
     assert "rad/s" not in page
     with pytest.raises(DelaybenchError, match="twice"):
         delaybench.compare(pd.concat([frame, frame]))

@@ -40,7 +40,7 @@ def test_a_suite_runs_without_opengl_resumes_and_refuses_a_changed_one(folder):
     assert [(r["method"], r["episodes"]) for r in results] == [("sync", 3), ("naive", 3), ("shifted", 3)]
     assert results[0]["policy"] == results[1]["policy"] != results[2]["policy"]
     page = (folder / "runs/toy/report.html").read_text()
-    assert all(text in page for text in ("64.9%", "30.8%", "against sync", "against naive", "data:image/png"))
+    assert all(text in page for text in ("+64.9", "+30.8", "#method:sync", "#method:naive", "data:image/png"))
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
     again = delaybench("run", "toy.toml", "--json", "--workers", 1, "--no-videos", cwd=folder)
@@ -50,7 +50,17 @@ def test_a_suite_runs_without_opengl_resumes_and_refuses_a_changed_one(folder):
     assert (changed.returncode, "differs in budget" in changed.stderr) == (2, True)
 
 
-def test_a_users_policy_is_evaluated_reported_and_filmed(folder):
+def watch_video(page, report):
+    page.goto(report.as_uri())
+    video, slider = page.locator("video"), page.get_by_label("Time")
+    page.wait_for_function("document.querySelector('video').duration > 1")
+    slider.fill("0.5")
+    assert video.evaluate("video => video.currentTime / video.duration") == pytest.approx(0.5, abs=0.02)
+    shown, below = video.bounding_box(), slider.bounding_box()
+    assert (video.evaluate("video => video.controls"), below["y"] >= shown["y"] + shown["height"]) == (False, True)
+
+
+def test_a_users_policy_is_evaluated_reported_and_filmed(folder, request):
     need_opengl()
     with (folder / "own_policy.py").open("a") as file:
         file.write("print('chatter')\n")
@@ -68,6 +78,8 @@ def test_a_users_policy_is_evaluated_reported_and_filmed(folder):
     assert delaybench("report", "out", cwd=folder).returncode == 0
     page = (folder / "out/report.html").read_text()
     assert ("data:video/mp4" in page, "<b>mine" in page, "&lt;b&gt;mine" in page) == (True, False, True)
+    if shutil.which("chromium"):
+        watch_video(request.getfixturevalue("page"), folder / "out/report.html")
     assert delaybench("view", "out", "--episode", 1, "--out", "clip.mp4", cwd=folder).returncode == 0
     frames = imageio.mimread(folder / "clip.mp4")
     assert len(frames) >= 54

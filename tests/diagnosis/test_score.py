@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -130,7 +131,9 @@ def test_compares_two_logs_on_a_page_that_keeps_text_as_text():
     page = Path(result["report"]).read_text()
     assert "&lt;b&gt;before.csv" in page
     assert "The arm steps back" in page
-    assert "Gone in the second log: step back" in invoke("<b>before.csv", "after.csv", "--no-report")
+    printed = invoke("<b>before.csv", "after.csv", "--out", "two.html")
+    assert ("Gone in the second log: step back" in printed, f"+{jump['reduction']:.1%}" in printed) == (True, True)
+    assert re.search(r"<h1[^>]*>The second log.*\d+% less jerk than the first", Path("two.html").read_text())
     with pytest.raises(DelaybenchError, match="--force"):
         invoke("after.csv", "--out", result["report"])
 

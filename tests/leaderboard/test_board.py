@@ -6,6 +6,8 @@ import pytest
 from made_up import TRAY_FILL, first, write_result, write_rows
 from support import profile
 
+from delaybench import content
+from delaybench.bench.leaderboard.shown import EARLIER, STUDY, in_order
 from delaybench.bench.suite import load_suite
 from delaybench.methods.rules import RULES_VERSION, Level, Rules
 from delaybench.rig import TROSSEN
@@ -33,9 +35,8 @@ def test_success_ranks_and_jerk_breaks_its_ties(command, tmp_path):
     best = lines[0]
     assert (best["success_rate"], best["measured_rms_jerk"], best["time_to_success_s"]) == (0.9, 50, 5)
     assert best["inference_cost_per_s"] == 2  # five calls in five seconds, each charged double
-    assert (
-        "| 1 | smooth ★ | A | 1–2 | 90.0 [76.9, 96.0] | 50 [" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
-    )
+    markdown = (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    assert "| 1 | [smooth](#method-smooth) | 90.0 (76.9 to 96.0) | 50 (48 to 52) | A | Only chunks |" in markdown
 
 
 def test_a_still_arm_never_wins_a_tie_and_twins_share_a_rank(command, tmp_path):
@@ -167,7 +168,12 @@ def test_a_suite_wants_every_cell_once(command, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "old", "new"),
-    [("leaderboard.json", "0.75,", "0.76,"), ("leaderboard.md", "75.0", "95.0"), ("index.html", "75.0", "95.0")],
+    [
+        ("leaderboard.json", "0.75,", "0.76,"),
+        ("leaderboard.md", "75.0", "95.0"),
+        ("index.html", "75.0", "95.0"),
+        ("leaderboard.svg", "leaderboard ", "leaderboard 0"),
+    ],
 )
 def test_the_check_recomputes_what_each_file_shows(command, tmp_path, name, old, new):
     write_result(tmp_path / "r", "a", first(30), 50)
@@ -210,10 +216,23 @@ def test_a_level_track_is_ranked_at_each_budget_and_holds_entries_to_it(command,
         )
     (track,) = built(command, "r")["tracks"]
     assert {view["execution_horizon"]: view["standings"][0]["entry"] for view in track["views"]} == {15: "a", 30: "b"}
-    assert "### state, level, 1 call a second" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    assert "| B | Only chunks | 1 |" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
     write_rows(tmp_path / "r/b30", [row | {"requests": 6} for row in rows])  # in five seconds
     status, output, _ = command("leaderboard", "r", "--check")
     assert (status, "more calls than the budget allows" in output) == (1, True)
+
+
+def test_main_tracks_come_before_studies_and_earlier_releases_and_only_methods_are_advised():
+    tracks = in_order(json.loads((content.ROOT / "benchmarks/leaderboard/leaderboard.json").read_text()))
+    kinds = {shown.name: shown.kind for shown in tracks}
+    assert (tracks[0].name, kinds["parts"], tracks[-1].kind) == ("standard", STUDY, EARLIER)
+    assert "(a2c2: A2C2 trains a small network" in tracks[0].explanations()["method"]["a2c2+"]
+
+    whole = tracks[0].wholes()[0]
+    best = whole["standings"][0]
+    tracks[0].track["entries"][best["entry"]]["own_policy"] = True  # so that its rank says nothing of its method
+    assert best["entry"] not in [each["entry"] for each in tracks[0].conclusion(whole)["advice"]]
+    assert tracks[0].standing_cells(best)[1].note == "with a policy of its own"
 
 
 def test_distinct_scenes_each_count_as_a_trial(command, tmp_path):

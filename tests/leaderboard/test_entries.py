@@ -111,7 +111,7 @@ def test_an_outage_stops_the_run_and_resuming_mends_it(command, tmp_path):
     (tmp_path / "outage").unlink()
     assert command(*mine)[0] == 0
     status, output, _ = command(*BOARD)
-    assert (status, "mine †" in output, "errors" in output) == (0, True, False)
+    assert (status, "mine (with a policy of its own)" in output, "errors" in output) == (0, True, False)
 
 
 def test_a_splice_is_ranked_on_shipped_weights_and_verified_only_where_they_are(command, tmp_path):
@@ -123,7 +123,7 @@ def test_a_splice_is_ranked_on_shipped_weights_and_verified_only_where_they_are(
     assert command(*RUN, "--method", "delaybench.control.splices:Blend", "--method", "fade.toml")[0] == 0
     assert not (tmp_path / "runs/small/checkpoints").exists()
     status, output, _ = command(*BOARD)
-    assert (status, "small, 2 calls a second" in output, "†" in output) == (0, True, False)
+    assert (status, "small, 2 policy calls a second" in output, "of its own" in output) == (0, True, False)
     assert command(*BOARD, "--verify", "fade")[0] == 0
     (tmp_path / "some").mkdir()
     shutil.copy(tmp_path / "Handover.safetensors", tmp_path / "some")

@@ -21,6 +21,7 @@ def write_page(path: Path, logs: Sequence[Score], comparison: Mapping[str, Any] 
         logs=[_section(label, scored, unit) for label, scored in zip(labels, logs, strict=True)],
         header=["", *labels],
         lines=text.metric_lines(logs),
+        comparison_verdict=text.comparison_verdict(comparison) if comparison else None,
         comparison_header=text.COMPARISON_HEADER,
         comparison_lines=text.comparison_lines(comparison) if comparison else None,
         comparison_notes=text.comparison_notes(comparison) if comparison else [],

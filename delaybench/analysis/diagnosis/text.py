@@ -12,9 +12,10 @@ from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.score import Score
 from delaybench.analysis.logs.roles import describe_roles
 from delaybench.analysis.pages.tables import SEAM_TITLES, number, summary_lines
+from delaybench.analysis.pages.words import less_or_more
 from delaybench.errors import printable
 
-COMPARISON_HEADER = ("", "first", "second", "change [95% interval]")
+COMPARISON_HEADER = ("", "first", "second", "reduction [95% interval]")
 _TITLES = SEAM_TITLES | {
     "position_jump": "Position jump, in the commands' units",
     "command_rms_jerk": "RMS jerk of commands",
@@ -40,10 +41,22 @@ def metric_lines(logs: Sequence[Score]) -> list[list[str]]:
 
 def comparison_lines(comparison: Mapping[str, Any]) -> list[list[str]]:
     return [
-        [_TITLES[name], number(metric["first"]), number(metric["second"]), _change(metric)]
+        [_TITLES[name], number(metric["first"]), number(metric["second"]), _reduction(metric)]
         for name, metric in comparison["metrics"].items()
         if metric["reduction"] is not None
     ]
+
+
+def comparison_verdict(comparison: Mapping[str, Any]) -> str:
+    """By the measured joints, where both logs have them."""
+    if comparison["notes"]:
+        return " ".join(comparison["notes"])
+    for key, whose in (("measured_rms_jerk", "measured joints"), ("command_rms_jerk", "commands")):
+        if (metric := comparison["metrics"].get(key)) and metric["reduction"] is not None:
+            low, high = metric["interval"] or (0, 0)
+            chance = ", which may be chance" * (low < 0 < high)
+            return f"The second log's {whose} have {less_or_more(metric['reduction'])} jerk than the first's{chance}."
+    return "The jerk of the two logs cannot be compared."
 
 
 def comparison_notes(comparison: Mapping[str, Any]) -> list[str]:
@@ -93,7 +106,7 @@ def cure_paragraphs(cure: Cure, scored: Score) -> tuple[str, str, list[str]]:
     result = (
         f"Replayed through the runtime's smooth method, the {duration(len(cure.after) / cure.rate_hz)} of your "
         f"commands around the worst place have an RMS jerk of {number(after)} in place of {number(before)} "
-        f"({max(after / before - 1, -0.999):+.1%}). They lie {cure.distance:.2g} from the logged ones (RMS)."
+        f"({less_or_more(1 - after / before)}). They lie {cure.distance:.2g} from the logged ones (RMS)."
     )
     if others := [cause.replace("_", " ") for cause in scored.causes if cause not in cure.causes]:
         result += f" It does not cure: {', '.join(others)}."
@@ -130,10 +143,10 @@ def describe(scored: Score) -> str:
     return printable("\n".join(lines))
 
 
-def _change(metric: Mapping[str, Any]) -> str:
-    text = f"{0.0 - metric['reduction']:+.1%}"
+def _reduction(metric: Mapping[str, Any]) -> str:
+    text = f"{metric['reduction']:+z.1%}"
     if metric["interval"] is not None:
-        text += f" [{0.0 - metric['interval'][1]:+.1%}, {0.0 - metric['interval'][0]:+.1%}]"
+        text += f" [{metric['interval'][0]:+z.1%}, {metric['interval'][1]:+z.1%}]"
     return text
 
 

@@ -4,11 +4,15 @@ import base64
 import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import jinja2
+from markupsafe import Markup, escape
 
 from delaybench import __version__, files
-from delaybench.analysis.pages.tables import number, percent
+from delaybench.analysis.pages.tables import number
+from delaybench.analysis.pages.terms import TERMS
+from delaybench.analysis.pages.words import named, plain, written
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +25,21 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"number": number, "percent": percent}
+
+
+def _linked(words: str) -> Markup:
+    """With each name as a link to the element `kind:name`."""
+
+    def link(kind: str, name: str) -> str:
+        target = quote(f"{kind}:{name.lower() if kind == 'term' else name}", safe=":", errors="backslashreplace")
+        return f'<a class="{escape(kind)}" href="#{target}">{escape(name)}</a>'
+
+    return Markup(written(words, lambda text: str(escape(text)), link))
+
+
+_TEMPLATES.filters |= {"number": number, "linked": _linked, "named": named, "plain": plain}
+_TEMPLATES.globals["terms"] = TERMS
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False, "sort_keys": True}
 
 
 def data_url(media_type: str, data: bytes) -> str:

@@ -2,23 +2,27 @@
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from delaybench import content
+from delaybench.analysis.pages.words import sentence
 from delaybench.bench.leaderboard.across import correlations, is_whole, target
 from delaybench.bench.leaderboard.entry import Entry
 from delaybench.bench.leaderboard.ranking import JERK, Sample, contrast, standings
 from delaybench.bench.leaderboard.tracks import Track
 from delaybench.bench.suite import NO_DELAY, Suite
-from delaybench.delays.profile import LAG_FLOOR_MS, Profile
+from delaybench.bench.wording.explanations import built_in_method, method_in_words, profile_in_words, task_in_words
+from delaybench.delays.profile import LAG_FLOOR_MS, Profile, load_profile
 from delaybench.delays.quantity import mean_ms
 
 VERSION = 3
 DIGITS = 5
-_SHARED = "trained by the suite, on its demonstrations, backbone and budget"
+_SHARED = "trained by the suite, with the same demonstrations, network and training budget for every method"
 Board = dict[str, Any]
 Place = tuple[str, str, int]
 
@@ -42,6 +46,8 @@ def _track(track: Track) -> dict[str, Any]:
     return {
         "name": track.name,
         "description": suite.description if suite else "",
+        "study": bool(suite and suite.study),
+        "simulated": first.robot == "simulated",
         "release": track.rules.release,
         "level": track.rules.level and track.rules.level.model_dump(),
         "dt_s": first.dt_s,
@@ -53,6 +59,7 @@ def _track(track: Track) -> dict[str, Any]:
         **dict(zip(("tasks", "delays", "execution_horizons"), axes, strict=True)),
         "curves": _curves({cell.place[1]: cell.profile for cell in cells}),
         "entries": {entry.header.name: _about(entry, track.suite) for entry in track.entries},
+        "explanations": _explanations(track.entries),
         "without_delay": without_delay,
         "targets": [verdict for _, verdict in views if verdict],
         "views": [view for view, _ in views],
@@ -89,8 +96,30 @@ def _about(entry: Entry, suite: Suite | None) -> dict[str, Any]:
         "trained_for": header.trained_for,
         "policy": policy if shared else entry.policy_in_words(),
         "about": header.about,
+        "explanation": _explanation(entry, own_policy=not shared),
         "latency_factor": entry.cells[0].recipe.latency_factor,
         "corrects_every_tick": bool(manifest.details.get("corrects")),
+    }
+
+
+def _explanation(entry: Entry, *, own_policy: bool) -> str:
+    """What its method does and, unless it is simply a shipped method, what its makers say of it."""
+    manifest, recipe = entry.cells[0].manifest, entry.cells[0].recipe
+    method = manifest.conditions.method
+    shipped = method == entry.header.name and not own_policy and built_in_method(method, recipe)
+    own = str(manifest.details.get("description", ""))
+    return shipped or f"{method_in_words(method, recipe, own)} {sentence(entry.header.about)}".strip()
+
+
+def _explanations(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
+    """Of the tasks, and of the profiles that the entries ran under or were trained for."""
+    cells = [cell for entry in entries for cell in entry.cells]
+    trained_for = {part for entry in entries for part in re.split("[,;] ", entry.header.trained_for)}
+    profiles = {name: load_profile(name) for name in trained_for & set(content.PROFILES.names())}
+    profiles |= {cell.place[1]: cell.profile for cell in cells}
+    return {
+        "profile": {name: profile_in_words(profiles[name]) for name in sorted(profiles)},
+        "task": {name: task_in_words(name) for name in sorted({cell.place[0] for cell in cells})},
     }
 
 

@@ -5,6 +5,7 @@ The score is the success rate, unless the task is an environment that gives a sc
 
 import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,22 +28,15 @@ REDUCED = (*SEAM_METRICS, JERK)
 _AVERAGED = (*SEAM_METRICS, *SPLICE_METRICS, *(f"{name}_floor" for name in SEAM_METRICS), "held_time_s")
 
 
-class Sample:
-    """An entry's episodes under some conditions."""
+class Scored(ABC):
+    """Episodes that can be ranked against those of another method on the same scenes."""
 
-    def __init__(self, name: str, cells: Sequence[Cell]) -> None:
-        """Each task of `cells` must have as many training seeds."""
-        self.name, self._cells = name, cells
-        # By task, then by training seed, then by the seed of their scenes.
-        self._groups: dict[str, dict[int, dict[int, list[Cell]]]] = {}
-        for cell in sorted(cells, key=lambda cell: (cell.place[0], cell.training_seed or 0, cell.place)):
-            by_scenes = self._groups.setdefault(cell.place[0], {}).setdefault(cell.training_seed or 0, {})
-            by_scenes.setdefault(cell.manifest.conditions.seed, []).append(cell)
-        self.scenes = sum({(cell.place[0], cell.manifest.conditions.seed): len(cell.table) for cell in cells}.values())
-        self.trials = sum(len(cell.table) for cell in cells)
-        self.successes, self.by_success = self._totals("success")[0], not cells[0].score_name
+    def __init__(self, name: str, key: str, *, trials: int, scenes: int) -> None:
+        """`key` is the measure that they are scored by."""
+        self.name, self.trials, self.scenes = name, trials, scenes
+        self.successes, self.by_success = self._totals("success")[0], key == "success"
         self.success, self.jerk = self.mean("success"), self.mean(JERK)  # an environment may mark no success
-        score = self.success if self.by_success else self.mean(SCORE)
+        score = self.mean(key)
         assert score is not None
         self.score = score
 
@@ -50,7 +44,7 @@ class Sample:
         """Over the episodes that have a value."""
         return Estimate.ratio(*self._totals(name))
 
-    def p_against(self, other: "Sample") -> float:
+    def p_against(self, other: "Scored") -> float:
         """For equal scores."""
         change = self.score - other.score
         return success_p(change, self.successes - other.successes) if self.by_success else change.p_of_zero()
@@ -60,25 +54,46 @@ class Sample:
         return {SCORE: self.score.value, f"{SCORE}_interval": interval}
 
     def figures(self) -> dict[str, Any]:
+        jerk = self.jerk
+        return {**self.scored(), JERK: jerk and jerk.value, f"{JERK}_interval": jerk and jerk.positive_interval()}
+
+    @abstractmethod
+    def _totals(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The sum and the number of a measure's values for each scene, both (tasks, training seeds, scenes)."""
+
+
+class Sample(Scored):
+    """An entry's episodes under some conditions."""
+
+    def __init__(self, name: str, cells: Sequence[Cell]) -> None:
+        """Each task of `cells` must have as many training seeds."""
+        self._cells = cells
+        # By task, then by training seed, then by the seed of their scenes.
+        self._groups: dict[str, dict[int, dict[int, list[Cell]]]] = {}
+        for cell in sorted(cells, key=lambda cell: (cell.place[0], cell.training_seed or 0, cell.place)):
+            by_scenes = self._groups.setdefault(cell.place[0], {}).setdefault(cell.training_seed or 0, {})
+            by_scenes.setdefault(cell.manifest.conditions.seed, []).append(cell)
+        scenes = sum({(cell.place[0], cell.manifest.conditions.seed): len(cell.table) for cell in cells}.values())
+        key = SCORE if cells[0].score_name else "success"
+        super().__init__(name, key, trials=sum(len(cell.table) for cell in cells), scenes=scenes)
+
+    def figures(self) -> dict[str, Any]:
         ticks, won, requests = (
             np.concatenate([cell.columns[name] for cell in self._cells]) for name in ("ticks", "success", "requests")
         )
         time_s = ticks * self._cells[0].manifest.conditions.dt_s
         return {
-            **self.scored(),
+            **super().figures(),
             "success_rate": self.success and self.success.value,
             "success_interval": self.success and success_interval(self.success, self.trials, self.scenes),
             "errors": sum(int(np.isin(c.columns["outcome"], (POLICY_ERROR, DIVERGED)).sum()) for c in self._cells),
             "time_to_success_s": time_s[won > 0].mean() if (won > 0).any() else None,
-            JERK: self.jerk and self.jerk.value,
-            f"{JERK}_interval": self.jerk and self.jerk.positive_interval(),
             **{name: (mean := self.mean(name)) and mean.value for name in _AVERAGED},
             "calls_per_s": requests.sum() / time_s.sum(),
             "inference_cost_per_s": self._cells[0].recipe.latency_factor * requests.sum() / time_s.sum(),
         }
 
     def _totals(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """The sum and the number of values over the cells that share scenes, each (tasks, training seeds, scenes)."""
         sums, counts = [], []
         for by_scenes in (by_scenes for by_seed in self._groups.values() for by_scenes in by_seed.values()):
             values = [np.array([cell.columns[name] for cell in cells]) for cells in by_scenes.values()]
@@ -88,7 +103,7 @@ class Sample:
         return np.reshape(sums, shape), np.reshape(counts, shape)
 
 
-def standings(samples: Sequence[Sample]) -> list[dict[str, Any]]:
+def standings(samples: Sequence[Scored]) -> list[dict[str, Any]]:
     """Best first. Entries of one `tie` cannot be told apart in score from the best of them."""
     count = len(samples)
     score = np.array([sample.score.value for sample in samples])
@@ -121,12 +136,12 @@ def _ties(score: np.ndarray, jerk: np.ndarray, p: np.ndarray) -> np.ndarray:
         leader, rest = left[0], left[1:]
         # A still arm is smoothest of all, so one that never succeeds ties with none that does.
         worse = (holm(p[leader, rest]) | (score[rest] == 0)) & (score[rest] < score[leader])
-        members = score[left] > max(score[rest[worse]], default=-1)
+        members = score[left] > max(score[rest[worse]], default=-math.inf)
         tie[left[members]], left = tie.max() + 1, left[~members]
     return tie
 
 
-def contrast(method: Sample, against: Sample) -> dict[str, Any]:
+def contrast(method: Scored, against: Scored) -> dict[str, Any]:
     """The change in score, and the share by which each measure is lower. Not corrected for their number."""
     change = method.score - against.score
     interval = change_interval(change) if method.by_success else change.interval()

@@ -1,4 +1,4 @@
-"""Writes a leaderboard's three files, and tells whether those on disk still say what the rows do."""
+"""Writes a leaderboard's files, and tells whether those on disk still say what the rows do."""
 
 import json
 import math
@@ -6,23 +6,28 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from delaybench import files
+from delaybench import config, files
 from delaybench.analysis.pages import html
+from delaybench.analysis.pages.words import Cell, sentence
 from delaybench.bench.leaderboard import markdown
+from delaybench.bench.leaderboard.agreement import across_tracks
 from delaybench.bench.leaderboard.board import DIGITS, Board
-from delaybench.bench.leaderboard.ranking import JERK
+from delaybench.bench.leaderboard.shown import MAIN, SOURCES, Shown, View, in_order
+from delaybench.bench.wording import ranks
+from delaybench.bench.wording.conclusion import NEEDS
 
-JSON, MARKDOWN, PAGE = "leaderboard.json", "leaderboard.md", "index.html"
-_MARKS = {JSON: '"tracks":', MARKDOWN: markdown.MARK, PAGE: html.MARK}
+JSON, MARKDOWN, PAGE, PICTURE = "leaderboard.json", "leaderboard.md", "index.html", "leaderboard.svg"
+_MARKS = {JSON: '"tracks":', MARKDOWN: markdown.MARK, PAGE: html.MARK, PICTURE: "delaybench leaderboard"}
 _REBUILD = "Build it again with `delaybench leaderboard`."
-_PLOTTED = ("entry", "pareto", "success_rate", "success_interval", JERK, f"{JERK}_interval")
 
 
 def write_site(board: Board, folder: Path) -> None:
     """Replaces an earlier leaderboard's files, and no others."""
+    from delaybench.bench.leaderboard.picture import to_svg
+
     for name, mark in _MARKS.items():
         files.require_ours(folder / name, mark, "leaderboard's")
-    for name, text in _texts(board).items():
+    for name, text in (_texts(board) | {PICTURE: to_svg(*_pictured(board))}).items():
         files.write_text(folder / name, text)
 
 
@@ -36,40 +41,72 @@ def stale(board: Board, folder: Path) -> list[str]:
         return [f"{folder / JSON} is damaged ({error}). {_REBUILD}"]
     if difference := next(_differences(stored, board, ""), None):
         return [f"{folder / JSON}: {difference}. {_REBUILD}"]
-    return [
-        f"{folder / name} does not show what {JSON} holds. {_REBUILD}"
+    wrong = [
+        name
         for name, text in _texts(stored).items()
         if name != JSON and (folder / name).read_bytes().splitlines() != text.encode().splitlines()
     ]
+    wrong += [PICTURE] * (_pictured(stored)[-1].encode() not in (folder / PICTURE).read_bytes())
+    return [f"{folder / name} does not show what {JSON} holds. {_REBUILD}" for name in wrong]
 
 
 def _texts(board: Board) -> dict[str, str]:
+    # The page names no version, so that a new one alone does not make it stale.
+    page = {"version": "leaderboard", "tracks": list(map(_for_script, in_order(board))), "across": across_tracks(board)}
     return {
         # A line for each standing keeps the file small, and its changes readable.
         JSON: json.dumps(board, allow_nan=False, separators=(",", ":")).replace('{"entry":', '\n{"entry":') + "\n",
-        MARKDOWN: markdown.to_markdown(board),
-        # It names no version, so that a new one alone does not make it stale.
-        PAGE: html.render(
-            "leaderboard.html", tracks=list(map(_shown, board["tracks"])), words=markdown, version="leaderboard"
-        ),
+        MARKDOWN: markdown.to_markdown(board, PICTURE),
+        PAGE: html.render("leaderboard.html", **page, main=MAIN, needs=NEEDS),
     }
 
 
-def _shown(track: dict[str, Any]) -> dict[str, Any]:
-    """A track for the page's script: tables as the Markdown words them, and the numbers that it plots."""
-    views = [
-        view
-        | {
-            "standings": [
-                {key: line[key] for key in _PLOTTED} | {"cells": markdown.standing_cells(track, line)}
-                for line in view["standings"]
-            ],
-            "contrasts": [markdown.contrast_cells(line) for line in view["contrasts"]],
-        }
-        for view in track["views"]
-    ]
-    budgets = track["level"] and [f"{s}: {markdown.budget(track, s)}" for s in track["execution_horizons"]]
-    return track | {"summary": markdown.summary(track), "budgets": budgets, "views": views}
+def _pictured(board: Board) -> tuple[ranks.Plot, dict[str, str], str, str]:
+    """The arguments of `to_svg`. Drawings differ between machines, so the last is a digest of the others."""
+    shown = in_order(board)[0]
+    whole = shown.wholes()[0]
+    drawn = ranks.plot(whole["standings"], shown.conclusion(whole), shown.scale), shown.needs, shown.title(whole)
+    return *drawn, f"{_MARKS[PICTURE]} {config.digest(drawn)}"
+
+
+def _for_script(shown: Shown) -> dict[str, Any]:
+    """All that templates/leaderboard.js shows of a track, already in words."""
+    track, scale = shown.track, shown.scale
+    horizons = [[s, shown.budget(s) if track["level"] else f"{s} steps"] for s in track["execution_horizons"]]
+    return {
+        "name": shown.name,
+        "kind": shown.kind,
+        "about": f"{sentence(track['description'])} {shown.policy()}",
+        "level": bool(track["level"]),
+        "choices": {
+            "task": [[name, name] for name in track["tasks"]],
+            "delays": [[name, name] for name in track["delays"]],
+            "execution_horizon": horizons,
+        },
+        "needs": list(shown.needs.items()),
+        "summaries": [[name, about["explanation"]] for name, about in track["entries"].items()],
+        "explanations": {kind: list(explained.items()) for kind, explained in shown.explanations().items()},
+        "titles": {
+            "standings": ranks.standing_titles(scale) + shown.further_titles(),
+            "contrasts": ranks.contrast_titles(scale),
+        },
+        "curves": [[f"{title}, ms", track["curves"][key]] for key, title in SOURCES.items() if key in track["curves"]],
+        "views": [_view(shown, view) for view in track["views"]],
+    }
+
+
+def _view(shown: Shown, view: View) -> dict[str, Any]:
+    def brief(cells: list[Cell]) -> list[Any]:
+        return [cell if cell.tone else cell[:2] if cell.note else cell.text for cell in cells]
+
+    found = shown.conclusion(view)
+    return {key: view[key] for key in ("task", "delays", "execution_horizon")} | {
+        "conclusion": found,
+        "setting": " ".join([shown.setting(view)] * bool(view["standings"]) + shown.remarks(view)),
+        "plot": ranks.plot(view["standings"], found, shown.scale),
+        "standings": [brief(shown.standing_cells(line) + shown.further_cells(line)) for line in view["standings"]],
+        "contrasts": [[line["method"], brief(ranks.contrast_cells(line, shown.scale))] for line in view["contrasts"]],
+    }
 
 
 def _differences(stored: Any, computed: Any, where: str) -> Iterator[str]:

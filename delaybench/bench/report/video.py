@@ -22,11 +22,25 @@ _END_PAUSE_TICKS = 20
 
 def write_video(replays: Sequence[Replay | EnvReplay], path: Path, workers: int = 1) -> None:
     """An .mp4, or for that suffix a .gif."""
-    ticks, dt_s = max(len(replay.trace["chunk"]) for replay in replays), replays[0].dt_s
+    _write(np.concatenate(_panels(replays, workers), axis=2), path, replays[0].dt_s)
+
+
+def write_each(replays: Sequence[Replay | EnvReplay], folder: Path, workers: int = 1) -> list[Path]:
+    """An .mp4 for each, all as long and to one scale, for a page to lay out."""
+    paths = [folder / f"{number}.mp4" for number in range(len(replays))]
+    for frames, path in zip(_panels(replays, workers), paths, strict=True):
+        _write(frames, path, replays[0].dt_s)
+    return paths
+
+
+def _panels(replays: Sequence[Replay | EnvReplay], workers: int) -> list[np.ndarray]:
+    ticks = max(len(replay.trace["chunk"]) for replay in replays)
     top_speed = max(_speed(replay).max() for replay in replays) or 1.0
-    panels = list(run_jobs(functools.partial(_panel, ticks, top_speed), replays, workers))
-    frames = np.concatenate(panels, axis=2)
-    frames = frames[np.minimum(np.arange(ticks + _END_PAUSE_TICKS), ticks - 1)]
+    return list(run_jobs(functools.partial(_panel, ticks, top_speed), replays, workers))
+
+
+def _write(frames: np.ndarray, path: Path, dt_s: float) -> None:
+    frames = frames[np.minimum(np.arange(len(frames) + _END_PAUSE_TICKS), len(frames) - 1)]
     with atomic(path, keep_suffix=True) as scratch:
         if path.suffix.lower() == ".gif":
             _write_gif(frames, scratch, dt_s)
@@ -49,7 +63,7 @@ def _speed(replay: Replay | EnvReplay) -> np.ndarray:
 
 def _panel(ticks: int, top_speed: float, replay: Replay | EnvReplay) -> np.ndarray:
     """(ticks, height, width, 3); an episode that ends sooner stays on its last frame."""
-    large, small = ImageFont.load_default(18), ImageFont.load_default(11)
+    large, small = ImageFont.load_default(18), ImageFont.load_default(13)
     bottom = _HEIGHT + _PLOT_HEIGHT - _MARGIN
     xs = _MARGIN + np.arange(len(replay.trace["chunk"])) * (_WIDTH - 2 * _MARGIN) / ticks
     points = list(zip(xs, bottom - _speed(replay) / top_speed * (_PLOT_HEIGHT - 3 * _MARGIN), strict=True))
@@ -60,7 +74,7 @@ def _panel(ticks: int, top_speed: float, replay: Replay | EnvReplay) -> np.ndarr
         draw = ImageDraw.Draw(image)
         ending = f": {replay.outcome}" if tick == len(xs) - 1 else ""
         draw.text((_WIDTH / 2, _MARGIN), replay.label + ending, fill="black", font=large, anchor="ma")
-        draw.text((_MARGIN, _HEIGHT + 2), "speed of the commands; boundaries in red", fill="#555555", font=small)
+        draw.text((_MARGIN, _HEIGHT), "commanded speed; chunk boundaries in red", fill="#555555", font=small)
         for x in xs[boundaries[boundaries <= tick]]:
             draw.line([(x, _HEIGHT + 2 * _MARGIN), (x, bottom)], fill=BOUNDARY_COLOUR)
         draw.line(points[: tick + 1], fill=COMMAND_COLOUR, width=2)

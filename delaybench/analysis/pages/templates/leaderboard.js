@@ -1,93 +1,152 @@
-// The filters and tables. Every figure comes computed; users' text is only ever set as text.
-const FILTERS = { task: "tasks", delays: "delays", execution_horizon: "execution_horizons" };
+// The leaderboard's filters and tables. Every figure and sentence comes ready made.
 const byId = (id) => document.getElementById(id);
+const state = () => new URLSearchParams(location.hash.slice(1));
+const explanation = (track, kind, name) => track.explanations[kind]?.find(([own]) => own === name)?.[1];
+const summary = (method) => new Map(track.summaries).get(method);
+let track, view, drawn;
 
-function element(tag, text) {
-  const made = document.createElement(tag);
-  made.textContent = text;
-  return made;
+// The choices live in the address, so that a view can be linked to, and Back returns from an explanation.
+function address(changes) {
+  const next = state();
+  for (const [key, value] of Object.entries({ explain: "", ...changes })) value ? next.set(key, value) : next.delete(key);
+  return `#${next}`;
+}
+
+function choose(changes) {
+  location.hash = address(changes);
+}
+
+// Where a name leads. One that this track does not have is explained in the first that does.
+function destination(kind, name) {
+  if (kind === "track") return address({ track: name, explain: "tracks" });
+  if (kind === "term") return address({ explain: `term:${name.toLowerCase()}` });
+  const owner = [track, ...TRACKS].find((each) => explanation(each, kind, name) !== undefined);
+  return address({ track: owner?.name, explain: `${kind}:${name}` });
+}
+
+function link(kind, name) {
+  return element("a", { className: kind, href: destination(kind, name), title: plain(explanation(track, kind, name) ?? "") }, name);
+}
+
+// analysis/pages/words.py marks the names.
+function linked(words) {
+  return words.split("\0").map((part, i) => (i % 2 ? link(...part.split(/:(.*)/s, 2)) : part));
+}
+
+function plain(words) {
+  return words.replace(/\0\w+:([^\0]*)\0/g, "$1");
 }
 
 function fillTable(id, lines) {
-  const rows = lines.map((cells) => {
-    const row = element("tr", "");
-    row.append(...cells.map((cell) => element("td", cell)));
+  const titles = element("tr", {}, ...track.titles[id].map((title) => element("th", {}, ...linked(title))));
+  const rows = lines.map(([name, cells]) => {
+    const row = element("tr");
+    row.dataset.needs = new Map(track.needs).get(name);
+    for (const [text, note, tone = ""] of cells.map((cell) => [cell].flat()))
+      row.append(element("td", { className: tone }, ...linked(text), note ? element("small", {}, note) : ""));
     return row;
   });
-  byId(id).tBodies[0].replaceChildren(...rows);
+  byId(id).replaceChildren(element("thead", {}, titles), element("tbody", {}, ...rows));
+  byId(`${id}-section`).hidden = !lines.length;
   return rows;
 }
 
-// The choice lives in the address, so that a view can be linked to.
-function choose(key, value) {
-  const state = new URLSearchParams(location.hash.slice(1));
-  if (value) state.set(key, value);
-  else state.delete(key);
-  location.hash = state;
-}
+const viewAt = (wanted) => track.views.find((each) => Object.keys(track.choices).every((key) => each[key] === wanted[key]));
 
-function show() {
-  const state = new URLSearchParams(location.hash.slice(1));
-  const track = TRACKS.find((t) => t.name === state.get("track")) ?? TRACKS[0];
-  [...byId("tracks").children].forEach((button, i) => button.setAttribute("aria-pressed", TRACKS[i] === track));
-  const chosen = {};
-  for (const [key, axis] of Object.entries(FILTERS)) {
-    const budgets = key === "execution_horizon" && track.budgets; // which are never pooled
-    const values = budgets || track[axis].length > 1 ? track[axis] : [];
-    chosen[key] = values.find((value) => String(value) === state.get(key)) ?? (budgets ? values[0] : null);
-    const all = budgets ? [] : [new Option(values.length ? "all" : track[axis][0], "")];
-    const options = values.map((value, i) => new Option(budgets ? budgets[i] : value, value, false, value === chosen[key]));
-    byId(key).replaceChildren(...all, ...options);
+// Sets the controls from the address, and gives the view that they choose.
+function showChoices(given) {
+  for (const button of byId("tracks").querySelectorAll("button")) button.setAttribute("aria-pressed", button.value === track.name);
+  if (byId("studies")) byId("studies").value = byId("tracks").querySelector("[aria-pressed=true]") ? "" : track.name;
+  byId("tracks").hidden = TRACKS.length < 2;
+  byId("horizon-title").textContent = track.level ? "Budget" : "Execution horizon";
+  const hidden = given.get("without")?.split(",") ?? [];
+  for (const box of needsBoxes()) {
+    box.checked = !hidden.includes(box.value);
+    box.parentElement.hidden = !track.needs.some(([, need]) => need === box.value);
   }
-  const viewAt = (wanted) => track.views.find((v) => Object.keys(FILTERS).every((key) => v[key] === wanted[key]));
-  const view = viewAt(chosen);
-
-  byId("summary").textContent = track.summary;
-  byId("trials").textContent = `${view.trials} episodes an entry`;
-  const ties = [...new Set(view.standings.map((line) => line.cells[2]))];
-  fillTable("standings", view.standings.map((line) => line.cells)).forEach((row, i) =>
-    row.classList.toggle("other-tie", ties.indexOf(view.standings[i].cells[2]) % 2 === 0),
-  );
-  byId("unranked").textContent = view.unranked.length
-    ? `Not ranked here, as cells are missing: ${view.unranked.join(", ")}. Narrow the filters.`
-    : "";
-  // A cell may wrap before its interval, but not inside it.
-  fillTable("contrasts", view.contrasts.map((cells) => cells.map((cell) => cell.replace(/(?<=\d,) /, "\u00a0"))));
-  byId("contrasts-section").hidden = !view.contrasts.length;
-  fillTable("entries", Object.entries(track.entries).map(([name, e]) => [name, e.policy, e.about]));
-
-  const moving = view.standings.filter((line) => line.measured_rms_jerk > 0);
-  byId("pareto-section").hidden = !moving.length;
-  if (moving.length) byId("pareto").replaceChildren(paretoPlot(moving));
-  showCurves(track, (delays) => viewAt({ ...chosen, delays }).standings);
+  const chosen = {};
+  for (const [key, choices] of Object.entries(track.choices)) {
+    const pooled = !(key === "execution_horizon" && track.level);
+    const offered = pooled ? [[null, "all"], ...(choices.length > 1 ? choices : [])] : choices;
+    [chosen[key]] = offered.find(([value]) => String(value) === given.get(key)) ?? offered[0];
+    byId(key).replaceChildren(...offered.map(([value, text]) => new Option(text, value ?? "", false, value === chosen[key])));
+    byId(key).parentElement.hidden = offered.length < 2;
+  }
+  return viewAt(chosen);
 }
 
-function showCurves(track, standingsUnder) {
-  const names = Object.keys(track.entries);
-  const curves = [...SOURCES.keys()]
-    .filter((source) => source in track.curves)
-    .map((source) => ({
-      title: `${SOURCES.get(source)}, ms`,
-      points: track.curves[source].map((point) => ({ ms: point.added_ms, lines: standingsUnder(point.delays) })),
-    }));
-  const all = curves.flatMap((curve) => curve.points.flatMap((point) => point.lines));
-  byId("curves-section").hidden = !all.length;
-  if (!all.length) return;
-  byId("legend").replaceChildren(...names.map((name, i) => Object.assign(element("span", `● ${name}`), { style: `color: ${colour(i)}` })));
-  byId("curves").replaceChildren(
-    ...curves.map((curve) => {
-      const pair = element("div", "");
-      pair.append(...[SUCCESS, JERK].map((measure) => curvePlot(curve, names, measure, all)));
-      return pair;
+function showConclusion({ headline, evidence, advice }) {
+  const texts = { headline, evidence, about: track.about, setting: view.setting };
+  for (const [id, words] of Object.entries(texts)) byId(id).replaceChildren(...linked(words));
+  byId("advice").replaceChildren(
+    ...advice.map(({ need, entry, verdict, reason }, i) => {
+      const about = advice[i - 1]?.entry === entry ? "" : summary(entry);
+      const card = element("div", {}, ...[verdict, reason].map((words) => element("p", {}, ...linked(words))));
+      card.append(element("p", { className: "note" }, ...linked(about)));
+      card.dataset.colour = need;
+      return card;
     }),
   );
 }
 
-for (const track of TRACKS) {
-  const button = element("button", track.name);
-  button.onclick = () => choose("track", track.name);
-  byId("tracks").append(button);
+function showTables() {
+  byId("standings-title").textContent = `The ranking of ${track.name}`;
+  const names = view.plot.points.map(([name]) => name);
+  fillTable("standings", view.standings.map((cells, i) => [names[i], cells])).forEach((row, i) =>
+    row.cells[1].append(element("small", { className: "meaning" }, summary(names[i]))),
+  );
+  fillTable("contrasts", view.contrasts);
+  for (const [kind, explained] of Object.entries(track.explanations))
+    byId(`${kind}s`).replaceChildren(
+      ...explained.map(([name, words]) => element("div", { id: `${kind}:${name}` }, element("dt", {}, name), element("dd", {}, ...linked(words)))),
+    );
 }
-for (const key of Object.keys(FILTERS)) byId(key).onchange = (event) => choose(key, event.target.value);
+
+function showPlots() {
+  const needs = new Map(track.needs);
+  const about = (name) => [link("method", name), ": ", ...linked(explanation(track, "method", name))];
+  showScatter(byId("plot"), view.plot, needs, about);
+
+  const names = [...needs.keys()];
+  const curves = track.curves.map(([title, points]) => ({
+    title,
+    steps: points.map(({ delays, added_ms }) => [added_ms, wanted(viewAt({ ...view, delays }).plot.points, needs)]),
+  }));
+  const all = curves.flatMap((curve) => curve.steps.flatMap(([, points]) => points));
+  byId("curves-section").hidden = !all.length;
+  const shown = names.filter((name) => all.some(([own]) => own === name));
+  const key = (name) => element("span", { style: `color: ${colour(names.indexOf(name))}` }, "● ", link("method", name));
+  byId("legend").replaceChildren(...shown.flatMap((name) => [key(name), " "]));
+  byId("curves").replaceChildren(
+    ...(all.length ? curves : []).map((curve) => element("div", {}, ...measures(view.plot).map((measure) => curvePlot(curve, names, measure, all)))),
+  );
+}
+
+function show() {
+  const given = state();
+  track = TRACKS.find((each) => each.name === given.get("track")) ?? TRACKS[0];
+  view = showChoices(given);
+  if (drawn !== address({ track: track.name })) {
+    drawn = address({ track: track.name });
+    showConclusion(view.conclusion);
+    showTables();
+    showPlots();
+    if (byId("across")) byId("across").hidden = !byId("tracks").querySelector("[aria-pressed=true]");
+    for (const [anchor, kind] of fixedLinks) anchor.href = destination(kind, anchor.textContent);
+  }
+  document.querySelector(".target")?.classList.remove("target");
+  const target = byId(given.get("explain"));
+  target?.classList.add("target");
+  target?.scrollIntoView();
+}
+
+const fixedLinks = [...document.querySelectorAll("a")].map((anchor) => [anchor, anchor.className]);
+for (const button of byId("tracks").querySelectorAll("button")) button.onclick = () => choose({ track: button.value });
+byId("studies")?.addEventListener("change", (event) => choose({ track: event.target.value }));
+for (const key of Object.keys(TRACKS[0].choices)) byId(key).onchange = (event) => choose({ [key]: event.target.value });
+byId("needs").onchange = () => choose({ without: unchecked().join() });
+// A link to the present address changes nothing, but must still lead there.
+addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && show());
 addEventListener("hashchange", show);
 show();
+onNewWidth(showPlots);

@@ -1,0 +1,32 @@
+"""The terms that pages use. A page travels alone, so it carries their meanings."""
+
+TERMS = {
+    "chunks": "A policy answers each call with a chunk: the commands for the next second or so. The robot shakes at "
+    "chunk boundaries, where a new chunk takes over from the old one. A method that needs only chunks works with any "
+    "such policy, even one behind a server.",
+    "sampler": "The part of a diffusion or flow policy that turns noise into a chunk. A method that needs it changes "
+    "the policy's inference code, but not its weights.",
+    "retraining": "The method trains the policy in its own way, or trains a small network beside it.",
+    "jerk": "The rate at which acceleration changes, as a root mean square (RMS) over an episode. It is that of the "
+    "measured joints, unless it says commands. Lower is smoother. A robot that stands still has none, so read it "
+    "beside whether the job was done.",
+    "group": "Methods are first sorted by success, or by the task's own score. The best, and those that are not "
+    "clearly worse than it, form group A; the best of the rest starts group B. Within a group, lower jerk ranks "
+    "higher. “Clearly” means a paired test at 5%, with Holm's correction. Each method is tested only against the best "
+    "of its group, so two others in it may still differ.",
+    "possible ranks": "The ranks by success or score alone that the paired tests cannot rule out.",
+    "velocity discontinuity": "How much the commanded velocity changes across a chunk boundary. A join may be spread "
+    "out, so the largest value within half a second of each boundary is given too. Both are means over boundaries.",
+    "acceleration discontinuity": "The same as the velocity discontinuity, for the commanded acceleration.",
+    "position jump": "How far the command steps off its path at a chunk boundary. The two discontinuities do not see "
+    "this step.",
+    "inference cost": "The policy calls a second, times what the method's sampler costs beside plain sampling. A “+” "
+    "means that a small network also runs at every control step.",
+    "execution horizon": "The number of control steps from one policy call to the next.",
+    "equal terms": "Every method may call the policy at most once for each execution horizon, on average. Each is "
+    "made to ask before its chunk runs out, and each brakes in the same way if it runs out anyway.",
+    "delays": "A delay profile sets three. Latency is the time from asking the policy to getting its chunk. Lag is "
+    "how far the arm trails its commands. Camera age is how old a frame is when the policy reads it.",
+    "rank correlation": "Spearman's coefficient, over the methods that two tracks share. It is 1 if they put those "
+    "methods in the same order, 0 if the orders are unrelated, and −1 if one is the reverse of the other.",
+}

@@ -1,0 +1,153 @@
+"""A board's tracks in words and tables, for the page, the Markdown and the terminal alike."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from delaybench.analysis.pages.words import Cell, listed, named, sentence, term
+from delaybench.bench.leaderboard.board import Board
+from delaybench.bench.wording import ranks
+from delaybench.bench.wording.conclusion import conclusion
+from delaybench.bench.wording.scale import Line, Scale, fixed
+
+View = dict[str, Any]
+MAIN, STUDY, EARLIER = "Main tracks", "Studies", "Earlier releases"
+SOURCES = {"inference": "Latency", "mechanical": "Added lag", "camera": "Camera age"}
+
+
+@dataclass(frozen=True)
+class Shown:
+    track: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return str(self.track["name"])
+
+    @property
+    def kind(self) -> str:
+        return EARLIER if self.track["release"] else STUDY if self.track["study"] else MAIN
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale(self.track["score"], self.track["unit"])
+
+    @cached_property
+    def needs(self) -> dict[str, str]:
+        return {name: about["needs"] for name, about in self.track["entries"].items()}
+
+    def wholes(self) -> list[View]:
+        """The views over every task and profile: one or, in a level track, one for each budget of calls."""
+        views = [view for view in self.track["views"] if view["task"] is None and view["delays"] is None]
+        return views if self.track["level"] else views[:1]
+
+    def budget(self, execution_horizon: int) -> str:
+        calls = f"{1 / (execution_horizon * self.track['dt_s']):.2g}"
+        return f"{calls} policy call{'s' * (calls != '1')} a second"
+
+    def title(self, whole: View) -> str:
+        return f"{self.name}, {self.budget(whole['execution_horizon'])}" if self.track["level"] else self.name
+
+    def conclusion(self, view: View) -> dict[str, Any]:
+        """It advises nothing from old results or unequal terms of a study, nor an entry for the policy it brings."""
+        advises = self.kind == MAIN or (self.kind == STUDY and self.track["level"])
+        needs = {name: need for name, need in self.needs.items() if advises and not self._has_own_policy(name)}
+        found = conclusion(view["standings"], needs, self.scale)
+        if release := self.track["release"]:
+            found["evidence"] += (
+                f" These results are from delaybench {release}, which had no speed limits and gave methods unequal "
+                "calls, so they cannot be compared with newer ones."
+            )
+        return found
+
+    def _has_own_policy(self, entry: str) -> bool:
+        return bool(self.track["entries"][entry]["own_policy"])
+
+    def setting(self, view: View) -> str:
+        """What the methods of a view ran."""
+        track, horizon = self.track, view["execution_horizon"]
+        tasks = [named(name, "task") for name in ([view["task"]] if view["task"] else track["tasks"])]
+        profiles = [named(name, "profile") for name in ([view["delays"]] if view["delays"] else track["delays"])]
+        words = (
+            f"Each method ran {view['trials']:,} {'simulated ' * track['simulated']}episodes of {listed(tasks)}, "
+            f"under the {term('delays')} of {listed(profiles)}"
+        )
+        if (seeds := track["training_seeds"]) > 1:
+            words += f", over {seeds} training seeds"
+        if track["level"]:
+            return f"{words}. All ran on {term('equal terms')}, with at most {self.budget(horizon)}."
+        horizons = listed(map(str, [horizon] if horizon else track["execution_horizons"]))
+        return f"{words}. The {term('execution horizon')} was {horizons} steps."
+
+    def without_delay(self, task: str | None) -> list[Line]:
+        return [line for line in self.track["without_delay"] if line["task"] == task]
+
+    def remarks(self, view: View) -> list[str]:
+        """What there is to know beside the ranks."""
+        found = [
+            f"With no delay added, the same policy under {named(line['entry'])} {self.scale.does(line)}."
+            for line in self.without_delay(view["task"])
+        ]
+        if view["unranked"]:
+            names = listed(map(named, view["unranked"]))
+            found.append(f"Not ranked here, for want of results under some of these conditions: {names}.")
+        return found
+
+    def standing_cells(self, line: Line) -> list[Cell]:
+        """Under `ranks.standing_titles`."""
+        remark = "with a policy of its own" * self._has_own_policy(line["entry"])
+        return ranks.standing_cells(line, self.needs[line["entry"]], self.scale, remark)
+
+    def further_titles(self) -> list[str]:
+        unit = self.scale.unit
+        return [
+            term("Possible ranks"),
+            f"{term('Velocity discontinuity')}, {unit}/s",
+            f"{term('Acceleration discontinuity')}, {unit}/s²",
+            "Time to success, s",
+            "Policy calls a second",
+            term("Inference cost"),
+        ]
+
+    def further_cells(self, line: Line) -> list[Cell]:
+        (best, worst), about = line["rank_by_success"], self.track["entries"][line["entry"]]
+
+        def discontinuity(name: str, digits: int) -> Cell:
+            peak = line[f"splice_{name}"]
+            return Cell(fixed(line[name], digits), f"peak {fixed(peak, digits)}" * (peak is not None))
+
+        return [
+            Cell(f"{best} to {worst}" if best < worst else str(best)),
+            discontinuity("velocity_discontinuity", 2),
+            discontinuity("acceleration_discontinuity", 1),
+            Cell(fixed(line["time_to_success_s"], 2)),
+            Cell(fixed(line["calls_per_s"], 2)),
+            Cell(fixed(line["inference_cost_per_s"], 2) + " +" * about["corrects_every_tick"]),
+        ]
+
+    def policy(self) -> str:
+        """In words, where all the entries share theirs."""
+        policies = {about["policy"] for about in self.track["entries"].values()}
+        return sentence(f"Policy: {policies.pop()}") if len(policies) == 1 else ""
+
+    def explanations(self) -> dict[str, dict[str, str]]:
+        """Kind → name → what it is."""
+        methods = {}
+        for name, about in self.track["entries"].items():
+            policy = "" if self.policy() else sentence(f"Policy: {about['policy']}")
+            methods[name] = " ".join(filter(None, [about["explanation"], policy, self._trained_for(about)]))
+        return {"method": methods, **self.track["explanations"]}
+
+    def _trained_for(self, about: dict[str, Any]) -> str:
+        if about["trained_for"] == "no delay":
+            return ""
+        words = re.sub(r"\bd ≤ (\d+)", r"delays of up to \1 steps", about["trained_for"])
+        parts = re.split(r"([,;] )", re.sub(r"\bd = (\d+)", r"a delay of \1 steps", words))
+        known = self.track["explanations"]["profile"]
+        return sentence(
+            "Trained for: " + "".join(f"the profile {named(p, 'profile')}" if p in known else p for p in parts)
+        )
+
+
+def in_order(board: Board) -> list[Shown]:
+    return sorted(map(Shown, board["tracks"]), key=lambda shown: (MAIN, STUDY, EARLIER).index(shown.kind))

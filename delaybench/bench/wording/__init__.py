@@ -1,0 +1,1 @@
+"""What the report and the leaderboard say alike: conclusions, tables of ranks, and explanations of names."""

@@ -1,0 +1,92 @@
+"""What a method, a delay profile or a task is, in a sentence or two."""
+
+import functools
+import re
+from pathlib import Path
+
+from delaybench import content
+from delaybench.analysis.pages.words import listed, sentence
+from delaybench.delays.profile import Profile
+from delaybench.delays.quantity import mean_ms
+from delaybench.methods.loading import flat_recipe
+from delaybench.methods.recipe import PART_KEYS, Recipe
+from delaybench.tasks.definition import load_task
+
+_VARIANT = re.compile(r"This is ([\w+-]+)")
+_PARTS = {
+    "schedule": {
+        "every": "asks for chunks at even intervals",
+        "blocking": "stops the robot during inference",
+        "threshold": "asks for a chunk when its queue runs low",
+        "refill": "asks for a chunk when little of the last is left",
+        "continuous": "asks for chunks without a pause",
+        "early": "asks for each chunk early",
+    },
+    "splice": {
+        "switch": "switches to each as it arrives",
+        "blend": "mixes the old chunk with the new one",
+        "fade": "cross-fades between them",
+        "ensemble": "averages all that overlap",
+        "stepwise": "averages all predictions of each command",
+        "smooth": "joins them along the path with the least jerk",
+    },
+    "compensation": {
+        "none": "",
+        "low-pass": "filters the commands",
+        "lag-lead": "compensates for the arm's lag",
+        "correction": "corrects each command with a small network",
+    },
+    "sampler": {"plain": ""},
+    "objective": {"plain": ""},
+}
+
+
+def built_in_method(name: str, recipe: Recipe) -> str | None:
+    """Today's description of the shipped recipe with this name and these parts, and of the method that it varies."""
+    for path in _shipped_recipes().get(name, []):
+        shipped = flat_recipe(path)
+        if (_parts(shipped), shipped.needs()) == (_parts(recipe), recipe.needs()):
+            own, other = sentence(shipped.description), _VARIANT.match(shipped.description)
+            if not (other and other[1] in content.METHODS.names()):
+                return own
+            return f"{own} ({other[1]}: {sentence(flat_recipe(other[1]).description)})"
+    return None
+
+
+def method_in_words(name: str, recipe: Recipe, own: str = "") -> str:
+    """A shipped method by its description, and any other, whatever it is called, by its `own` and its parts."""
+    if description := built_in_method(name, recipe):
+        return description
+    does = [_PARTS[key].get(part, f"uses the {key} {part}") for key, part in _parts(recipe).items()]
+    does += ["samples from zero noise"] * (recipe.sampler.get("temperature") == 0)
+    does += ["trains the policy in its own way"] * (recipe.needs() == "retraining")
+    return f"{sentence(own)} This method {listed(filter(None, does))}.".strip()
+
+
+def profile_in_words(profile: Profile) -> str:
+    latency_ms, lag_ms = mean_ms(profile.inference.latency_ms), mean_ms(profile.mechanical.lag_ms)
+    age_ms, extra_ms = max(map(mean_ms, profile.ages_ms())), profile.drift.extra_latency_ms
+    means = f"On average the latency is {latency_ms:.0f} ms, the lag {lag_ms:.0f} ms and the camera age {age_ms:.0f} ms"
+    drift = f"During an episode the latency grows by {extra_ms:g} ms" * bool(extra_ms)
+    return " ".join(sentence(words) for words in (profile.description, means, drift) if words)
+
+
+def task_in_words(name: str) -> str:
+    if name in content.TASKS.names():
+        return sentence(load_task(name).file.description)
+    return "This task is not one of delaybench's own."
+
+
+@functools.cache
+def _shipped_recipes() -> dict[str, list[Path]]:
+    """By name. A method's own file comes before the tuned ones in the folders below it."""
+    found: dict[str, list[Path]] = {}
+    for path in sorted((content.ROOT / content.METHODS.folder).rglob("*.toml"), key=lambda path: len(path.parts)):
+        found.setdefault(path.stem, []).append(path)
+    return found
+
+
+def _parts(recipe: Recipe) -> dict[str, str]:
+    """Their names. A part that gives only settings is the usual one."""
+    names = {key: (getattr(Recipe(), key) | getattr(recipe, key))["name"] for key in PART_KEYS}
+    return names | {"splice": "switch"} if recipe.splice.get("fade_s") == 0 else names
