@@ -87,7 +87,7 @@ def _against(line: Line, baseline: Line | None) -> str:
 def _most_successful(best: Line, lines: Sequence[Line], scale: Scale) -> str:
     """Jerk decides within a group, so the first may not have the highest score. The reader should know."""
     top = max(lines, key=lambda line: line["score"])
-    if float(scale.figure(top["score"])) <= float(scale.figure(best["score"])):
+    if top["score"] <= best["score"] or scale.figure(top["score"]) == scale.figure(best["score"]):
         return ""
     return (
         f" Although {named(top['entry'])} {scale.does(top, again=True)}, that lead in {scale.name} is too small "
