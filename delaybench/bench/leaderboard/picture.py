@@ -55,7 +55,7 @@ def _label(axes: Axes, name: str, point: tuple[float, float], colour: str, bold:
     for x, y in _PLACES:
         side = "left" if x > 0 else "right" if x < 0 else "center"
         label = axes.annotate(literal(name), point, (x, y), textcoords="offset points", ha=side, **style)
-        box = label.get_window_extent()
+        box = label.get_window_extent().expanded(1.08, 1)  # text is drawn a little wider than it is measured
         if axes.bbox.x0 < box.x0 < box.x1 < axes.bbox.x1 and not box.count_overlaps(taken):
             taken.append(box)
             if math.hypot(x, y) > 12:
