@@ -1,13 +1,14 @@
 """The sizes of a policy's network, and the budget that trains it. Neither imports torch."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_serializer
+from pydantic import Field, model_serializer, model_validator
 
 from delaybench.config import Settings
 from delaybench.control.policy import HORIZON
 
 Backbone = Literal["mlp", "transformer", "expert"]
+_LATER_KEYS = ("vision_encoder", "guess_share")
 
 
 class Budget(Settings):
@@ -28,11 +29,18 @@ class Budget(Settings):
     vision_channels: int = Field(default=8, ge=4, le=512)
     # A ResNet-18 on the Hugging Face hub, or its .safetensors file, to encode images. It stays frozen.
     vision_encoder: str = ""
+    guess_share: float = Field(default=0, ge=0, lt=1)  # of the steps, which train only the expert's first guess
+
+    @model_validator(mode="after")
+    def _only_the_expert_guesses(self) -> Self:
+        if self.guess_share and self.backbone != "expert":
+            raise ValueError(f"guess_share is for the backbone expert, not {self.backbone}; leave it out")
+        return self
 
     @model_serializer(mode="wrap")
     def _as_stored(self, serialise: Any) -> dict[str, Any]:
-        """Without an encoder that is not used, so that records without the key stay equal."""
-        return {key: value for key, value in serialise(self).items() if value or key != "vision_encoder"}
+        """Without the later keys where they are not used, so that records without them stay equal."""
+        return {key: value for key, value in serialise(self).items() if value or key not in _LATER_KEYS}
 
 
 PRESETS = {
@@ -50,14 +58,14 @@ PRESETS = {
     ),
     # Shaped like a vision-language-action model.
     "vla": Budget(
-        steps=10_000,
-        batch=256,
-        learning_rate=1.5e-3,
+        steps=12_500,
+        batch=64,
+        learning_rate=2e-3,
         width=384,
-        blocks=4,
         backbone="expert",
-        vision_share=0.7,
-        vision_batch=256,
+        guess_share=0.88,
+        vision_share=0.32,
+        vision_batch=64,
         vision_encoder="timm/resnet18.a1_in1k",
     ),
 }

@@ -25,7 +25,7 @@ def layout(leading: int, x: Tensor, visible: Tensor | None, positions: Tensor | 
 
 def _rotated(heads: Tensor, turn: Tensor) -> Tensor:
     """(..., tokens, HEAD_SIZE) by (..., tokens, HEAD_SIZE / 2) unit complex numbers."""
-    return torch.view_as_real(torch.view_as_complex(heads.float().unflatten(-1, (-1, 2))) * turn).flatten(-2)
+    return torch.view_as_real(torch.view_as_complex(heads.unflatten(-1, (-1, 2))) * turn).flatten(-2)
 
 
 class Layer(nn.Module):
@@ -35,8 +35,10 @@ class Layer(nn.Module):
         self.mix = Block(width)
 
     def forward(self, tokens: Tensor, turn: Tensor, visible: Tensor) -> Tensor:
-        query, key, value = self.project(self.norm(tokens)).unflatten(-1, (3, -1, HEAD_SIZE)).permute(2, 0, 3, 1, 4)
-        attended = nn.functional.scaled_dot_product_attention(
-            _rotated(query, turn), _rotated(key, turn), value, visible
-        )
+        heads = self.project(self.norm(tokens)).float().unflatten(-1, (3, -1, HEAD_SIZE))
+        query, key, value = heads.permute(2, 0, 3, 1, 4)
+        with torch.autocast("cpu", enabled=False):  # which would be slower
+            attended = nn.functional.scaled_dot_product_attention(
+                _rotated(query, turn), _rotated(key, turn), value, visible
+            )
         return self.mix(tokens + self.merge(attended.transpose(1, 2).flatten(2)))

@@ -14,6 +14,7 @@ from delaybench.learning import augment
 from delaybench.learning.archive import FEATURES
 from delaybench.learning.coding import bag_of_words
 from delaybench.learning.demonstrations import Demonstrations
+from delaybench.learning.keypoints import KeptMaps, KeypointEncoders
 from delaybench.learning.network import Network
 from delaybench.learning.settings import Training
 
@@ -60,6 +61,7 @@ class Examples:
         self._capture_s = torch.tensor(demonstrations.capture_s[:, columns], dtype=torch.float32, device=device)
         self._history = augment.history_ticks(profile, self.dt_s)
         self._frozen_features: Tensor | None = None
+        self._kept: KeptMaps | None = None
 
     def fit_normalisers(self) -> None:
         """The same for every method, as no augmentation enters."""
@@ -75,11 +77,10 @@ class Examples:
             with torch.no_grad():
                 self._network.scene_normaliser.fit(self._features_of(frames), encoders.least_spread)
 
-    def hold_images(self) -> None:
-        """Keep the images on the GPU, if they take under half of its free memory."""
-        size = sum(frames.nbytes for frames in self._images.values())
-        if self.device.type == "cuda" and 2 * size < torch.cuda.mem_get_info(self.device)[0]:
-            self._images = {name: frames.to(self.device) for name, frames in self._images.items()}
+    def keep_maps(self) -> None:
+        """While encoders learn on a frozen ResNet, draw from a share of the frames, whose maps are computed once."""
+        if isinstance(encoders := self._network.encoders, KeypointEncoders):
+            self._kept = KeptMaps(encoders, [self._images[name] for name in self._cameras])
 
     def freeze_vision(self, cache: Path | None = None) -> None:
         """Stop the camera encoders' training, and compute every frame's features once.
@@ -89,6 +90,7 @@ class Examples:
         if self._frozen_features is not None or not self._network.architecture.cameras:
             return
         self._network.encoders.requires_grad_(False)
+        self._kept = None
         rows = torch.arange(len(self.state), device=self.device)
         sample = self._features_of(rows[:: max(len(rows) // 64, 1)]).cpu().numpy()
         path = cache and cache / f"{hashlib.sha256(sample.data).hexdigest()[:16]}.safetensors"
@@ -115,7 +117,8 @@ class Examples:
         return torch.randint((self._training.max_delay_ticks or USUAL_OFFSET_TICKS) + 1, (size,), device=self.device)
 
     def draw(self, size: int, rng: np.random.Generator) -> Batch:
-        return self.at(torch.tensor(rng.integers(len(self.state), size=size), device=self.device), rng)
+        rows, stride = rng.integers(len(self.state), size=size), self._kept.stride if self._kept else 1
+        return self.at(torch.tensor(rows - rows % stride, device=self.device), rng)
 
     def at(self, rows: Tensor, rng: np.random.Generator) -> Batch:
         training, delays = self._training, self._delays(len(rows), rng)
@@ -141,8 +144,7 @@ class Examples:
         return torch.cat([self._scene(some[:, None].expand(-1, len(self._cameras))) for some in pieces])
 
     def _frames(self, camera: str, rows: Tensor) -> Tensor:
-        images = self._images[camera]
-        return images[rows.to(images.device)].to(self.device)
+        return self._images[camera][rows.cpu()].to(self.device)
 
     def _delays(self, size: int, rng: np.random.Generator) -> augment.Delays:
         training = self._training
@@ -169,6 +171,8 @@ class Examples:
         """Features of the (batch, cameras) rows whose frames are shown."""
         if self._frozen_features is not None:
             return self._frozen_features[frames, torch.arange(frames.shape[1], device=self.device)].flatten(1)
+        if self._kept:
+            return self._network.scene_normaliser(self._kept.features(frames))
         if self._network.architecture.cameras:
             shown = zip(self._cameras, frames.T, strict=True)
             return self._network.see({name: self._frames(name, rows) for name, rows in shown})

@@ -12,6 +12,7 @@ from delaybench.config import Settings
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.learning.augment import draw_delays, noisy_chunk, prefix_mask
 from delaybench.learning.examples import Batch, Examples
+from delaybench.learning.expert import Expert
 from delaybench.learning.network import Network
 from delaybench.learning.settings import Training
 
@@ -101,6 +102,12 @@ class Flow(nn.Module):
         clean, context = self.prepared(examples, batch)
         x, times = noisy_chunk(clean, torch.randn_like(clean), draw_times(clean), batch.delays.ticks)
         return self.error(self.network(x, times, context), clean, batch.delays.ticks)
+
+    def guess_loss(self, examples: Examples, batch: Batch) -> Tensor:
+        """Of the expert's first guess alone, with no prefix. Every objective starts with it alike."""
+        assert isinstance(self.network.denoiser, Expert)
+        clean, context = self.prepared(examples, batch)
+        return self.error(self.network.denoiser.guess(context), clean, 0 * batch.delays.ticks)
 
     def error(self, prediction: Tensor, clean: Tensor, delay_ticks: Tensor, weights: Tensor | None = None) -> Tensor:
         """Squared error on the postfix, under a weighting that every method shares.

@@ -27,14 +27,17 @@ from delaybench.learning.threads import one_thread
 # Rows are computed in groups of exactly this many, padded, because a matrix product's rounding depends on its
 # shape. So a simulated episode is the same to the last bit in any batch.
 GROUP = 50
+EXPERT_GROUP = 4  # each of its rows has 50 tokens, so larger groups gain little, and padding costs much
 
 
 class FlowPolicy:
     def __init__(self, flow: Flow, record: dict[str, Any], device: str = "cpu") -> None:
         self._device = find_device(device)
         self.flow, self.record = flow.eval().requires_grad_(False).to(self._device), record
-        self.group = GROUP  # 1 where the wall clock counts
         a = flow.network.architecture
+        self.group = (
+            EXPERT_GROUP if a.backbone == "expert" and device == "cpu" else GROUP
+        )  # 1 where the wall clock counts
         self.spec = PolicySpec(
             horizon=a.horizon,
             dt_s=a.dt_s,

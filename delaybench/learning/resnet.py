@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from delaybench.errors import DelaybenchError, MissingPackageError
+from delaybench.learning.devices import bfloat16_where_fast
 
 CHANNELS = (64, 128)  # of the two stages, at a quarter and an eighth of the image's size
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -43,10 +44,11 @@ class ResNetStages(nn.Module):
         self.requires_grad_(False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, height, width, 3) uint8 → each stage's (batch, channels, rows, columns)."""
+        """(batch, height, width, 3) uint8 → each stage's (batch, rows, columns, channels)."""
         pixels = ((images - self.mean) / self.std).permute(0, 3, 1, 2)
-        fine = self.layer1(nn.functional.max_pool2d(self.conv1(pixels).relu_(), 3, 2, 1))
-        return fine, self.layer2(fine)
+        with bfloat16_where_fast(images):
+            fine = self.layer1(nn.functional.max_pool2d(self.conv1(pixels), 3, 2, 1).relu_())
+            return fine.permute(0, 2, 3, 1), self.layer2(fine).permute(0, 2, 3, 1)
 
     def load_pretrained(self, source: str) -> None:
         """From a .safetensors file, or a model on the Hugging Face hub."""

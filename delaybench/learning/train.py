@@ -29,6 +29,7 @@ from delaybench.progress import Progress, say_reused
 
 SAVE_EVERY_S = 20.0
 _WARM_UP_SHARE = 0.03
+_LATER_RATE_SHARE = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,19 +139,22 @@ def _fit(job: TrainingJob, record: dict[str, Any], resume: Path, device: torch.d
     optimiser = torch.optim.AdamW(flow.parameters(), betas=(0.9, 0.98), weight_decay=0.01, fused=True)
     done = _restore(resume, flow, optimiser) if resume.exists() else 0
     vision_steps = budget.vision_share * budget.steps if flow.network.architecture.cameras and not job.base else 0
+    guess_steps = 0 if job.base else int(budget.guess_share * budget.steps)
     if done < vision_steps:
-        examples.hold_images()
+        examples.keep_maps()
 
     progress, saved_s = Progress(label, budget.steps, "steps", done), time.monotonic()
     for step in range(done, budget.steps):
         if step >= vision_steps:
             examples.freeze_vision(job.cache and job.cache / record["demonstrations"]["digest"])
-        warm_up = min((step + 1) / (_WARM_UP_SHARE * budget.steps), 1)
-        optimiser.param_groups[0]["lr"] = budget.learning_rate * warm_up * (1 - step / budget.steps)
+        optimiser.param_groups[0]["lr"] = _learning_rate(budget, step, guess_steps)
         rng = np.random.default_rng([job.seed, step, job.base is not None])
         torch.manual_seed(int(rng.integers(2**63)))
         batch = examples.draw(budget.vision_batch if step < vision_steps else budget.batch, rng)
-        loss = flow.loss(examples, batch, rng, step / budget.steps)
+        if step < guess_steps:
+            loss = flow.guess_loss(examples, batch)
+        else:
+            loss = flow.loss(examples, batch, rng, (step - guess_steps) / (budget.steps - guess_steps))
         if not loss.isfinite():
             raise DelaybenchError(f"{label}: the loss is not finite at step {step}. Lower the learning rate.")
         optimiser.zero_grad()
@@ -161,6 +165,13 @@ def _fit(job: TrainingJob, record: dict[str, Any], resume: Path, device: torch.d
             _save(resume, {"record": record, "steps": step + 1}, flow, optimiser)
             saved_s = time.monotonic()
     return flow
+
+
+def _learning_rate(budget: Budget, step: int, guess_steps: int) -> float:
+    """It warms up and falls to zero. After the steps on the guess alone it does so again, at a share of the rate."""
+    start, stop = (0, guess_steps) if step < guess_steps else (guess_steps, budget.steps)
+    warm_up = min((step - start + 1) / (_WARM_UP_SHARE * (stop - start)), 1)
+    return budget.learning_rate * warm_up * (1 - (step - start) / (stop - start)) * (_LATER_RATE_SHARE if start else 1)
 
 
 def _save(path: Path, header: dict[str, Any], flow: Flow, optimiser: torch.optim.Optimizer) -> None:

@@ -8,6 +8,7 @@ from torch.nn import functional
 from toy import DATA, JOB, request
 
 from delaybench.errors import DelaybenchError
+from delaybench.learning import keypoints
 from delaybench.learning.architecture import Budget
 from delaybench.learning.network import Network
 from delaybench.learning.policy import FlowPolicy
@@ -54,7 +55,8 @@ def test_the_stages_compute_what_the_published_network_does(resnet):
         seen.append(x := (normed(inner, f"{name}.conv2", f"{name}.bn2") + skip).relu())
     stages = ResNetStages()
     stages.load_pretrained(str(path))
-    torch.testing.assert_close(stages(images), (seen[1], seen[3]), atol=1e-3, rtol=1e-3)
+    for ours, theirs in zip(stages(images), (seen[1], seen[3]), strict=True):  # it may compute in bfloat16
+        assert (ours.permute(0, 3, 1, 2) - theirs).norm() < 0.02 * theirs.norm()
 
 
 def test_a_file_that_is_no_resnet_is_refused_by_name(tmp_path):
@@ -64,7 +66,8 @@ def test_a_file_that_is_no_resnet_is_refused_by_name(tmp_path):
             ResNetStages().load_pretrained(str(tmp_path / f"{name}.safetensors"))
 
 
-def test_the_policy_learns_from_where_a_dot_is_and_needs_the_encoders_file_no_more(resnet, tmp_path):
+def test_the_policy_learns_from_where_a_dot_is_and_needs_the_encoders_file_no_more(resnet, tmp_path, monkeypatch):
+    monkeypatch.setattr(keypoints, "KEPT_BYTES", 2e5)  # every fourth frame
     dots = np.zeros((2, 16, 16, 3), np.uint8)
     dots[0, 2:5, 2:5] = dots[1, 11:14, 11:14] = 255
     # Both episodes stay at one state, so only the image tells whether the commands rise or fall.
@@ -78,7 +81,9 @@ def test_the_policy_learns_from_where_a_dot_is_and_needs_the_encoders_file_no_mo
     )
     copy = tmp_path / "copy.safetensors"
     copy.write_bytes(resnet[1].read_bytes())
-    budget = EXPERT.model_copy(update={"vision_encoder": str(copy), "vision_share": 0.3, "vision_batch": 8})
+    budget = EXPERT.model_copy(
+        update={"vision_encoder": str(copy), "vision_share": 0.3, "vision_batch": 8, "guess_share": 0.7}
+    )
     train(replace(JOB, demonstrations=data, training=Training(), budget=budget), tmp_path / "p")
     frozen = ResNetStages()
     frozen.load_pretrained(str(copy))
