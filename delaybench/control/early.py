@@ -11,6 +11,8 @@ _SOON, _LATE = 0.4, 1.3  # of the interval: around a grasp or a release, and els
 _MOST_SAVED = 3  # calls
 _GRIP_S, _GRIP_SHARE = 0.2, 0.35  # a gripper that goes this share of its range in this time grasps or releases
 _BEFORE_GRIP_S, _AFTER_GRIP_S = 0.45, 0.05  # a reply is worth most within this span
+# A short chunk ends a patient wait by itself. A longer one would be followed blind, so its wait has this limit.
+_SHORT_CHUNK_S, _MOST_BLIND_S = 2.0, 1.0
 
 
 @dataclass(kw_only=True)
@@ -39,7 +41,7 @@ class Early(Schedule):
         if last:
             self._saved = min(max(self._saved + (last - self._last) / usual - 1, -_MOST_SAVED), _MOST_SAVED)
         self._last = last
-        self._interval = round(usual * self.patience) if self._patient else self._focused(last, end, usual)
+        self._interval = self._waited(usual) if self._patient else self._focused(last, end, usual)
         # The entries that pass during a wait are lost. If replies are so slow that the plan must run out anyway,
         # the robot gets on fastest by asking halfway through a chunk or, if they take longer than one, at its end.
         wait, horizon = self.context.delays.wait_ticks, self.context.horizon
@@ -58,6 +60,13 @@ class Early(Schedule):
     def _patient(self) -> bool:
         """A robot that takes up a different plan at every reply finishes none."""
         return self.patience > 1 and self.context.agreement.undecided
+
+    def _waited(self, usual: int) -> int:
+        """The ticks between requests while it is patient."""
+        context, patient = self.context, round(usual * self.patience)
+        if context.horizon <= context.ticks(_SHORT_CHUNK_S):
+            return patient
+        return max(min(patient, context.ticks(_MOST_BLIND_S)), usual)
 
     def _focused(self, last: int, end: int, usual: int) -> int:
         """The ticks from the `last` request to the next."""

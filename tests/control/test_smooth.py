@@ -137,6 +137,21 @@ def test_a_policy_that_chooses_between_plans_is_asked_less_often():
     assert set(np.diff(request_ticks(sway))) == {15}
 
 
+def test_a_long_chunk_is_not_followed_blind_for_over_a_second():
+    ticks = []
+
+    def policy(tick):
+        ticks.append(tick)
+        side = np.random.default_rng(tick).choice([-1, 1])
+        return (tick + np.arange(31))[:, None] * [0.1, 0] + side * np.arange(31)[:, None] * [0, 0.1]
+
+    with Runtime(policy, 10, latency_ms=100) as runtime:
+        command = np.zeros(2)
+        for tick in range(300):
+            command = runtime.step(tick, command)
+    assert np.median(np.diff(ticks)) == np.diff(ticks).max() == 10
+
+
 def test_an_old_frame_is_paired_with_the_state_of_its_time():
     seen, state = [], np.zeros(1)
 
