@@ -139,7 +139,9 @@ class Evaluate(Job):
 
     def inputs(self) -> list[Path]:
         e = self.evaluation
-        return [*_task_files(e.task), *recipe_files(str(e.method)), *profile_files(str(e.delays)), Path(e.policy)]
+        policy = Path(e.policy)
+        weights = sorted(path for path in policy.iterdir() if path.is_file()) if policy.is_dir() else [policy]
+        return [*_task_files(e.task), *recipe_files(str(e.method)), *profile_files(str(e.delays)), *weights]
 
     def moved(self, place: Place) -> Self:
         e = self.evaluation

@@ -52,13 +52,14 @@ class LiPo(Splice):
 
 @dataclass(kw_only=True)
 class Ruckig(Splice):
-    """At each tick, the time-optimal step towards the chunk under limits in rad and s.
+    """At each tick, the time-optimal step towards the chunk under limits in the commands' units and s.
 
     It trails a moving target, so it aims `ahead_s` on: at that entry's position and velocity or, with a `gain_hz`,
     at its velocity plus that gain on the error in position. It is never given intermediate waypoints, for which it
     would call a cloud service.
     """
 
+    max_speed: float = setting(10.0, low=1e-6)
     max_acceleration: float = setting(10.0)
     max_jerk: float = setting(100.0)
     ahead_s: float = setting(0.067)
@@ -77,7 +78,7 @@ class Ruckig(Splice):
             ruckig.InputParameter(joints),
             ruckig.OutputParameter(joints),
         )
-        wanted.max_velocity, wanted.max_acceleration = [10.0] * joints, [self.max_acceleration] * joints
+        wanted.max_velocity, wanted.max_acceleration = [self.max_speed] * joints, [self.max_acceleration] * joints
         wanted.max_jerk, wanted.synchronization = [self.max_jerk] * joints, ruckig.Synchronization.No
         if self.gain_hz:
             wanted.control_interface = ruckig.ControlInterface.Velocity
@@ -90,11 +91,11 @@ class Ruckig(Splice):
         entries, reach = np.arange(len(coming)) + ahead, max(self.context.ticks(0.1), 1)
         before, after = (entries - reach).clip(0, last), (entries + reach).clip(0, last)
         velocities = (coming[after] - coming[before]) / (np.maximum(after - before, 1) * dt_s)[:, None]
-        commands, self._motions = [], {}
+        commands, self._motions, fastest = [], {}, 0.9 * self.max_speed
         for tick, (position, velocity) in enumerate(zip(coming[entries.clip(0, last)], velocities, strict=True)):
             error = coming[max(tick - 1, 0)] - (tick == 0) * velocity * dt_s - wanted.current_position
             wanted.target_position = position.tolist()
-            wanted.target_velocity = (velocity + self.gain_hz * error).clip(-9, 9).tolist()
+            wanted.target_velocity = (velocity + self.gain_hz * error).clip(-fastest, fastest).tolist()
             generator.update(wanted, step)
             step.pass_to_input(wanted)
             commands.append(step.new_position)

@@ -14,13 +14,12 @@ from delaybench.analysis.metrics import score_trace
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.leaderboard.entry import COUNTS, MEASURES, Cell, Entry, repeats, rows_table
 from delaybench.bench.leaderboard.ranking import REDUCED
-from delaybench.bench.policies import checkpoint_path, load_policy
+from delaybench.bench.policies import checkpoint_digest, checkpoint_path, load_policy
 from delaybench.bench.simulated import BATCH, SimulatedExperiment
 from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.suite import Suite
 from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
-from delaybench.files import file_digest
 from delaybench.imports import GROUP, added_classes
 from delaybench.methods.loading import own_code
 from delaybench.progress import Progress
@@ -120,7 +119,7 @@ def _sources(entry: Entry, own: OwnPolicy | None) -> list[str | None]:
                 f"'{name}' ran no checkpoint, but '{first.policy}'. If you trust it, give it as --policy."
             )
         return [own.of(cell.place[0]) for cell in entry.cells]
-    weights = {file_digest(path): str(path) for path in set(_checkpoints(entry.cells, own))}
+    weights = {checkpoint_digest(path): str(path) for path in set(_checkpoints(entry.cells, own))}
     sources = [weights.get(cell.manifest.conditions.policy_digest or "") for cell in entry.cells]
     if not any(sources):
         raise DelaybenchError(
@@ -134,9 +133,10 @@ def _checkpoints(cells: Sequence[Cell], own: OwnPolicy | None) -> Iterator[Path]
     if own is None:
         yield from map(content.CHECKPOINTS.find, content.CHECKPOINTS.names())
         named = (Path(cell.manifest.policy) for cell in cells if cell.source.is_dir())
-        yield from (path for path in named if path.is_file())
+        yield from (path for path in named if path.is_file() or (path / "config.json").is_file())
     elif Path(own.source).is_dir():
         yield from (path for path in Path(own.source).rglob("*.safetensors") if "demonstrations" not in path.parts)
+        yield from (path.parent for path in Path(own.source).rglob("config.json"))  # LeRobot's
     else:
         yield from filter(None, (checkpoint_path(own.of(cell.place[0])) for cell in cells))
 
