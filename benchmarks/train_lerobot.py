@@ -34,10 +34,10 @@ def _scaled(mode):
 
 COMMON = {
     "steps": 10_000,
-    "batch_size": 512,
+    "batch_size": 64,
     "use_policy_training_preset": False,
     "optimizer.type": "adamw",
-    "optimizer.lr": 1e-3,
+    "optimizer.lr": 2e-3,
     "optimizer.betas": [0.9, 0.99],
     "optimizer.weight_decay": 1e-4,
     "optimizer.grad_clip_norm": 1.0,
@@ -51,15 +51,17 @@ COMMON = {
     "trackio.enable": False,
 }
 ACT = {
+    "accelerator.mixed_precision": "bf16",
     "policy.type": "act",
     "policy.normalization_mapping": _scaled("MEAN_STD"),
     "policy.chunk_size": 50,
     "policy.n_action_steps": 50,
-    "policy.dim_model": 128,
-    "policy.n_heads": 4,
-    "policy.dim_feedforward": 512,
-    "policy.n_encoder_layers": 3,
-    "policy.n_vae_encoder_layers": 1,
+    "policy.dim_model": 64,
+    "policy.n_heads": 2,
+    "policy.dim_feedforward": 256,
+    "policy.n_encoder_layers": 4,
+    "policy.pre_norm": True,
+    "policy.use_vae": False,
     "policy.dropout": 0.0,
 }
 DIFFUSION = {
@@ -68,15 +70,18 @@ DIFFUSION = {
     "policy.horizon": 48,
     "policy.n_action_steps": 24,
     "policy.drop_n_last_frames": 0,
-    "policy.down_dims": [64, 128],
+    "policy.down_dims": [32, 64, 128],
+    "policy.kernel_size": 3,
+    "policy.diffusion_step_embed_dim": 32,
     "policy.noise_scheduler_type": "DDIM",
     "policy.num_inference_steps": 5,
     "policy.prediction_type": "sample",
 }
 DIFFUSION_PUSHT = DIFFUSION | {
+    "batch_size": 128,
     "policy.horizon": 32,
     "policy.n_action_steps": 8,
-    "policy.down_dims": [64, 128, 256],
+    "policy.down_dims": [16, 32, 64, 128],
     "policy.num_inference_steps": 10,
 }
 RECIPES = {
