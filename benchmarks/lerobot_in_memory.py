@@ -55,6 +55,7 @@ def make_dataloaders(config, dataset, *others):
 
 
 def main():
+    torch.set_flush_denormal(True)  # they slow a CPU down
     lerobot_train.make_dataloaders = make_dataloaders
     lerobot_train.main()
 

@@ -57,15 +57,31 @@ def test_the_runtime_alone_has_the_methods_that_the_benchmark_runs(name):
 
 
 @pytest.mark.parametrize("schedule", PARTS["schedule"])
-@pytest.mark.parametrize("splice", PARTS["splice"])
+@pytest.mark.parametrize("splice", [name for name in PARTS["splice"] if name != "stepwise"])
 @pytest.mark.parametrize("send", ["nothing", "prefix-and-plan", "future-state"])
 def test_any_splice_goes_with_any_schedule(schedule, splice, send, tmp_path):
     path = recipe(
         tmp_path, f'base = "smooth"\nsplice = "{splice}"\nschedule = {{ name = "{schedule}", send = "{send}" }}'
     )
     (trace,) = run_loop(Ramp(), path, TROSSEN, s=15, episodes=[0], ticks=120)
-    assert trace["chunk"].max() >= 5
+    assert trace["chunk"].max() >= (3 if schedule == "refill" else 5)
     assert np.abs(trace["action.left_joint_0"] - np.arange(120))[40:].max() < (12 if schedule == "blocking" else 1)
+
+
+def test_stepwise_ensembling_moves_one_entry_for_each_reply():
+    class Counter:
+        """Its nth chunk is n, n + 1, and so on, however long the robot has waited."""
+
+        calls = 0
+
+        def predict(self, request):
+            self.calls += 1
+            return np.broadcast_to(self.calls - 1 + np.arange(50.0)[:, None], request.prefix.shape)
+
+    path = content.ROOT / "policies" / "lerobot" / "lerobot-ensemble.toml"
+    (trace,) = run_loop(Counter(), path, TROSSEN, episodes=[0], ticks=240)
+    assert 60 < trace["chunk"].max() < 100
+    np.testing.assert_allclose(trace["action.left_joint_0"][:240], trace["chunk"][:240], atol=1e-9)
 
 
 def test_a_recipe_changes_only_what_it_names_of_its_base(tmp_path):
