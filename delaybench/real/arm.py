@@ -35,6 +35,7 @@ class Arm:
         self._watchdog = Watchdog(timeouts.arm_silence_s)
         self._positions = np.zeros(ARM_JOINTS)
         self.measured_s = 0.0  # when they were measured, on the controller's own clock
+        self.commanded_s = 0.0  # when the driver had taken the last command, on the monotonic clock
         self._goal: np.ndarray | None = None  # None while braked
         self.details: dict[str, Any] = {}
 
@@ -125,7 +126,7 @@ class Arm:
             raise ValueError(f"A command for {self.name} is outside its limits, and was not sent: {goal}")
         with self._driving():
             self._driver.set_all_positions(goal.tolist(), goal_time_s, False)
-        self._goal = goal
+        self._goal, self.commanded_s = goal, time.monotonic()
 
     def brake(self) -> None:
         """Stop where the arm is. Blocks for `connect_s` if its controller is frozen."""

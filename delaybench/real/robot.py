@@ -85,11 +85,12 @@ class RealRobot:
     def send(self, rows: np.ndarray, commands: np.ndarray) -> Sent:
         assert self.station.goal is not None
         assert self._start_s is not None
-        placed, limited = self.station.limits.placed(commands[0]), self.station.limited(commands[0])
+        limited = self.station.limited(commands[0])
         self._require_sane(commands[0], self.station.goal, limited)
         self.station.require_punctual(self.read_s)
         self.station.command(limited)
-        extra = {"command_s": np.array([time.monotonic() - self._start_s])}
+        extra = {"command_s": np.array([max(arm.commanded_s for arm in self.station.arms.values()) - self._start_s])}
+        placed = self.station.limits.placed(commands[0])
         for kind, clamped in (("position", placed != commands[0]), ("speed", limited != placed)):
             extra[f"{kind}_clamps"] = np.array([clamped.sum()])
         extra |= dict(zip(_UNCLAMPED, commands.T.copy(), strict=True))

@@ -190,7 +190,7 @@ class Station:
         raise Stopped(ARM_FROZEN, f"the controller of {name} is frozen or cut off: its driver does not answer")
 
     def _send(self, goal: np.ndarray, goal_time_s: float) -> None:
-        parts = dict(zip(self.arms.values(), np.split(goal, len(self.arms)), strict=True))
+        parts = dict(zip(self.arms.values(), goal.reshape(len(self.arms), -1), strict=True))
         self._both(lambda arm: arm.command(parts[arm], goal_time_s))
         self.goal = goal
 
