@@ -16,7 +16,7 @@ from delaybench.analysis.trace import joint_columns
 from delaybench.bench import storage
 from delaybench.bench.arms.drills import DRILLS
 from delaybench.bench.arms.trials import evaluate_on_rig
-from delaybench.cli.robot import app
+from delaybench.cli.app import app
 from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import PolicySpec
 from delaybench.control.replies import Reply
@@ -39,7 +39,7 @@ def told(rig, since_s):
 
 
 def check(rig, *options):
-    run = CliRunner().invoke(app, ["check", str(rig.path), "--json", *options])
+    run = CliRunner().invoke(app, ["robot", "check", str(rig.path), "--json", *options])
     return run.exit_code, json.loads(run.stdout)
 
 
@@ -244,7 +244,7 @@ def test_what_identify_needs(rig):
 def rehearse(rig, monkeypatch):
     monkeypatch.setattr("delaybench.bench.arms.rehearsal.simulated_rig", lambda *_, **__: nullcontext(rig))
     monkeypatch.setattr("delaybench.real.check._watch", lambda read, _: _watch(read, 0))  # for speed
-    return lambda *options: CliRunner().invoke(app, ["rehearse", "--time-limit", "0.2", *options])
+    return lambda *options: CliRunner().invoke(app, ["robot", "rehearse", "--time-limit", "0.2", *options])
 
 
 def test_a_sound_rehearsal_passes(rehearse, tmp_path):

@@ -11,7 +11,7 @@ import tomli_w
 from real.fake_arms import FakeArms
 from typer.testing import CliRunner
 
-from delaybench.cli.robot import app
+from delaybench.cli.app import app
 from delaybench.errors import DelaybenchError
 from delaybench.real.arm import Arm
 from delaybench.real.check import check_rig
@@ -158,9 +158,9 @@ def test_a_command_is_not_sent_after_the_process_stood_still(tmp_path, monkeypat
 def test_parking_asks_first_and_needs_no_camera(tmp_path, monkeypatch):
     arms, path = FakeArms(monkeypatch, STAGING_POSE), write_rig(tmp_path)
     path.write_text(path.read_text() + "[cameras.unplugged]\nserial = '000'\n")
-    assert "no terminal" in str(CliRunner().invoke(app, ["park", str(path)]).exception)
+    assert "no terminal" in str(CliRunner().invoke(app, ["robot", "park", str(path)]).exception)
     assert not arms.drivers[0].told
-    assert CliRunner().invoke(app, ["park", str(path), "--yes"]).exit_code == 0
+    assert CliRunner().invoke(app, ["robot", "park", str(path), "--yes"]).exit_code == 0
     np.testing.assert_allclose(arms.drivers[0].positions, 0, atol=1e-9)
 
 
