@@ -193,22 +193,28 @@ def success_p(difference: Estimate, extra_successes: np.ndarray) -> float:
 
 def _sign_flip_p(scenes_by_lead: np.ndarray, total: int) -> float:
     """`scenes_by_lead[i]` scenes have a lead of ±(i + 1)."""
-    from scipy import signal
-
     chances = np.ones(1)  # of each sum of the leads that fall on one side
     for lead, scenes in enumerate(scenes_by_lead, 1):
         if scenes:
             spaced = np.zeros(lead * scenes + 1)
             spaced[::lead] = _coin_tosses(int(scenes))
-            chances = np.convolve(chances, spaced) if len(spaced) < 5000 else signal.fftconvolve(chances, spaced)
+            chances = np.convolve(chances, spaced) if len(spaced) < 5000 else _long_convolution(chances, spaced)
     return float(np.clip(2 * chances[: (len(chances) - 1 - total) // 2 + 1].sum(), 0, 1))
+
+
+def _long_convolution(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    from scipy import signal  # which takes a second to import
+
+    return signal.fftconvolve(first, second)
 
 
 @functools.lru_cache(maxsize=512)
 def _coin_tosses(count: int) -> np.ndarray:
-    from scipy import stats
-
-    return stats.binom.pmf(np.arange(count + 1), count, 0.5)
+    """The chance of each number of heads. The running product starts in the middle, where it cannot underflow."""
+    heads = np.arange(count // 2, count)
+    upper = np.cumprod(np.r_[1, (count - heads) / (heads + 1)])
+    chances = np.r_[upper[::-1][: count // 2], upper]
+    return chances / chances.sum()
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import importlib
 from collections import Counter
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperGroup
@@ -39,6 +39,12 @@ class Commands(TyperGroup):
         group = Commands(name=cmd_name, no_args_is_help=True, rich_markup_mode=None)
         group.prefix = f"{name} "
         return group
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args[:1] == ["--version"] and not self.prefix:  # as an option, Typer would import pydantic to read it
+            print(f"delaybench {__version__}")
+            raise typer.Exit()
+        return super().parse_args(ctx, args)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, *rest = args
@@ -90,12 +96,6 @@ app = typer.Typer(
 )
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"delaybench {__version__}")
-        raise typer.Exit()
-
-
 @app.callback()
-def _options(version: Annotated[bool, typer.Option("--version", callback=_show_version)] = False) -> None:
-    pass
+def _group() -> None:
+    """Typer makes a group only of what has a callback or several commands."""

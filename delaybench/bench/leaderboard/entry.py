@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +47,7 @@ _ROWS = pa.schema(
     ]
 )
 _HEADER_KEY = b"delaybench.entry"
+NUMBERS = (*COUNTS, *MEASURES, "success")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,59}")
 
 
@@ -83,24 +84,35 @@ class Cell:
         return Cell(result.manifest, rows_table(result.rows, result.folder / EPISODES), result.folder)
 
     @cached_property
+    def numbers(self) -> np.ndarray:
+        """(`NUMBERS`, episodes) as floats, NaN where there is none, in the order of the episodes."""
+        return np.array([self.table[name].to_numpy() for name in NUMBERS], float)[:, self._order]
+
+    @cached_property
     def columns(self) -> dict[str, np.ndarray]:
-        """Numbers as floats, NaN where there is none, in the order of the episodes."""
-        table = self.table.sort_by("episode")
-        numbers = {name: table[name].cast(pa.float64()).to_numpy() for name in (*COUNTS, *MEASURES, "success")}
-        return numbers | {"outcome": table["outcome"].to_numpy()}
+        """The same by name, and the outcomes."""
+        outcomes = self.table["outcome"].to_numpy()[self._order]
+        return dict(zip(NUMBERS, self.numbers, strict=True)) | {"outcome": outcomes}
+
+    @property
+    def _order(self) -> np.ndarray:
+        return np.argsort(self.table["episode"].to_numpy(), kind="stable")
 
     @cached_property
     def trained(self) -> Trained | None:
         record = self.manifest.details.get("trained")
-        return config.parse(Trained, record, f"{self.source}: details.trained") if record else None
+        return self._parsed(Trained, record, "details.trained") if record else None
 
     @cached_property
     def profile(self) -> Profile:
-        return config.parse(Profile, self.manifest.conditions.profile, f"{self.source}: conditions.profile")
+        return self._parsed(Profile, self.manifest.conditions.profile, "conditions.profile")
 
     @cached_property
     def recipe(self) -> Recipe:
-        return config.parse(Recipe, self.manifest.conditions.recipe, f"{self.source}: conditions.recipe")
+        return self._parsed(Recipe, self.manifest.conditions.recipe, "conditions.recipe")
+
+    def _parsed(self, kind: type[config.S], table: Any, key: str) -> config.S:
+        return cast(config.S, _parsed_once(kind, json.dumps(table), f"{self.source}: {key}"))
 
     @property
     def rules(self) -> Rules:
@@ -111,12 +123,12 @@ class Cell:
         """What it is ranked by, if not by success."""
         return self.manifest.environment.score if self.manifest.environment else None
 
-    @property
+    @cached_property
     def training_seed(self) -> int | None:
         stands_for = self.manifest.details.get("stands_for")
         return stands_for if isinstance(stands_for, int) else self.trained.seed if self.trained else None
 
-    @property
+    @cached_property
     def place(self) -> tuple[str, str, int]:
         """Task, profile and execution horizon."""
         c = self.manifest.conditions
@@ -126,6 +138,12 @@ class Cell:
 
     def __str__(self) -> str:
         return "{}: {}, {}, execution horizon {}".format(self.source, *self.place)
+
+
+@lru_cache(maxsize=1024)
+def _parsed_once(kind: Any, text: str, source: str) -> Any:
+    """The cells of an entry have only a few profiles, recipes and checkpoints between them."""
+    return config.parse(kind, json.loads(text), source)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from delaybench.analysis.statistics import (
     success_interval,
     success_p,
 )
-from delaybench.bench.leaderboard.entry import SCORE, Cell
+from delaybench.bench.leaderboard.entry import NUMBERS, SCORE, Cell
 from delaybench.control.outcomes import DIVERGED, POLICY_ERROR
 
 JERK = "measured_rms_jerk"
@@ -69,24 +69,30 @@ class Sample(Scored):
         """Each task of `cells` must have as many training seeds."""
         self._cells = cells
         # By task, then by training seed, then by the seed of their scenes.
-        self._groups: dict[str, dict[int, dict[int, list[Cell]]]] = {}
+        groups: dict[tuple[str, int], dict[int, list[np.ndarray]]] = {}
         for cell in sorted(cells, key=lambda cell: (cell.place[0], cell.training_seed or 0, cell.place)):
-            by_scenes = self._groups.setdefault(cell.place[0], {}).setdefault(cell.training_seed or 0, {})
-            by_scenes.setdefault(cell.manifest.conditions.seed, []).append(cell)
+            by_scenes = groups.setdefault((cell.place[0], cell.training_seed or 0), {})
+            by_scenes.setdefault(cell.manifest.conditions.seed, []).append(cell.numbers)
+        repeats = [np.array(alike) for by_scenes in groups.values() for alike in by_scenes.values()]
+        tasks = len({task for task, _ in groups})
+        shape = (len(NUMBERS), tasks, len(groups) // tasks, -1)
+        self._sums = np.hstack([np.nansum(each, axis=0) for each in repeats]).reshape(shape)
+        self._counts = np.hstack([(~np.isnan(each)).sum(axis=0) for each in repeats]).reshape(shape)
         scenes = sum({(cell.place[0], cell.manifest.conditions.seed): len(cell.table) for cell in cells}.values())
         key = SCORE if cells[0].score_name else "success"
         super().__init__(name, key, trials=sum(len(cell.table) for cell in cells), scenes=scenes)
 
     def figures(self) -> dict[str, Any]:
-        ticks, won, requests = (
-            np.concatenate([cell.columns[name] for cell in self._cells]) for name in ("ticks", "success", "requests")
+        ticks, won, requests, outcomes = (
+            np.concatenate([cell.columns[name] for cell in self._cells])
+            for name in ("ticks", "success", "requests", "outcome")
         )
         time_s = ticks * self._cells[0].manifest.conditions.dt_s
         return {
             **super().figures(),
             "success_rate": self.success and self.success.value,
             "success_interval": self.success and success_interval(self.success, self.trials, self.scenes),
-            "errors": sum(int(np.isin(c.columns["outcome"], (POLICY_ERROR, DIVERGED)).sum()) for c in self._cells),
+            "errors": int(np.isin(outcomes, (POLICY_ERROR, DIVERGED)).sum()),
             "time_to_success_s": time_s[won > 0].mean() if (won > 0).any() else None,
             **{name: (mean := self.mean(name)) and mean.value for name in _AVERAGED},
             "calls_per_s": requests.sum() / time_s.sum(),
@@ -94,13 +100,7 @@ class Sample(Scored):
         }
 
     def _totals(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        sums, counts = [], []
-        for by_scenes in (by_scenes for by_seed in self._groups.values() for by_scenes in by_seed.values()):
-            values = [np.array([cell.columns[name] for cell in cells]) for cells in by_scenes.values()]
-            sums.append(np.concatenate([np.nansum(own, axis=0) for own in values]))
-            counts.append(np.concatenate([(~np.isnan(own)).sum(axis=0) for own in values]))
-        shape = (len(self._groups), -1, len(sums[0]))
-        return np.reshape(sums, shape), np.reshape(counts, shape)
+        return self._sums[NUMBERS.index(name)], self._counts[NUMBERS.index(name)]
 
 
 def standings(samples: Sequence[Scored]) -> list[dict[str, Any]]:
