@@ -246,11 +246,11 @@ def simulation(seed: int) -> Iterator[Row]:
         line = f"collect --task {TASK} --episodes {count} --seed {seed} --workers 1 --out OUT.safetensors"
         yield Row("`collect`", label, command(line), *physics(count, imports="safetensors"))
     data, checkpoint = max(Path().glob("out-*.safetensors")), str(ROOT / f"policies/reference/{POLICY}.safetensors")
-    for steps in 10, 500:
+    for steps in 10, 300:
         line = f"train {data} --steps {steps} --device cpu --out OUT.weights.safetensors"
         theirs = python(TRAINING.format(checkpoint=checkpoint, steps=steps))
         yield Row("`train`", f"{steps} steps", command(line), "A plain network of its size", theirs)
-    for steps in 1, 3000:
+    for steps in 10, 3000:
         ours = f"import gymnasium, delaybench\nenv = gymnasium.make('delaybench/{TASK}-v0')\n"
         ours += f"pose = env.reset(seed={seed})[0]['agent_pos']\n"
         ours += f"for _ in range({steps}):\n    if any(env.step(pose)[2:4]): env.reset()"
@@ -260,8 +260,8 @@ def simulation(seed: int) -> Iterator[Row]:
     yield Row("`gym.make_vec`", "200 steps of 64", python(ours), *physics(64, 200, "gymnasium"))
     serve = command(f"serve {POLICY} --port 0")
     yield Row("`serve`", "Until it listens", serve, "Importing torch", python("import torch"), 0)
-    local = command(f"identify --policy {POLICY} --calls 300 --out OUT")
-    yield Row("`serve`", "300 requests", serve, "`identify`'s calls, with no server", local, 300)
+    local = command(f"identify --policy {POLICY} --calls 100 --out OUT")
+    yield Row("`serve`", "100 requests", serve, "`identify`'s calls, with no server", local, 100)
 
 
 def results(seed: int) -> Iterator[Row]:
@@ -285,8 +285,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(parts)[:-1], help=", ".join(parts))
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--repeats", type=int, default=1, help="each figure is the least of so many; 5 for start")
+    parser.add_argument("--repeats", type=int, default=1, help="each figure is the least of so many; 3 for start")
     options = parser.parse_args()
+    if not set(options.parts) <= set(parts):
+        parser.error(f"the parts are {', '.join(parts)}")
     compileall.compile_dir(PACKAGE, quiet=1)  # as installing does
     print("| Entry point | Input | Processor time | On the clock | Peak memory | Yardstick | Its time | Ratio |")
     print("|---|---|--:|--:|--:|---|--:|--:|")
@@ -297,7 +299,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name in options.parts:
-            repeats = max(options.repeats, 5 * (name == "start"))
+            repeats = max(options.repeats, 3 * (name == "start"))
             for row in parts[name](options.seed):
                 ours_s, clock_s, peak_mib = least(tuple(row.ours), row.requests, repeats)
                 theirs_s = least(tuple(row.theirs), None, repeats)[0]

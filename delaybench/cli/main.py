@@ -3,12 +3,14 @@
 import io
 import sys
 
-from delaybench import exits
-from delaybench.errors import DelaybenchError
-
 
 def main() -> None:
     """Exit status: 0 done, 1 a check failed, 2 bad input or a missing requirement, 3 a bug, 130 interrupted."""
+    try:
+        from delaybench import exits
+        from delaybench.errors import DelaybenchError
+    except KeyboardInterrupt:
+        sys.exit(130)
     try:
         _run()
     except BaseException as error:
@@ -24,6 +26,7 @@ def _run() -> None:
 
     import typer
 
+    from delaybench import exits
     from delaybench.cli.app import app
 
     logger = logging.getLogger("delaybench")

@@ -139,6 +139,10 @@ def run(
             results = run_stages(stages.on(device) if device else stages, out, runner)
         write_report(results, page, videos=videos, workers=workers)
         written = submission.write(results) if submission else []
+    if episodes:
+        logging.getLogger(__name__).info(
+            "This ran %d episodes under each condition, and the suite has %d.", episodes, loaded.episodes
+        )
     _print_run(results, page, written, left_out, json)
 
 

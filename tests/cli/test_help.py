@@ -64,7 +64,7 @@ def test_methods_are_listed_by_what_they_need(command):
         assert (heading in group.splitlines()[0], f"\n  {method} " in group) == (True, True)
 
 
-@pytest.mark.parametrize("module", ["logging", "typer", "numpy", "pyarrow"])
+@pytest.mark.parametrize("module", ["traceback", "typer", "numpy", "pyarrow"])
 def test_ctrl_c_during_start_up_gives_no_traceback(module):
     run = python(CTRL_C_AT_IMPORT.format(module), "score", "log.csv")
     assert (run.returncode, run.stderr.strip()) == (130, "")

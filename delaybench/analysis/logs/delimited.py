@@ -23,8 +23,8 @@ MAX_BYTES = 4_000_000_000
 
 _HEAD_BYTES, _HEAD_LINES = 1 << 20, 100  # the header lies within these
 _HEAD_CHARACTERS = 100_000  # of a line, which the csv module refuses beyond 131,072
-_WORDS = pa.array(["true", "false", "", "na", "n/a", "#n/a", "null", "none", "<na>"])
-_WORDS_AS_NUMBERS = pa.array(["1", "0", *["nan"] * (len(_WORDS) - 2)])
+_WORDS = ["true", "false", "", "na", "n/a", "#n/a", "null", "none", "<na>"]  # as Arrow's, they would import pandas
+_WORDS_AS_NUMBERS = ["1", "0", *["nan"] * (len(_WORDS) - 2)]
 _WORD = re.compile(r"^\W*[^\W\d]")
 _COMMA_NUMBER = re.compile(r"[-−+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-−+]?[1-9]\d{0,2},\d{3}")
@@ -181,8 +181,8 @@ def _tidy(cells: pa.Array, header: Header) -> pa.Array:
     cells = pc.replace_substring(pc.utf8_trim(cells, ' \t"\u00a0'), "−", "-")
     if header.decimal_comma:
         cells = pc.replace_substring(cells, ",", ".")
-    word = pc.index_in(pc.utf8_lower(cells), _WORDS)
-    return pc.coalesce(_WORDS_AS_NUMBERS.take(word), cells)
+    word = pc.index_in(pc.utf8_lower(cells), pa.array(_WORDS))
+    return pc.coalesce(pa.array(_WORDS_AS_NUMBERS).take(word), cells)
 
 
 def _is_number(cells: pa.Array) -> np.ndarray:

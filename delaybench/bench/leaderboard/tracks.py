@@ -79,7 +79,7 @@ def _kind(cell: Cell) -> str:
     parts = [c.obs, c.robot == "real" and ("rehearsed rig" if rehearsed else "real rig")]
     parts += [cell.score_name is not None and f"by {cell.score_name}"]
     parts += [c.latency == "measured" and "measured latency", c.split != "test" and f"{c.split} seeds"]
-    return ", ".join(part for part in [*parts, cell.rules.level is not None and "level"] if part)
+    return ", ".join(part for part in [*parts, cell.rules.level is not None and "on equal terms"] if part)
 
 
 def _entries(cells: Sequence[Cell], pool_training_seeds: bool) -> list[Entry]:
@@ -120,7 +120,7 @@ def _names(firsts: Sequence[Cell]) -> list[str]:
     qualifiers: list[Callable[[Cell], str]] = [
         lambda cell: Path(_policy(cell)).stem.strip("-_") if cell.trained else _policy(cell),
         lambda cell: f"seed {cell.training_seed}",
-        lambda cell: f"d = {_chosen_d(cell) or 'derived'}",
+        lambda cell: f"prefix length {_chosen_d(cell) or 'derived'}",
         lambda cell: cell.manifest.policy,
         lambda cell: str(cell.source),
     ]
