@@ -2,9 +2,9 @@
 
     python benchmarks/entry_points.py [--seed N] [--repeats N] [PART ...]
 
-The parts are start, logs, simulation and results, which together take about three minutes, and formats, which
-scores and identifies ten hours in every format. Each row is a fresh process with one worker and one thread. The seed
-is new in each run, so nothing is tuned to the inputs. The `robot` commands run on the wall clock: see real_time.py.
+By default it runs the parts start, logs, simulation and results, in about three minutes. The parts formats and
+slow_formats score and identify ten hours in each format. Each row is a fresh process with one worker and one thread.
+The seed is new in each run, so nothing is tuned to the inputs. For the commands that move arms, see real_time.py.
 """
 
 import argparse
@@ -30,6 +30,7 @@ MINUTE, TEN_HOURS = 60 * RATE_HZ, 36_000 * RATE_HZ  # rows
 TASK, POLICY, FEW, MANY = "Handover", "Handover-base", 2, 100  # episodes
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 ROOT, PACKAGE = Path(__file__).resolve().parents[1], Path(importlib.util.find_spec("delaybench").origin).parent
+FORMATS = {"log.parquet": "parquet", "log.npz": "npz", "log.csv": "CSV", "log.jsonl": "JSON lines"}
 READERS = {
     "parquet": "import pyarrow.parquet as p; p.read_table({!r}, use_threads=False)",
     "csv": "import pyarrow.csv as p; p.read_csv({!r}, p.ReadOptions(use_threads=False))",
@@ -126,7 +127,7 @@ def write_log(path: Path, seed: int, rows: int) -> None:
     action += rng.normal(0, 0.01, (rows // CHUNK_TICKS, len(JOINTS))).repeat(CHUNK_TICKS, axis=0)
     state += rng.normal(0, 0.002, state.shape)
     columns = {"timestamp": time_s}
-    if path.suffix == ".bag":
+    if not path.suffix:
         write_bag(path, time_s, {"/joint_commands": action, "/joint_states": state})
     elif path.suffix == ".npz":
         np.savez(path, **columns, action=action, state=state)
@@ -202,7 +203,7 @@ def start(seed: int) -> Iterator[Row]:
 
 
 def on_log(name: str, path: str, label: str, *, in_python: bool = False) -> Row:
-    reading = READERS[Path(path).suffix[1:]].format(path)
+    reading = READERS[Path(path).suffix[1:] or "bag"].format(path)
     if in_python:
         ours = python(f"import delaybench; repr(delaybench.{name}({path!r}))")
         return Row(f"`delaybench.{name}`", label, ours, "Reading the file", python(reading))
@@ -217,10 +218,13 @@ def logs(seed: int) -> Iterator[Row]:
             yield on_log(name, log(seed, TEN_HOURS, "log.parquet"), "10 hours, parquet", in_python=in_python)
 
 
-def formats(seed: int) -> Iterator[Row]:
-    labels = {"log.parquet": "parquet", "log.npz": "npz", "log.csv": "CSV", "lists.csv": "CSV of lists"}
-    for file, label in (labels | {"log.jsonl": "JSON lines", "log.bag": "MCAP"}).items():
+def formats(seed: int, files: dict[str, str] = FORMATS) -> Iterator[Row]:
+    for file, label in files.items():
         yield from (on_log(name, log(seed, TEN_HOURS, file), f"10 hours, {label}") for name in ("score", "identify"))
+
+
+def slow_formats(seed: int) -> Iterator[Row]:
+    return formats(seed, {"lists.csv": "CSV with lists in cells", "bag": "MCAP"})
 
 
 def simulation(seed: int) -> Iterator[Row]:
@@ -281,9 +285,9 @@ def results(seed: int) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start, logs, simulation, results, formats)}
+    parts = {part.__name__: part for part in (start, logs, simulation, results, formats, slow_formats)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(parts)[:-1], help=", ".join(parts))
+    parser.add_argument("parts", nargs="*", default=list(parts)[:4], help=", ".join(parts))
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--repeats", type=int, default=1, help="each figure is the least of so many; 3 for start")
     options = parser.parse_args()
