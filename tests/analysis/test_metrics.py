@@ -102,6 +102,6 @@ def test_intervals_of_reductions_cover_the_truth():
 
 
 def test_importing_the_package_and_its_metrics_loads_neither_torch_nor_mujoco():
-    code = "import sys, delaybench.analysis.metrics, delaybench.cli.main\n"
+    code = "import sys, delaybench.analysis.metrics, delaybench.cli.reference as cli; cli.reference()\n"
     code += "assert not {'torch', 'mujoco'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
