@@ -1,6 +1,6 @@
 """The closed loop's speed, as ratios within one run. Run it on an idle machine with at least two cores.
 
-    python benchmarks/speed.py [--repeats 1] [state] [pixels] [scaling]
+    python benchmarks/speed.py [--repeats 1] [--cpu-time] [state] [pixels] [scaling]
 
 By default it runs `state` and `pixels`, in about two minutes. The comparison with gym-aloha needs the `dm` extra, and:
 pip install --no-deps gym-aloha==0.1.5
@@ -13,8 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -44,11 +45,14 @@ Both against bare with the profiler stopped |
 |---|--:|--:|--:|--:|--:|--:|"""
 
 
-def seconds(work: Callable[[], object], times: int = 1) -> float:
-    start_s = time.perf_counter()
-    for _ in range(times):
-        work()
-    return (time.perf_counter() - start_s) / times
+@dataclass(frozen=True)
+class Timing:
+    repeats: int
+    clock: Callable[[], float]
+    cores: tuple[int, ...]
+
+    def seconds(self, work: Callable[[], object], times: int = 1) -> float:
+        return timeit.timeit(work, "import gc; gc.enable()", self.clock, times) / times
 
 
 def bare_replay(experiment: SimulatedExperiment) -> tuple[Callable[[int], None], int]:
@@ -88,7 +92,7 @@ def bare_replay(experiment: SimulatedExperiment) -> tuple[Callable[[int], None],
     return replay, int(world.tick.sum())
 
 
-def timed_evaluation(evaluation: Evaluation, cores: int) -> tuple[float, float]:
+def timed_evaluation(evaluation: Evaluation, cores: int, timing: Timing) -> tuple[float, float]:
     """Seconds for all of `evaluate` (loading, the policy, images, traces and scores), and the policy's part of them."""
     predict, calls_s = FlowPolicy.predict, []
 
@@ -99,42 +103,42 @@ def timed_evaluation(evaluation: Evaluation, cores: int) -> tuple[float, float]:
         return chunks
 
     with tempfile.TemporaryDirectory() as folder, patch.object(FlowPolicy, "predict", timed):
-        return seconds(lambda: evaluate(evaluation, Path(folder), workers=cores)), sum(calls_s) / cores
+        return timing.seconds(lambda: evaluate(evaluation, Path(folder), workers=cores)), sum(calls_s) / cores
 
 
-def closed_loop(label: str, evaluation: Evaluation, repeats: int) -> float:
-    """Prints a row for one core and one for two. Returns the ticks a second on two."""
+def closed_loop(label: str, evaluation: Evaluation, timing: Timing) -> float:
+    """Prints a row for each number of cores. Returns the ticks a second on the most."""
     replay, ticks = bare_replay(SimulatedExperiment(evaluation))
     with tempfile.TemporaryDirectory() as folder:  # for the imports that only storing needs
         evaluate(replace(evaluation, episodes=1), Path(folder))
 
     def once(cores: int) -> list[float]:
         mujoco.set_mjcb_time(None)  # as MuJoCo ships
-        bare_s = seconds(lambda: replay(cores))
-        ours_s, policy_s = timed_evaluation(evaluation, cores)
+        bare_s = timing.seconds(lambda: replay(cores))
+        ours_s, policy_s = timed_evaluation(evaluation, cores, timing)
         stop_profiler()
-        stopped_s = seconds(lambda: replay(cores))
+        stopped_s = timing.seconds(lambda: replay(cores))
         shares = [against / own for against in (bare_s, stopped_s) for own in (ours_s, ours_s - policy_s)]
         return [ticks / ours_s, ticks / bare_s, *shares]
 
-    for cores in (1, 2):
-        rate, bare, *shares = np.median([once(cores) for _ in range(repeats)], axis=0)
+    for cores in timing.cores:
+        rate, bare, *shares = np.median([once(cores) for _ in range(timing.repeats)], axis=0)
         cells = "{:.0%} | {:.0%} | {:.0%} and {:.0%}".format(*shares)
         print(f"| {label} | {cores} | {rate:,.0f} | {bare:,.0f} | {cells} |", flush=True)
     return rate
 
 
-def state(repeats: int) -> None:
+def state(timing: Timing) -> None:
     for task, method, policy in (
         ("ConveyorPick", "shifted", "shifted"),
         ("Handover", "shifted", "shifted"),
         ("Handover", "smooth", "base"),
     ):
         evaluation = Evaluation(task=task, policy=f"{task}-{policy}", method=method, episodes=BATCH)
-        closed_loop(f"`{task}`, `{method}`, state", evaluation, repeats)
+        closed_loop(f"`{task}`, `{method}`, state", evaluation, timing)
 
 
-def pixels(repeats: int) -> None:
+def pixels(timing: Timing) -> None:
     """With a policy trained for a moment: its skill does not matter, as the bare run replays what it did."""
     job = TrainingJob(
         demonstrations=collect(Collection(task="Handover", episodes=12, obs="pixels", image_size=FRAME)),
@@ -145,34 +149,35 @@ def pixels(repeats: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         train(job, checkpoint := Path(folder) / "pixels.safetensors")
         evaluation = Evaluation(task="Handover", policy=str(checkpoint), method="shifted", episodes=BATCH)
-        rate = closed_loop("`Handover`, `shifted`, four 96 × 96 cameras", evaluation, repeats)
+        rate = closed_loop("`Handover`, `shifted`, four 96 × 96 cameras", evaluation, timing)
         robot = SimulatedExperiment(evaluation).robot(1)
     robot.reset(evaluation.episode_ids(0, 1))
     renderer = Renderer(robot.model, FRAME)
-    frame_s = seconds(lambda: [renderer.draw(robot.world.qpos[0], name) for name in CAMERAS], 250) / len(CAMERAS)
+    frame_s = timing.seconds(lambda: [renderer.draw(robot.world.qpos[0], name) for name in CAMERAS], 250) / len(CAMERAS)
     renderer.close()
     print(f"\nA 96 × 96 frame takes {1000 * frame_s:.2f} ms with {opengl.backend()}.")
     if importlib.util.find_spec("gym_aloha"):
         output = subprocess.run(
-            [sys.executable, "-c", GYM_ALOHA],
+            [sys.executable, "-c", GYM_ALOHA, timing.clock.__name__],
             env={k: v for k, v in os.environ.items() if k != "LP_NUM_THREADS"} | {"MUJOCO_GL": opengl.backend() or ""},
             stdout=subprocess.PIPE,
             check=True,
         )
         step_s, their_frame_s = map(float, output.stdout.split()[-2:])
         print("\n| | delaybench | gym-aloha | Ratio |\n|---|--:|--:|--:|")
-        print(f"| Ticks/s with cameras, two cores | {rate:,.0f} | {1 / step_s:.1f} | {rate * step_s:,.0f}× |")
+        print(f"| Ticks/s with cameras | {rate:,.0f} | {1 / step_s:.1f} | {rate * step_s:,.0f}× |")
         frames = f"{1000 * frame_s:.2f} ms | {1000 * their_frame_s:.0f} ms | {their_frame_s / frame_s:.0f}×"
         print(f"| One 96 × 96 frame | {frames} |")
 
 
 # In a process of its own, so that none of our OpenGL settings reach it.
 GYM_ALOHA = """
-import timeit, gymnasium, gym_aloha
+import sys, time, timeit, gymnasium, gym_aloha
+clock = getattr(time, sys.argv[1])
 env = gymnasium.make("gym_aloha/AlohaTransferCube-v0", obs_type="pixels_agent_pos")
 action = env.reset(seed=0)[0]["agent_pos"].astype("float32")
-print(timeit.timeit(lambda: env.step(action), number=20) / 20)
-print(timeit.timeit(lambda: env.unwrapped._env.physics.render(96, 96, camera_id="top"), number=20) / 20)
+print(timeit.timeit(lambda: env.step(action), timer=clock, number=20) / 20)
+print(timeit.timeit(lambda: env.unwrapped._env.physics.render(96, 96, camera_id="top"), timer=clock, number=20) / 20)
 """
 
 
@@ -197,10 +202,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["state", "pixels"], help="state, pixels, scaling")
     parser.add_argument("--repeats", type=int, default=1, help="each figure is the median of so many")
+    parser.add_argument("--cpu-time", action="store_true", help="on a busy machine: one core, by processor time")
     options = parser.parse_args()
     if "scaling" in options.parts:  # first, as a child's peak memory counts that of this process when it was started
         scaling()
     for number, part in enumerate(part for part in (state, pixels) if part.__name__ in options.parts):
         if not number:
             print(HEADER)
-        part(options.repeats)
+        part(Timing(options.repeats, *((time.process_time, (1,)) if options.cpu_time else (time.perf_counter, (1, 2)))))
