@@ -17,10 +17,11 @@ class Ahead:
         self._drawn[rows] = 0
 
     def at(self, rows: np.ndarray, ticks: np.ndarray) -> np.ndarray:
-        """(rows, ...). Each row must come with every tick in turn, from 0 after its `reset`."""
+        """(rows, ...). A row's ticks never go back, unless it is `reset`."""
         if np.count_nonzero(self._drawn[rows] <= ticks):  # rows that will soon run out draw with it
-            due = rows[self._drawn[rows] <= ticks + _BLOCK // 2]
-            coming = self._drawn[due, None] + np.arange(_BLOCK)
+            first = np.maximum(self._drawn[rows], ticks)
+            soon = first <= ticks + _BLOCK // 2
+            due, coming = rows[soon], first[soon, None] + np.arange(_BLOCK)
             self._values[due[:, None], coming % (2 * _BLOCK)] = self._draw(due, coming)
-            self._drawn[due] += _BLOCK
+            self._drawn[due] = coming[:, -1] + 1
         return self._values[rows, ticks % (2 * _BLOCK)]

@@ -118,7 +118,7 @@ def test_draws_made_ahead_are_each_rows_own_however_unevenly_rows_advance_and_re
     for _ in range(1500):
         rows = np.flatnonzero(rng.random(5) < [1, 0.9, 0.5, 0.1, 0.5])
         np.testing.assert_array_equal(ahead.at(rows, ticks[rows]), 1000 * ticks[rows] + rows)
-        ticks[rows] += 1
+        ticks[rows] += np.where(rng.random(len(rows)) < 0.01, 100, 1)
         ticks[restarted := np.flatnonzero(rng.random(5) < 0.003)] = 0
         ahead.reset(restarted)
 
