@@ -171,11 +171,12 @@ class Examples:
         """Features of the (batch, cameras) rows whose frames are shown."""
         if self._frozen_features is not None:
             return self._frozen_features[frames, torch.arange(frames.shape[1], device=self.device)].flatten(1)
-        if self._kept:
-            return self._network.scene_normaliser(self._kept.features(frames))
         if self._network.architecture.cameras:
+            words = self._words[self._episode[frames[:, 0]]]
+            if self._kept:
+                return self._network.scene_normaliser(self._kept.features(frames, words))
             shown = zip(self._cameras, frames.T, strict=True)
-            return self._network.see({name: self._frames(name, rows) for name, rows in shown})
+            return self._network.see({name: self._frames(name, rows) for name, rows in shown}, words)
         if self._poses.shape[1]:
             poses = self._poses[frames[:, 0]]
             return self._network.see({"environment_state": poses + self._pose_noise * torch.randn_like(poses)})

@@ -9,20 +9,24 @@ from torch import Tensor, nn
 from delaybench.learning.devices import bfloat16_where_fast
 from delaybench.learning.resnet import CHANNELS, ResNetStages
 
-KEYPOINTS, _HIDDEN = 32, 64
+KEYPOINTS, _PROMPTED, _HIDDEN = 32, 8, 64
 KEPT_BYTES = 3e9
 _SHARPNESS, _AT_ONCE = 4, 16
 
 
 class _ReadOut(nn.Module):
-    """Heat maps over the features, read as their centres (a spatial softmax) and how strongly each peaks."""
+    """Heat maps over the features, read as their centres (a spatial softmax) and how strongly each peaks.
 
-    def __init__(self) -> None:
+    The prompt chooses what some of them look for. Without that, a policy this small never learns which item is meant.
+    """
+
+    def __init__(self, words: int) -> None:
         super().__init__()
         self.fine, self.coarse = (nn.Linear(channels, _HIDDEN) for channels in CHANNELS)
         self.heat = nn.Linear(_HIDDEN, KEYPOINTS, bias=False)
+        self.sought = nn.Parameter(0.03 * torch.randn(words, CHANNELS[0] * _PROMPTED))
 
-    def forward(self, fine: Tensor, coarse: Tensor) -> Tensor:
+    def forward(self, words: Tensor, fine: Tensor, coarse: Tensor) -> Tensor:
         """(batch, rows, columns, channels) of each stage → (batch, 3 × KEYPOINTS)."""
         size = fine.shape[1:3]
         with bfloat16_where_fast(fine, wanted=self.heat.weight.requires_grad):
@@ -30,6 +34,10 @@ class _ReadOut(nn.Module):
                 fine, coarse = fine.float(), coarse.float()
             wide = nn.functional.interpolate(self.coarse(coarse).permute(0, 3, 1, 2), size).permute(0, 2, 3, 1)
             heat = self.heat((self.fine(fine) + wide).relu_())
+            if len(self.sought):
+                heat[..., :_PROMPTED] = (
+                    fine.flatten(1, 2) @ (words @ self.sought).view(len(fine), -1, _PROMPTED)
+                ).unflatten(1, size)
         logits = _SHARPNESS * heat.flatten(1, 2).float().mT.contiguous()
         grid = torch.cartesian_prod(*(torch.linspace(-1, 1, side, device=fine.device) for side in size))
         peak = (logits.max(dim=2).values - logits.mean(dim=2)).log1p() / 2
@@ -41,9 +49,9 @@ class KeypointEncoders(nn.Module):
     least_spread = 1 / 3  # points start near the centre, and come to range over the whole image
     scale: Tensor
 
-    def __init__(self, cameras: int) -> None:
+    def __init__(self, cameras: int, words: int) -> None:
         super().__init__()
-        self.resnet, self.cameras = ResNetStages(), nn.ModuleList(_ReadOut() for _ in range(cameras))
+        self.resnet, self.cameras = ResNetStages(), nn.ModuleList(_ReadOut(words) for _ in range(cameras))
         self.register_buffer("scale", torch.ones(2, sum(CHANNELS)))  # each channel's mean and spread
 
     def fit(self, images: Sequence[Tensor]) -> None:
@@ -58,13 +66,13 @@ class KeypointEncoders(nn.Module):
         normalised = ((stage - mean).div_(spread) for stage, (mean, spread) in zip(stages, scales, strict=True))
         return [stage.bfloat16().unflatten(0, (len(images), -1)) for stage in normalised]
 
-    def read(self, fine: Sequence[Tensor] | Tensor, coarse: Sequence[Tensor] | Tensor) -> Tensor:
+    def read(self, words: Tensor, fine: Sequence[Tensor] | Tensor, coarse: Sequence[Tensor] | Tensor) -> Tensor:
         """Each camera's `maps` → (batch, cameras × features)."""
-        return torch.cat([read(*maps) for read, *maps in zip(self.cameras, fine, coarse, strict=True)], dim=1)
+        return torch.cat([read(words, *maps) for read, *maps in zip(self.cameras, fine, coarse, strict=True)], dim=1)
 
-    def forward(self, images: Sequence[Tensor]) -> Tensor:
-        """From (batch, height, width, 3) uint8 for each camera."""
-        return self.read(*self.maps(images))
+    def forward(self, images: Sequence[Tensor], words: Tensor) -> Tensor:
+        """From (batch, height, width, 3) uint8 for each camera, and the (batch, vocabulary) prompts."""
+        return self.read(words, *self.maps(images))
 
 
 class KeptMaps:
@@ -81,8 +89,8 @@ class KeptMaps:
             for whole, maps in zip(self._maps, encoders.maps([f[some].to(device) for f in kept]), strict=True):
                 whole[:, some] = maps
 
-    def features(self, frames: Tensor) -> Tensor:
+    def features(self, frames: Tensor, words: Tensor) -> Tensor:
         """Of the first kept frame at or after each of (batch, cameras) `frames`."""
         kept = (-(-frames.T // self.stride)).clamp(max=self._maps[0].shape[1] - 1)
         fine, coarse = ([own.index_select(0, at) for own, at in zip(maps, kept, strict=True)] for maps in self._maps)
-        return self._encoders.read(fine, coarse)
+        return self._encoders.read(words, fine, coarse)

@@ -31,7 +31,7 @@ class Network(nn.Module):
         joints = len(a.joints)
         self.coder = ChunkCoder(a.horizon, joints, a.representation)
         self.encoders = (
-            KeypointEncoders(len(a.cameras))
+            KeypointEncoders(len(a.cameras), len(a.vocabulary))
             if a.pretrained_vision
             else ColourEncoders(CameraEncoder(a.vision_channels) for _ in a.cameras)
         )
@@ -41,11 +41,11 @@ class Network(nn.Module):
         self.observe = nn.Sequential(nn.Linear(observed, a.width), nn.SiLU(), nn.Linear(a.width, a.width))
         self.denoiser = _BACKBONES[a.backbone](a)
 
-    def see(self, observation: Mapping[str, Tensor]) -> Tensor:
+    def see(self, observation: Mapping[str, Tensor], words: Tensor | None = None) -> Tensor:
         """(batch, n) features of the scene, from `environment_state`, or from an image for each camera name."""
         a = self.architecture
         if a.cameras:
-            return self.scene_normaliser(self.encoders([observation[name] for name in a.cameras]))
+            return self.scene_normaliser(self.encoders([observation[name] for name in a.cameras], words))
         if a.environment_size:
             return self.scene_normaliser(observation["environment_state"])
         return observation["agent_pos"][:, :0]

@@ -111,9 +111,10 @@ class FlowPolicy:
             seen |= seen.pop("pixels", {})
             words = bag_of_words(prompts.tolist(), network.architecture.vocabulary)
             if network.architecture.cameras and on_cpu:  # one by one, which also spares the padding's images
-                scene = torch.cat([network.see({k: v[row : row + 1] for k, v in seen.items()}) for row in range(size)])
+                alone = (slice(row, row + 1) for row in range(size))
+                scene = torch.cat([network.see({k: v[one] for k, v in seen.items()}, words[one]) for one in alone])
             else:
-                scene = network.see(seen)
+                scene = network.see(seen, words)
             groups = (np.minimum(start + np.arange(self.group), size - 1) for start in range(0, size, self.group))
             parts = [compute(rows, seen["agent_pos"][rows], scene[rows], words[rows]) for rows in groups]
         return torch.cat(parts)[:size].cpu().double().numpy()

@@ -90,6 +90,6 @@ class ColourEncoders(nn.ModuleList):
             assert isinstance(encoder, CameraEncoder)
             encoder.fit_colours(frames)
 
-    def forward(self, images: Sequence[Tensor]) -> Tensor:
-        """(batch, height, width, 3) uint8 for each camera → (batch, cameras × features)."""
+    def forward(self, images: Sequence[Tensor], words: Tensor | None = None) -> Tensor:
+        """(batch, height, width, 3) uint8 for each camera → (batch, cameras × features). No word counts."""
         return torch.cat([encode(frames) for encode, frames in zip(self, images, strict=True)], dim=1)
