@@ -87,7 +87,7 @@ def test_the_published_suites_share_what_they_can(tmp_path):
         stages = training_stages(load_suite(name, [m for m in suite.methods if m not in missing]), tmp_path)
         for job in (job for stage in stages.preparations for job in stage):
             assert jobs.setdefault(job.out, job) == job
-    suites = [load_suite(name) for name in ("standard", "standard-transformer")]
+    suites = [load_suite(name) for name in ("standard", "vla")]
     entered = {Path(method).stem for suite in suites for method in suite.methods}
     variants = {"a2c2-wide", "legato-no-ramp", "shifted-fixed", "shifted-wide", "trained-rtc-wide"}
     assert set(content.METHODS.names()) - entered == variants
