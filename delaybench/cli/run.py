@@ -109,6 +109,8 @@ def run(
         options.require_used("without --policy", unchanged=unchanged)
         options.require_used("without --policy or --entries", name=not entries and name)
     live = own is not None and not own.is_checkpoint(loaded.tasks[0])
+    if live:
+        options.require_used("without a checkpoint as --policy", device=device)
     users_own = own is not None and not loaded.outside_policy
     one_process = live and (users_own or is_server(str(policy)))  # each worker makes a suite's factory for itself
     if ray and live:

@@ -99,6 +99,7 @@ def test_damaged_rows_are_rebuilt_from_the_traces_or_refused(tmp_path, cut):
         ("robot trials rig.toml --task a --task b", "--task is given 2 times"),
         ("eval --task Handover --policy Handover-base --image-size 32", "--image-size would have no effect"),
         ("run quick --unchanged", "--unchanged would have no effect"),
+        ("run quick --policy nowhere:policy --device cpu", "--device would have no effect"),
         ("leaderboard --seed 0", "--seed would have no effect"),
     ],
 )
