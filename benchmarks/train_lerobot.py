@@ -65,6 +65,7 @@ ACT = {
     "policy.dropout": 0.0,
 }
 DIFFUSION = {
+    "steps": 7000,
     "policy.type": "diffusion",
     "policy.normalization_mapping": _scaled("MIN_MAX"),
     "policy.horizon": 48,
@@ -78,6 +79,7 @@ DIFFUSION = {
     "policy.prediction_type": "sample",
 }
 DIFFUSION_PUSHT = DIFFUSION | {
+    "steps": 10_000,
     "batch_size": 128,
     "policy.horizon": 32,
     "policy.n_action_steps": 8,
