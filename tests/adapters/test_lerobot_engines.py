@@ -94,7 +94,7 @@ def test_the_remote_engine(blends, wait_ticks):
         refill_seconds=0.5,
         **dict.fromkeys(["max_observation_age_s", "action_timeout_s", "startup_timeout_s"], 10),
         chunk_merge="aligned",
-        **({"blend_steps": 10, "blend_indices": arms} if blends else {}),
+        **({"blend_steps": 3, "blend_indices": arms} if blends else {}),
         clock=lambda: now_s,
     )
     runtime.activate()
