@@ -125,3 +125,15 @@ def test_a_joint_that_really_went_the_long_way_is_left():
 def test_a_jump_of_nearly_a_turn_from_rest_is_no_wrap(resting):
     action = resting + 354 * (TIME_S > 2)
     assert read_log(table(**{"action.roll": action})).columns["action.roll"].tolist() == action.tolist()
+
+
+def test_numbered_commands_and_their_states_are_found():
+    own = {"time": TIME_S, "cmd_1": ACTION[:, 0], "pos_1": STATE[:, 0], "cmd_2": ACTION[:, 1], "pos_2": STATE[:, 1]}
+    log = read_log(pd.DataFrame(own))
+    assert log.columns["action.2"] == pytest.approx(ACTION[:, 1])
+    assert log.columns["state.2"] == pytest.approx(STATE[:, 1])
+
+
+def test_measured_columns_beside_unmarked_ones_are_not_taken_for_commands():
+    with pytest.raises(DelaybenchError, match="--column"):
+        read_log(pd.DataFrame({"t": TIME_S, "j1": ACTION[:, 0], "j1_meas": STATE[:, 0]}), needs=["action"])

@@ -30,7 +30,7 @@ _GROUPS = {
 # Words that other things are called too. They count before or after a joint's name, if no spelling above is found.
 _LOOSE = {
     "action": ("command", "commands", "cmd", "target", "goal", "desired", "reference", "setpoint", "action"),
-    "state": ("observation", "obs", "measured", "actual", "feedback", "qpos", "position", "pos", "state"),
+    "state": ("observation", "obs", "measured", "meas", "actual", "feedback", "qpos", "position", "pos", "state"),
 }
 _MAX_COUNTERS = 16
 
@@ -126,7 +126,8 @@ def _loose_group(free: Mapping[str, str], group: str, chosen: Mapping[str, str])
         for pattern in (f"{word}.*", f"{word}_*", f"*_{word}", f"*.{word}"):
             found = _match(numbers, pattern, f"{group}.*")
             joints = set(map(_joint, found.values()))
-            if joints & commands if group == "state" else any(map(names_a_joint, joints)):
+            is_numbered = word in ("command", "cmd") and any(map(str.isdigit, joints))
+            if joints & commands if group == "state" else is_numbered or any(map(names_a_joint, joints)):
                 return found
     return {}
 
