@@ -73,8 +73,8 @@ def what_was_read(scored: Score) -> list[str]:
     lines = [f"{size} {describe_roles(log.roles)}", *boundaries]
     if (count := scored["boundaries"]) != sum(len(motion.boundaries.ticks) for motion in scored.motions):
         lines.append(
-            f"The metrics count {count:,}: they take in both ends of each hold, and leave out boundaries beside a gap "
-            "or an episode's end."
+            f"The metrics use {counted(count, 'boundary', 'boundaries')}, because they count both ends of each hold, "
+            "and leave out any beside a gap or an episode's end."
         )
     return lines
 
