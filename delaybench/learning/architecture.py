@@ -58,13 +58,13 @@ PRESETS = {
     ),
     # Shaped like a vision-language-action model.
     "vla": Budget(
-        steps=12_500,
+        steps=12_000,
         batch=64,
         learning_rate=2e-3,
         width=384,
         backbone="expert",
-        guess_share=0.88,
-        vision_share=0.32,
+        guess_share=0.9,
+        vision_share=0.25,
         vision_batch=64,
         vision_encoder="timm/resnet18.a1_in1k",
     ),

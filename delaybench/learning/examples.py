@@ -72,10 +72,9 @@ class Examples:
             self._network.scene_normaliser.fit(self._poses, 0.05)
         if self._network.architecture.cameras:
             frames = torch.linspace(0, len(self.state) - 1, 700, device=self.device).long()
-            encoders = self._network.encoders
-            encoders.fit([self._frames(name, frames) for name in self._cameras])
+            self._network.encoders.fit([self._frames(name, frames) for name in self._cameras])
             with torch.no_grad():
-                self._network.scene_normaliser.fit(self._features_of(frames), encoders.least_spread)
+                self._network.scene_normaliser.fit(self._features_of(frames), 0.1)
 
     def keep_maps(self) -> None:
         """While encoders learn on a frozen ResNet, draw from a share of the frames, whose maps are computed once."""
@@ -136,6 +135,8 @@ class Examples:
         scene = self._scene(frames)
         if self._network.architecture.cameras:
             scene = scene + FEATURE_NOISE * torch.randn_like(scene)
+        if isinstance(self._network.encoders, KeypointEncoders):
+            scene = self._network.encoders.thinned(scene)
         return Batch(rows, state, scene, words, delays, self._recorded_lag_s + lag_s, age_s)
 
     def _features_of(self, rows: Tensor) -> Tensor:

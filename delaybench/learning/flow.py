@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from delaybench.config import Settings
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.learning.augment import draw_delays, noisy_chunk, prefix_mask
+from delaybench.learning.devices import bfloat16_where_fast
 from delaybench.learning.examples import Batch, Examples
 from delaybench.learning.expert import Expert
 from delaybench.learning.network import Network
@@ -107,7 +108,9 @@ class Flow(nn.Module):
         """Of the expert's first guess alone, with no prefix. Every objective starts with it alike."""
         assert isinstance(self.network.denoiser, Expert)
         clean, context = self.prepared(examples, batch)
-        return self.error(self.network.denoiser.guess(context), clean, 0 * batch.delays.ticks)
+        with bfloat16_where_fast(clean):
+            guess = self.network.denoiser.guess(context)
+        return self.error(guess.float(), clean, 0 * batch.delays.ticks)
 
     def error(self, prediction: Tensor, clean: Tensor, delay_ticks: Tensor, weights: Tensor | None = None) -> Tensor:
         """Squared error on the postfix, under a weighting that every method shares.

@@ -1,4 +1,4 @@
-"""The first two stages of a pretrained ResNet-18, frozen. Later stages would blur objects a few pixels wide."""
+"""The stem and first stage of a pretrained ResNet-18, frozen. Later stages would blur objects a few pixels wide."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,23 +11,21 @@ from torch import Tensor, nn
 from delaybench.errors import DelaybenchError, MissingPackageError
 from delaybench.learning.devices import bfloat16_where_fast
 
-CHANNELS = (64, 128)  # of the two stages, at a quarter and an eighth of the image's size
+CHANNELS = 64
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _NORM_EPSILON = 1e-5
 
 
 class _Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        stride = outputs // inputs
-        self.conv1, self.conv2 = nn.Conv2d(inputs, outputs, 3, stride, 1), nn.Conv2d(outputs, outputs, 3, 1, 1)
-        self.downsample = nn.Sequential(*[nn.Conv2d(inputs, outputs, 1, stride)] * (stride > 1))
+        self.conv1, self.conv2 = (nn.Conv2d(CHANNELS, CHANNELS, 3, padding=1) for _ in range(2))
 
     def forward(self, maps: Tensor) -> Tensor:
-        return self.conv2(self.conv1(maps).relu_()).add_(self.downsample(maps)).relu_()
+        return self.conv2(self.conv1(maps).relu_()).add_(maps).relu_()
 
 
-class ResNetStages(nn.Module):
+class ResNetStage(nn.Module):
     """Its layers have the names that timm and torchvision give them. Batch norms are folded into the convolutions."""
 
     mean: Tensor
@@ -35,20 +33,16 @@ class ResNetStages(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        fine, coarse = CHANNELS
         self.register_buffer("mean", 255 * torch.tensor(_IMAGENET_MEAN))
         self.register_buffer("std", 255 * torch.tensor(_IMAGENET_STD))
-        self.conv1 = nn.Conv2d(3, fine, 7, 2, 3)
-        self.layer1 = nn.Sequential(_Residual(fine, fine), _Residual(fine, fine))
-        self.layer2 = nn.Sequential(_Residual(fine, coarse), _Residual(coarse, coarse))
+        self.conv1, self.layer1 = nn.Conv2d(3, CHANNELS, 7, 2, 3), nn.Sequential(_Residual(), _Residual())
         self.requires_grad_(False)
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, height, width, 3) uint8 → each stage's (batch, rows, columns, channels)."""
+    def forward(self, images: Tensor) -> Tensor:
+        """(batch, height, width, 3) uint8 → (batch, height / 4, width / 4, CHANNELS)."""
         pixels = ((images - self.mean) / self.std).permute(0, 3, 1, 2)
         with bfloat16_where_fast(images):
-            fine = self.layer1(nn.functional.max_pool2d(self.conv1(pixels), 3, 2, 1).relu_())
-            return fine.permute(0, 2, 3, 1), self.layer2(fine).permute(0, 2, 3, 1)
+            return self.layer1(nn.functional.max_pool2d(self.conv1(pixels), 3, 2, 1).relu_()).permute(0, 2, 3, 1)
 
     def load_pretrained(self, source: str) -> None:
         """From a .safetensors file, or a model on the Hugging Face hub."""
@@ -66,7 +60,7 @@ class ResNetStages(nn.Module):
 
 def _folded(weights: Mapping[str, Tensor], convolution: str) -> dict[str, Tensor]:
     """One convolution that does what this one and its batch norm do."""
-    norm = convolution.replace("conv", "bn").replace("downsample.0", "downsample.1")
+    norm = convolution.replace("conv", "bn")
     gain, shift, mean, variance = (
         weights[f"{norm}.{key}"] for key in ("weight", "bias", "running_mean", "running_var")
     )

@@ -83,7 +83,6 @@ class ColourEncoders(nn.ModuleList):
     """One for each camera."""
 
     features = FEATURES  # of each camera
-    least_spread = 0.1
 
     def fit(self, images: Sequence[Tensor]) -> None:
         for encoder, frames in zip(self, images, strict=True):

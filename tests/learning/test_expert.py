@@ -12,7 +12,7 @@ from delaybench.learning import keypoints
 from delaybench.learning.architecture import Budget
 from delaybench.learning.network import Network
 from delaybench.learning.policy import FlowPolicy
-from delaybench.learning.resnet import ResNetStages
+from delaybench.learning.resnet import ResNetStage
 from delaybench.learning.settings import Training
 from delaybench.learning.train import train
 from delaybench.methods.loading import load_method
@@ -23,10 +23,8 @@ EXPERT = Budget(steps=150, batch=16, width=96, blocks=1, learning_rate=5e-3, bac
 @pytest.fixture(scope="module")
 def resnet(tmp_path_factory):
     """Random weights under the names of a published ResNet-18, and their file."""
-    shapes = {("conv1", "bn1"): (64, 3, 7, 7), ("layer2.0.downsample.0", "layer2.0.downsample.1"): (128, 64, 1, 1)}
-    for stage, block, n in np.ndindex(2, 2, 2):
-        name, outputs = f"layer{stage + 1}.{block}", 64 << stage
-        shapes[f"{name}.conv{n + 1}", f"{name}.bn{n + 1}"] = (outputs, outputs if block or n else 64, 3, 3)
+    shapes = {("conv1", "bn1"): (64, 3, 7, 7)}
+    shapes |= {(f"layer1.{block}.conv{n}", f"layer1.{block}.bn{n}"): (64, 64, 3, 3) for block in (0, 1) for n in (1, 2)}
     torch.manual_seed(0)
     weights = {}
     for (convolution, norm), shape in shapes.items():
@@ -38,7 +36,7 @@ def resnet(tmp_path_factory):
     return weights, path
 
 
-def test_the_stages_compute_what_the_published_network_does(resnet):
+def test_the_stage_computes_what_the_published_network_does(resnet):
     weights, path = resnet
 
     def normed(x, convolution, norm, stride=1):
@@ -48,28 +46,26 @@ def test_the_stages_compute_what_the_published_network_does(resnet):
 
     images = torch.randint(256, (2, 30, 44, 3), dtype=torch.uint8)
     x = (images / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
-    x, seen = functional.max_pool2d(normed(x.permute(0, 3, 1, 2), "conv1", "bn1", 2).relu(), 3, 2, 1), []
-    for name, stride in (("layer1.0", 1), ("layer1.1", 1), ("layer2.0", 2), ("layer2.1", 1)):
-        skip = normed(x, f"{name}.downsample.0", f"{name}.downsample.1", 2) if stride == 2 else x
-        inner = normed(x, f"{name}.conv1", f"{name}.bn1", stride).relu()
-        seen.append(x := (normed(inner, f"{name}.conv2", f"{name}.bn2") + skip).relu())
-    stages = ResNetStages()
-    stages.load_pretrained(str(path))
-    for ours, theirs in zip(stages(images), (seen[1], seen[3]), strict=True):  # it may compute in bfloat16
-        assert (ours.permute(0, 3, 1, 2) - theirs).norm() < 0.02 * theirs.norm()
+    x = functional.max_pool2d(normed(x.permute(0, 3, 1, 2), "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for name in ("layer1.0", "layer1.1"):
+        inner = normed(x, f"{name}.conv1", f"{name}.bn1").relu()
+        x = (normed(inner, f"{name}.conv2", f"{name}.bn2") + x).relu()
+    stage = ResNetStage()
+    stage.load_pretrained(str(path))
+    assert (stage(images).permute(0, 3, 1, 2) - x).norm() < 0.02 * x.norm()  # it may compute in bfloat16
 
 
 def test_a_file_that_is_no_resnet_is_refused_by_name(tmp_path):
     save_file({"other": torch.zeros(1)}, tmp_path / "other.safetensors")
     for name in ("other", "missing"):
         with pytest.raises(DelaybenchError, match=f"{name}.safetensors.*Give a ResNet-18"):
-            ResNetStages().load_pretrained(str(tmp_path / f"{name}.safetensors"))
+            ResNetStage().load_pretrained(str(tmp_path / f"{name}.safetensors"))
 
 
 def test_the_policy_learns_from_where_a_dot_is_and_needs_the_encoders_file_no_more(resnet, tmp_path, monkeypatch):
-    monkeypatch.setattr(keypoints, "KEPT_BYTES", 2e5)  # every fourth frame
+    monkeypatch.setattr(keypoints, "KEPT_BYTES", 1.2e5)  # every fourth frame
     dots = np.zeros((2, 16, 16, 3), np.uint8)
-    dots[0, 2:5, 2:5] = dots[1, 11:14, 11:14] = 255
+    dots[0, 2:5, 2:5] = dots[1, 11:14, 11:14] = 255  # white on black, which the colour maps cannot tell apart
     # Both episodes stay at one state, so only the image tells whether the commands rise or fall.
     action = 2 + np.repeat([0.1, -0.1], 100)[:, None] * np.ones_like(DATA.action)
     data = replace(
@@ -85,7 +81,7 @@ def test_the_policy_learns_from_where_a_dot_is_and_needs_the_encoders_file_no_mo
         update={"vision_encoder": str(copy), "vision_share": 0.3, "vision_batch": 8, "guess_share": 0.7}
     )
     train(replace(JOB, demonstrations=data, training=Training(), budget=budget), tmp_path / "p")
-    frozen = ResNetStages()
+    frozen = ResNetStage()
     frozen.load_pretrained(str(copy))
     copy.unlink()
 
