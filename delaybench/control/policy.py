@@ -142,3 +142,8 @@ def predict_each(policy: Policy, request: Request) -> list[np.ndarray | str]:
     if len(request) == 1:
         return [fault]
     return [predict_each(policy, request.take([row]))[0] for row in range(len(request))]
+
+
+def padded_groups(rows: int, size: int) -> list[np.ndarray]:
+    """The indices of `rows` in groups of exactly `size`. The last is filled up with the last row."""
+    return [np.minimum(start + np.arange(size), rows - 1) for start in range(0, rows, size)]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from delaybench import config
-from delaybench.control.policy import Glance, Observation, PolicySpec, Request, map_arrays
+from delaybench.control.policy import Glance, Observation, PolicySpec, Request, map_arrays, padded_groups
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning import catalogue
@@ -115,8 +115,10 @@ class FlowPolicy:
                 scene = torch.cat([network.see({k: v[one] for k, v in seen.items()}, words[one]) for one in alone])
             else:
                 scene = network.see(seen, words)
-            groups = (np.minimum(start + np.arange(self.group), size - 1) for start in range(0, size, self.group))
-            parts = [compute(rows, seen["agent_pos"][rows], scene[rows], words[rows]) for rows in groups]
+            parts = [
+                compute(rows, seen["agent_pos"][rows], scene[rows], words[rows])
+                for rows in padded_groups(size, self.group)
+            ]
         return torch.cat(parts)[:size].cpu().double().numpy()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from delaybench.control.history import row_of
 from delaybench.control.names import is_gripper
-from delaybench.control.policy import Observation, PolicySpec, Request
+from delaybench.control.policy import Observation, PolicySpec, Request, padded_groups
 from delaybench.errors import DelaybenchError, choices
 from delaybench.remote.images import capture_size, fit
 from delaybench.remote.lerobot_chunks import Chunks, Frame, require_fitting_lerobot
@@ -76,7 +76,7 @@ class LeRobotPolicy:
                 f"{seen}. Give the task that it was trained on."
             )
         size = len(request)
-        groups = (np.minimum(start + np.arange(self._group), size - 1) for start in range(0, size, self._group))
+        groups = padded_groups(size, self._group)
         return np.concatenate([self._predict_group(request, rows) for rows in groups])[:size]
 
     def warm_up(self) -> None:

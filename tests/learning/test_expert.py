@@ -7,9 +7,10 @@ from safetensors.torch import save_file
 from torch.nn import functional
 from toy import DATA, JOB, request
 
+from delaybench.bench.suite import load_suite
 from delaybench.errors import DelaybenchError
 from delaybench.learning import keypoints
-from delaybench.learning.architecture import Budget
+from delaybench.learning.architecture import PRESETS, Budget
 from delaybench.learning.network import Network
 from delaybench.learning.policy import FlowPolicy
 from delaybench.learning.resnet import ResNetStage
@@ -116,3 +117,7 @@ def test_an_unknown_device_is_refused(tmp_path):
     train(JOB, tmp_path / "p")
     with pytest.raises(DelaybenchError, match="no device 'abacus'"):
         FlowPolicy.load(tmp_path / "p", "abacus")
+
+
+def test_the_preset_trains_as_the_published_track_does():
+    assert PRESETS["vla"] == load_suite("vla").training

@@ -23,6 +23,7 @@ from delaybench.bench.leaderboard.entry import (
     trained_for,
 )
 from delaybench.bench.leaderboard.tracks import Track
+from delaybench.bench.policies import checkpoint_digest
 from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.suite import NO_DELAY, Suite
 from delaybench.bench.testbeds import TROSSEN
@@ -31,7 +32,6 @@ from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
 from delaybench.delays.profile import load_profile
 from delaybench.envs.options import is_environment
 from delaybench.errors import DelaybenchError
-from delaybench.files import file_digest
 from delaybench.methods.loading import sampler_cost
 from delaybench.methods.rules import RULES_VERSION, Rules
 from delaybench.tasks.definition import load_task
@@ -231,7 +231,7 @@ def _grid(entry: Entry, suite: Suite) -> Iterator[str]:
     if suite.outside_policy:
         return
     if suite.policy and header.training == suite.training_digest():
-        digests = {Path(t).stem: file_digest(Path(OwnPolicy(source=suite.policy).of(t))) for t in suite.tasks}
+        digests = {Path(t).stem: checkpoint_digest(Path(OwnPolicy(source=suite.policy).of(t))) for t in suite.tasks}
         if any(cell.manifest.conditions.policy_digest != digests.get(cell.place[0]) for cell in entry.cells):
             yield f"{source}: '{header.name}' did not run the suite's checkpoints, {suite.policy}. Run the suite again."
     if header.suite and all(cell.trained for cell in entry.cells):

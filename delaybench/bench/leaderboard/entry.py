@@ -235,6 +235,6 @@ def _content(entry: Entry) -> list[Any]:
 
 def _shareable(manifest: Manifest) -> Manifest:
     policy = "a server" if is_server(manifest.policy) else Path(manifest.policy).name
-    kept = ("trained", "corrects", "stands_for", "environment")
+    kept = ("trained", "corrects", "stands_for", "environment", "device")
     details = {key: value for key, value in manifest.details.items() if key in kept}
     return manifest.model_copy(update={"policy": policy, "details": details, "code": {}})
