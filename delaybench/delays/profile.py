@@ -139,6 +139,10 @@ def given_latency_ms(delays: Delays) -> float | None:
     match = None if isinstance(delays, Profile) else _LATENCY.fullmatch(str(delays))
     if match and not 0 <= float(match[1]) <= MAX_MS:
         raise DelaybenchError(f"delays: a latency of {match[1]} ms is out of range; give 0 to {MAX_MS:,.0f}.")
+    if match and 0 < float(match[1]) < 1:
+        raise DelaybenchError(
+            f"delays: {match[1]} is in ms. For seconds, give {1000 * float(match[1]):g}; for none, 0."
+        )
     return float(match[1]) if match else None
 
 

@@ -176,6 +176,7 @@ def test_a_prefix_is_used_like_an_array():
         ({"state": "qpos"}, "no vector 'qpos'"),
         ({"state": "0:3", "rate_hz": 0}, "rate_hz"),
         ({"state": "0:3", "delays": -5}, "out of range"),
+        ({"state": "0:3", "delays": 0.25}, "For seconds, give 250"),
     ],
 )
 def test_what_is_missing_is_named(options, message):

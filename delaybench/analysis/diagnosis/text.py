@@ -106,7 +106,8 @@ def cure_paragraphs(cure: Cure, scored: Score) -> tuple[str, str, list[str]]:
     result = (
         f"Replayed through the runtime's smooth method, the {duration(len(cure.after) / cure.rate_hz)} of your "
         f"commands around the worst place have an RMS jerk of {number(after)} in place of {number(before)} "
-        f"({less_or_more(1 - after / before)}). They lie {cure.distance:.2g} from the logged ones (RMS)."
+        f"({less_or_more(1 - after / before)}). They lie {cure.distance:.2g} from the logged ones "
+        "(RMS, in the log's units). Both jerks are of that stretch alone, with each pause as a held command."
     )
     if others := [cause.replace("_", " ") for cause in scored.causes if cause not in cure.causes]:
         result += f" It does not cure: {', '.join(others)}."

@@ -141,12 +141,12 @@ def _step(motion: Motion, at: np.ndarray, jump: np.ndarray, ticks: float, agreei
     if ticks < 0:
         advice = (
             f"Each chunk starts from where the arm was, not from where the commands are. Skip {whole} more of its "
-            "entries, counting ticks that have really passed since the observation, and the arm's own lag."
+            "entries. Count the ticks that have really passed since the observation, and add the arm's own lag."
         )
     else:
         advice = (
-            f"Each chunk starts ahead of the commands. Skip {whole} fewer of its entries, counting ticks that have "
-            "really passed and in which the arm moved, not an estimated latency, which one slow call can inflate."
+            f"Each chunk starts ahead of the commands. Skip {whole} fewer of its entries. Count the ticks that have "
+            "really passed and in which the arm moved. An estimated latency can be inflated by one slow call."
         )
     return Diagnosis(
         cause="step_back" if ticks < 0 else "step_forward",
