@@ -12,6 +12,7 @@ _MOST_SAVED = 3  # calls
 _GRIP_S, _GRIP_SHARE = 0.2, 0.35  # a gripper that goes this share of its range in this time grasps or releases
 _BEFORE_GRIP_S, _AFTER_GRIP_S = 0.45, 0.05  # a reply is worth most within this span
 # A short chunk ends a patient wait by itself. A longer one would be followed blind, so its wait has this limit.
+# The step at 2 s is deliberate: the limit helped with chunks of 3 s, and is untested on shorter ones.
 _SHORT_CHUNK_S, _MOST_BLIND_S = 2.0, 1.0
 
 
