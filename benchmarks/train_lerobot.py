@@ -88,9 +88,9 @@ DIFFUSION_PUSHT = DIFFUSION | {
 }
 RECIPES = {
     "ConveyorPick-act": ACT,
-    "Handover-act": ACT,
+    "Handover-act": ACT | {"steps": 5000},
     "ConveyorPick-diffusion": DIFFUSION,
-    "Handover-diffusion": DIFFUSION,
+    "Handover-diffusion": DIFFUSION | {"steps": 4000},
     f"{PUSHT}-diffusion": DIFFUSION_PUSHT,
 }
 
