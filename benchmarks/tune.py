@@ -91,7 +91,7 @@ def borrowing(rival, own, borrowed):
     return changes
 
 
-def trial(checkpoints, rival, changes, device="cpu"):
+def trial(checkpoints, rival, changes, device="cpu", episodes=EPISODES):
     with tempfile.TemporaryDirectory() as folder:
         recipe, rows = Path(folder, "trial.toml"), []
         recipe.write_text(recipe_text(rival, changes))
@@ -103,7 +103,7 @@ def trial(checkpoints, rival, changes, device="cpu"):
                 method=str(recipe),
                 delays=delays,
                 execution_horizon=s,
-                episodes=EPISODES,
+                episodes=episodes,
                 split="validation",
                 level=Level(),
                 device=device,

@@ -2,7 +2,7 @@
 
     python -m benchmarks.tune_vla runs/vla/checkpoints [DEVICE]
 
-Each gets three settings, on the validation episodes of tune.py. The best goes to policies/level/vla, alone and with our
+Each gets three settings, on half of the validation episodes of tune.py. The best goes to policies/level/vla, alone and with our
 parts, and every trial goes into tuning-vla.csv. The other methods, ours among them, are not tuned for this policy.
 """
 
@@ -20,12 +20,11 @@ SAMPLERS = {
     "rtc": settings("sampler", "guided_ticks", 10, 20, 50),
     "rtc-lerobot": settings("sampler", "guided_ticks", 10, 20, 50),
     "paint": settings("sampler", "max_noise", 0.5, 2.0, 6.0),
-    "seam": settings("sampler", "strength", 0.05, 0.1, 0.2),
 }
 
 
 def tried(checkpoints, device, candidate):
-    return trial(Path(checkpoints), *candidate, device=device)
+    return trial(Path(checkpoints), *candidate, device=device, episodes=12)
 
 
 def main(checkpoints, device="cpu"):
