@@ -139,6 +139,19 @@ def jerk(entry: str, **where: Any) -> Figure:
     return Figure(line[JERK], line[f"{JERK}_interval"], 1, ",.0f")
 
 
+def without_delay(entry: str = "naive", track: str = "vla", task: str | None = None) -> Figure:
+    """The success or score of a track's policy with no delay at all."""
+    lines = [line for line in _track(track)["without_delay"] if (line["entry"], line["task"]) == (entry, task)]
+    line, rate = _only(lines, f"run of {entry} without delay"), _track(track)["score"] == "success"
+    return Figure(line["score"], line["score_interval"], *((100, ".0f", "%") if rate else (1, ".2f")))
+
+
+def beaten_by(entry: str, **where: Any) -> list[str]:
+    """The entries with no lower success and less jerk. With none, `entry` is on the Pareto front."""
+    own = success(entry, **where), jerk(entry, **where)
+    return [e for e in entries(**where) if success(e, **where) >= own[0] and jerk(e, **where) < own[1]]
+
+
 def calls(entry: str, **where: Any) -> float:
     """A second."""
     return _standing(entry, **where)["calls_per_s"]

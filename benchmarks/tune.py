@@ -91,7 +91,7 @@ def borrowing(rival, own, borrowed):
     return changes
 
 
-def trial(checkpoints, rival, changes, device="cpu", episodes=EPISODES):
+def trial(checkpoints, rival, changes):
     with tempfile.TemporaryDirectory() as folder:
         recipe, rows = Path(folder, "trial.toml"), []
         recipe.write_text(recipe_text(rival, changes))
@@ -103,10 +103,9 @@ def trial(checkpoints, rival, changes, device="cpu", episodes=EPISODES):
                 method=str(recipe),
                 delays=delays,
                 execution_horizon=s,
-                episodes=episodes,
+                episodes=EPISODES,
                 split="validation",
                 level=Level(),
-                device=device,
             )
             experiment = SimulatedExperiment(evaluation)
             rows += [score_trace(trace, experiment.dt_s) for trace in experiment.run(evaluation.episode_ids())]
