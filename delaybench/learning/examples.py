@@ -90,6 +90,9 @@ class Examples:
             return
         self._network.encoders.requires_grad_(False)
         self._kept = None
+        if isinstance(self._network.encoders, KeypointEncoders):  # as stored, so that fine-tuning shares the cache
+            for weights in self._network.encoders.parameters():
+                weights.copy_(weights.half())
         rows = torch.arange(len(self.state), device=self.device)
         sample = self._features_of(rows[:: max(len(rows) // 64, 1)]).cpu().numpy()
         path = cache and cache / f"{hashlib.sha256(sample.data).hexdigest()[:16]}.safetensors"

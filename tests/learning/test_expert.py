@@ -121,3 +121,12 @@ def test_an_unknown_device_is_refused(tmp_path):
 
 def test_the_preset_trains_as_the_published_track_does():
     assert PRESETS["vla"] == load_suite("vla").training
+
+
+def test_fine_tuning_reads_the_features_that_its_base_computed(resnet, tmp_path):
+    images = {"cam_high": np.random.default_rng(0).integers(0, 256, (200, 16, 16, 3), np.uint8)}
+    budget = EXPERT.model_copy(update={"steps": 4, "vision_encoder": str(resnet[1]), "vision_share": 0.5})
+    job = replace(JOB, demonstrations=replace(DATA, images=images), budget=budget, cache=tmp_path / "cache")
+    train(replace(job, training=Training()), tmp_path / "base")
+    train(replace(job, base=tmp_path / "base"), tmp_path / "tuned")
+    assert len(list(job.cache.rglob("*.safetensors"))) == 1
