@@ -42,6 +42,11 @@ ABOUT = {
     "future-rtc": "FutureRTC: plans from a predicted observation",
     "rtc-lerobot": "Real-time chunking, as LeRobot runs it",
     "shifted": "Chef Robotics' shifted target",
+    "rtc": "Real-time chunking, as its authors run it",
+    "paint": "PAINT: samples from noise that continues the plan",
+    "paint+": "PAINT with our smoothing, from zero noise",
+    "trained-rtc": "Training-time real-time chunking",
+    "xiaomi": "Xiaomi-Robotics-0's prefix with windowed attention",
     "sync": "Baseline: stop and wait for each chunk",
     "naive": "Baseline: switch to each chunk as it arrives",
     "a2c2": "A2C2: a trained correction at every tick",
@@ -237,6 +242,16 @@ def against_naive(tracks: dict[str, str], entry: str = "smooth") -> str:
         scores = [success(name, track=track) for name in ("naive", entry)]
         rows.append([title, *scores, _signed(gain(entry, "naive", track=track)), ci(less(entry, "naive", track=track))])
     return _table(["Track", "Success of `naive`", f"Success of `{entry}`", "Gain", "Jerk, reduction"], rows)
+
+
+def undelayed(*tracks: str) -> str:
+    """A row for each task of these tracks, which must have run both methods with no delay."""
+    places = [(track, line["task"]) for track in tracks for line in _track(track)["without_delay"] if line["task"]]
+    rows = (
+        [f"`{track}`", f"`{task}`", *(without_delay(name, track, task) for name in ("naive", "smooth"))]
+        for track, task in dict.fromkeys(places)
+    )
+    return _table(["Track", "Task", "Success of `naive`", "Success of `smooth`"], rows)
 
 
 def correlations(*tracks: str) -> str:
