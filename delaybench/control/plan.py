@@ -26,7 +26,7 @@ class Plan:
     def commands(self, start: int, count: int) -> np.ndarray:
         """(count, joints) from tick `start` on: what was sent, then what will be if no chunk arrives. Read-only."""
         view = self._rows(self._commands, start, count)
-        view.flags.writeable = False
+        view.setflags(write=False)
         return view
 
     def states(self, start: int, count: int) -> np.ndarray:

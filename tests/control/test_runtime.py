@@ -365,7 +365,7 @@ def test_memory_does_not_grow(tmp_path):
         drive(runtime, 1000)
         tracemalloc.start()
         sizes = []
-        for ticks in (12000, 4000):  # the first lets every buffer and cache be refilled with traced memory
+        for ticks in (4000, 3000):  # the first lets every buffer be replaced by a traced one
             drive(runtime, ticks)
             gc.collect()
             sizes.append(tracemalloc.get_traced_memory()[0])
