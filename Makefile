@@ -44,5 +44,5 @@ $(LEROBOT_VENV)/bin/python:
 	$(LEROBOT_BASE) -m venv $(LEROBOT_VENV)
 
 $(LEROBOT_VENV)/.installed: pyproject.toml | $(LEROBOT_VENV)/bin/python
-	$(LEROBOT_VENV)/bin/python -m pip install --quiet 'lerobot[diffusion,pusht,accelerate-dep]==0.7.1' pytest hypothesis --editable . ./plugins/*
+	$(LEROBOT_VENV)/bin/python -m pip install --quiet 'lerobot[diffusion,pusht,accelerate-dep,serial-motors]==0.7.1' pytest hypothesis --editable . ./plugins/*
 	touch $@

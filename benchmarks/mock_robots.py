@@ -89,7 +89,8 @@ def run(mock: Mock, seconds: float = 12.0, **options: object) -> tuple[float, fl
     beyond = mock.lag_s / dt_s - 1
     dead, smoothing = (1 - mock.lowpass_share) * beyond, mock.lowpass_share * beyond
     commands, places_s = [state] * (int(dead) + 2), [0.0]
-    with Runtime(policy, mock.rate_hz, latency_ms=1000 * mock.latency_s, **options) as runtime:
+    start = {"actions": "positions", "max_speed": 100 * policy.scale}  # the policy leads the arm from its first row
+    with Runtime(policy, mock.rate_hz, latency_ms=1000 * mock.latency_s, **start, **options) as runtime:
         for _ in range(ticks):
             commands.append(runtime.step(state, state))
             goal = (1 - dead % 1) * commands[-1 - int(dead)] + dead % 1 * commands[-2 - int(dead)]

@@ -45,7 +45,7 @@ import sys
 import numpy as np
 before = set(sys.modules)
 from delaybench import Runtime
-with Runtime(lambda _: np.ones((20, 2)), rate_hz=30, latency_ms=100) as runtime:
+with Runtime(lambda _: np.ones((20, 2)), rate_hz=30, latency_ms=100, actions="positions", max_speed=2) as runtime:
     assert [runtime.step(None, [0, 0]) for _ in range(90)][-1].round(2).tolist() == [1, 1]
 loaded = {name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
 assert {name for name in loaded if "cython" not in name} <= {"delaybench", "numpy"}, loaded

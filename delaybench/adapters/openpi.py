@@ -11,6 +11,7 @@ from delaybench.errors import DelaybenchError, choices
 from delaybench.runtime import Runtime
 
 TIMED_STEPS = 10  # over which the loop's rate is measured, if it is not given
+_ANY_RATE_HZ = 50
 
 
 class ActionChunkBroker:
@@ -43,12 +44,14 @@ class ActionChunkBroker:
                 + choices(self._state_key, list(obs))
             )
         state = obs[self._state_key]
-        if self._pose is None:
-            self._pose = self._tried(obs, state)
         if self.runtime is None:
+            if self._pose is None:
+                self._pose = self._tried(obs, state)
+            actions = self._pose.copy()
             self._time_step()
-            return {**self._policy.notes, "actions": self._pose.copy()}
-        return {**self._policy.notes, "actions": self.runtime.step(obs, state)}
+        else:
+            actions = self.runtime.step(obs, state)
+        return {**self._policy.notes, "actions": actions}
 
     def reset(self) -> None:
         if self.runtime is None:
@@ -63,19 +66,17 @@ class ActionChunkBroker:
             self.runtime.close()
 
     def _tried(self, obs: Mapping[str, Any], state: Any) -> np.ndarray:
-        """Wait for one reply, as openpi's broker does: the state is sent as an action only if it can be one."""
-        pose, shape = np.array(state, float), np.shape(self._policy.infer(obs).get("actions"))
-        if shape[1:] != pose.shape:
-            raise DelaybenchError(
-                f"The policy's 'actions' have shape {shape}, and '{self._state_key}' has {pose.shape}. "
-                "The actions must be absolute positions of the same channels as the state."
-            )
-        return pose
+        """The pose to hold while the loop is timed. A runtime's first step refuses it if it may be no action."""
+        options = {key: value for key, value in self._options.items() if key not in ("log", "process")}
+        with Runtime(self._policy, _ANY_RATE_HZ, state_key=self._state_key, latency_ms=0, **options) as trial:
+            trial.step(obs, state)
+        return np.array(state, float)
 
     def _time_step(self) -> None:
         self._times_s.append(time.perf_counter())
         if len(self._times_s) > TIMED_STEPS:
-            self._options.setdefault("lockstep", True)  # so the pace is the loop's, however rough the measurement
+            # In lockstep the pace is the loop's, however rough the measurement. But a limit must not rest on that.
+            self._options.setdefault("lockstep", self._options.get("max_speed") is None)
             self._start(min(1 / float(np.median(np.diff(self._times_s))), 1000))
 
     def _start(self, rate_hz: float) -> None:

@@ -85,7 +85,10 @@ class Asker:
             return chunk
         chunk = chunk[0] if chunk.ndim == 3 and len(chunk) == 1 else chunk
         if chunk.ndim != 2 or chunk.shape[1] != question.joints or not 1 <= len(chunk) <= MAX_HORIZON:
-            return f"the policy returned shape {chunk.shape}, not 1 to {MAX_HORIZON} rows of {question.joints} joints"
+            return (
+                f"the policy returned shape {chunk.shape}, not 1 to {MAX_HORIZON} rows of {question.joints} joints. "
+                "Its rows must be positions of the state's channels: velocities and deltas cannot be run"
+            )
         return checked_chunk(chunk)
 
     def _reply(self, question: Question) -> Any:

@@ -24,6 +24,7 @@ class Call:
         self.argument = argument
         self.answer: Any = None
         self.done_s: float | None = None  # on the monotonic clock; set after `answer`
+        self.done = threading.Event()
 
 
 class CallThread:
@@ -57,6 +58,7 @@ class CallThread:
                 except BaseException as error:  # nothing else would ever hear of it
                     call.answer = Fault(raised(error), error)
                 call.argument, call.done_s = None, time.monotonic()
+                call.done.set()
             if self._closed:
                 return
 

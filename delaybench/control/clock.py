@@ -1,30 +1,43 @@
-"""Where on the plan a step falls, given when it was called."""
+"""How much time a step counts for, and where on the plan it falls."""
 
 import math
+from collections import deque
 
+STALL_PERIODS = 3
+_KEPT_PERIODS = 30
 _JITTER_S = 0.01  # a loop's unevenness up to this, and up to half its period, is not passed on to the commands
 _GAIN = 0.05
-_STALL_S = 0.3  # a sudden gap between steps that is longer is not counted
+
+
+class StallFilter:
+    """A gap of over three usual periods counts as one. The robot stood still in it, and must not leap to catch up.
+
+    The usual period is the one that two thirds of the last thirty steps kept to, so a few stalls do not lengthen it.
+    """
+
+    def __init__(self, first_period_s: float) -> None:
+        self._periods_s = deque([first_period_s] * _KEPT_PERIODS, _KEPT_PERIODS)
+
+    def credited_s(self, elapsed_s: float) -> float:
+        usual_s = sorted(self._periods_s)[2 * _KEPT_PERIODS // 3]
+        self._periods_s.append(elapsed_s)
+        return usual_s if elapsed_s > STALL_PERIODS * usual_s else elapsed_s
 
 
 class PathClock:
-    """Ticks since the plan began. It follows the monotonic clock, less the jitter of the caller's sleep.
+    """Ticks since the plan began. It follows the time credited to the steps, less the jitter of the caller's sleep.
 
     A command for exactly the present would turn a millisecond of that jitter into a milliradian of noise.
     """
 
-    def __init__(self, now_s: float, dt_s: float) -> None:
-        self._start_s, self._dt_s = now_s, dt_s
+    def __init__(self, dt_s: float) -> None:
+        self._dt_s = dt_s
         self._true = self.time = 0.0
         self._period = 1.0  # of the caller's loop, in ticks
-        self._passed, self._stall_ticks = 1.0, max(_STALL_S / dt_s, 4)
 
-    def advance(self, now_s: float) -> float:
-        true, period = (now_s - self._start_s) / self._dt_s, self._period
-        passed = true - self._true
-        if passed > self._stall_ticks and passed > 3 * self._passed:  # the robot has stood still, and must not leap
-            self._start_s, true = self._start_s + (passed - period) * self._dt_s, self._true + period
-        self._true, self._passed = true, passed
+    def advance(self, elapsed_s: float) -> float:
+        passed, period = elapsed_s / self._dt_s, self._period
+        self._true = true = self._true + passed
         self._period = period = period + _GAIN * (passed - period if passed < 2 * period else period)
         behind = (1 - 2 * _GAIN) * (true - self.time - period)
         slack = min(_JITTER_S / self._dt_s, period / 2)

@@ -37,14 +37,19 @@ class Controller:
         chunk: np.ndarray,
         waited_s: float,
         phase: float,
+        asked_at: np.ndarray | None = None,
     ) -> None:
-        """The robot stands at `pose`, and has waited for its first `chunk`. `phase` places the next request."""
+        """The robot is held at `pose`, and has waited for its first `chunk`. `phase` places the next request.
+
+        `asked_at` is the state that the chunk answers, if that is not `pose`.
+        """
         self._method, self._dt_s, self._phase = method, dt_s, phase
         self.plan = plan = Plan(pose, math.ceil((LAG_WINDOW_S + MAX_LAG_S + 0.1) / dt_s) + 4)
         # The first call may have compiled a model, so it is not taken to prove that replies are too slow.
         waited = min(math.ceil(waited_s / dt_s - 1e-9), len(chunk) // 3)
         first_wait = method.schedule.first_wait_ticks(prior, waited, dt_s)
-        self.delays, self.channels = DelayEstimator(plan, dt_s, first_wait), Channels(layout, len(pose), dt_s)
+        self._asked_at = pose if asked_at is None else asked_at
+        self.delays, self.channels = DelayEstimator(plan, dt_s, first_wait), Channels(layout, self._asked_at, dt_s)
         self._context = context = Context(
             dt_s=dt_s,
             horizon=len(chunk),
@@ -61,7 +66,7 @@ class Controller:
         self.chunks = 0  # received so far
         self.pace = 1.0  # of the last chunk, against the policy's own
         self.ran_out = False  # whether the last reply came after the plan's end
-        self._ask, self._asked, self._asked_at, self._progress = Ask(), 0.0, pose, 0.0
+        self._ask, self._asked, self._progress = Ask(), 0.0, 0.0
         self._brake_tick = NEVER
         chunk = self._positions(chunk)
         context.agreement.note(chunk, 0, 0, self.channels)
@@ -159,7 +164,7 @@ class Controller:
 
     def _positions(self, chunk: np.ndarray) -> np.ndarray:
         watch = self._watches or self._asked % 1 > 0  # no step may be read between its entries
-        return self.channels.chunk(chunk, self._asked_at, self.plan, watch=watch)
+        return self.channels.chunk(chunk, self._asked_at, self.plan.at(self.plan.tick)[0], watch=watch)
 
     def _paced(self, chunk: np.ndarray) -> np.ndarray:
         """A chunk must last two waits, its own and the next one's. One that nearly does is slowed until it does."""

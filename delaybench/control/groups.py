@@ -82,7 +82,8 @@ class Groups:
         if given.keys() != set(map(_bare, self._places)):
             return (
                 f"the policy commands {_listed(reply)}, but the state has {_listed(self._places)}. "
-                "Give a state with just the keys that the policy commands"
+                "If those are all positions, give a state with just the keys that the policy commands. "
+                "Leave any velocities, such as a mobile base's, out of both"
             )
         parts: list[np.ndarray] = []
         for key, place in self._places.items():

@@ -38,5 +38,5 @@ class Limits:
 
     def slowed(self, command: np.ndarray, previous: np.ndarray, elapsed_s: float) -> np.ndarray:
         """A command within the limits passes unchanged, to the last bit."""
-        reach = self.max_speed * elapsed_s
+        reach = self.max_speed * max(elapsed_s, 1e-300)  # no limit, times no time, is no number
         return np.minimum(np.maximum(command, previous - reach), previous + reach)

@@ -74,15 +74,20 @@ class Link:
         elif self._thread:
             self.call = self._thread.submit(question)
 
+    def wait(self) -> np.ndarray | None:
+        """The chunk that `reply` will give for the call in flight, however long that takes. None after a fault."""
+        if self.call and not self._injector and not self.call.done.wait(self._limit_s):
+            self._give_up()
+        if (call := self.call) and isinstance(call.answer, str):
+            self.call, self.fault = None, call.answer
+        return self.call.answer if self.call else None
+
     def reply(self, now_s: float) -> np.ndarray | None:
         """The (H, joints) chunk that has arrived by `now_s`, once."""
         if (call := self.call) is None:
             return None
-        if (done_s := call.done_s) is None:
-            usual_s = FIRST_TIMEOUT_S if self._slowest_s is None else max(LEAST_TIMEOUT_S, 4 * self._slowest_s)
-            if now_s - self.asked_s > (limit_s := self._timeout_s or usual_s):
-                self._hangs = True
-                self.call, self.fault = None, f"the policy hangs: it gave no reply within {limit_s:.3g} s (timeout_s)"
+        if (done_s := call.done_s) is None and now_s - self.asked_s > self._limit_s:
+            self._give_up()
         if done_s is None or done_s > now_s + 1e-9:
             return None
         self.call, self.latency_s = None, done_s - self.asked_s
@@ -97,6 +102,15 @@ class Link:
             self._process.close()
         if self._thread:
             self._thread.close(wait_s)
+
+    @property
+    def _limit_s(self) -> float:
+        usual_s = FIRST_TIMEOUT_S if self._slowest_s is None else max(LEAST_TIMEOUT_S, 4 * self._slowest_s)
+        return self._timeout_s or usual_s
+
+    def _give_up(self) -> None:
+        self._hangs = True
+        self.call, self.fault = None, f"the policy hangs: it gave no reply within {self._limit_s:.3g} s (timeout_s)"
 
     def _open(self) -> None:
         self._process, self._hangs = ProcessFunction(self._asker) if self._in_process else None, False

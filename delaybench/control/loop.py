@@ -34,7 +34,7 @@ class Setup:
     horizon: int
     dt_s: float
     history: int = 0  # the policy's
-    layout: Layout | None = None  # by default, named joints that do not wrap
+    layout: Layout | None = None  # by default, only the joints' names
     limits: Limits | None = None  # of speed, where the robot does not apply its own
 
 
@@ -101,7 +101,7 @@ class ControlLoop:
 
     def _plan_first_chunks(self, rows: np.ndarray) -> None:
         setup = self._setup
-        layout = setup.layout or Layout(joints=self._robot.joints, wrapping=())
+        layout = setup.layout or Layout(joints=self._robot.joints)
         request = self._compose(rows, [first_ask(setup.method, setup.prior, setup.dt_s)] * len(rows))
         self._log.commands[:, 0] = self._sent[:] = poses = request.observation["agent_pos"]
         for reply in self._replies.first(rows, request):

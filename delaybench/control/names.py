@@ -7,7 +7,7 @@ import re
 GRIPPER = (
     r"gripper|(left|right) carriage|\b(jaw|claw|grip|grasp|suction|vacuum)s?\b|\b(hand|finger)( pos| joint| open)?$"
 )
-_ARM_PART = r"\b(base|waist|shoulder|elbow|forearm|wrist|rail|lift|torso|pan|tilt|roll|pitch|yaw)\b"
+_VELOCITY = r"\b(q?vel|velocity|velocities|speed|deltas?|v[xyz])\b"
 
 
 def words_of(name: str) -> str:
@@ -15,9 +15,9 @@ def words_of(name: str) -> str:
     return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
 
 
-@functools.lru_cache(maxsize=1024)
-def is_arm_part(name: str) -> bool:
-    return bool(re.search(_ARM_PART, words_of(name)))
+def is_velocity(name: str) -> bool:
+    """Or a delta."""
+    return bool(re.search(_VELOCITY, words_of(name)))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -88,7 +88,7 @@ class Part:
     """Its dataclass fields are its settings, in seconds where they are times. Each episode runs a copy."""
 
     needs: ClassVar[frozenset[str]] = frozenset()
-    watches: ClassVar[bool] = False  # whether it reads `agreement`, or which channels snap; else neither is kept up
+    watches: ClassVar[bool] = False  # whether it reads `agreement`, or which grippers snap; else neither is kept up
     if TYPE_CHECKING:
         context: Context = field(init=False)
         plan: Plan = field(init=False)

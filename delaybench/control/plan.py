@@ -76,11 +76,6 @@ class Plan:
         _, (chunk, entry) = self.at(tick)
         self._replace(tick, commands, progress, chunk, [entry + int(along) for along in progress])
 
-    def shift(self, offset: np.ndarray) -> None:
-        """Move the past and the future by (joints,) `offset`."""
-        self._commands += offset
-        self._states += offset
-
     def _replace(self, tick: int, commands: np.ndarray, progress: np.ndarray, chunk: int, entries: list[int]) -> None:
         self.end = tick + len(commands)
         if self.end - self._first >= len(self._chunks):

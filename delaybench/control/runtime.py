@@ -11,22 +11,31 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from delaybench.control.approach import Approach
 from delaybench.control.asking import Asker, arrays_of, offsets_of
 from delaybench.control.calls import Fault, answer
 from delaybench.control.channels import Channel, Channels, Layout
-from delaybench.control.clock import PathClock
+from delaybench.control.clock import PathClock, StallFilter
 from delaybench.control.controller import Controller, first_ask
 from delaybench.control.groups import Groups
 from delaybench.control.journal import Journal
 from delaybench.control.limits import Limits
 from delaybench.control.link import Injector, Link
 from delaybench.control.method import CHUNK_METHODS, Method
+from delaybench.control.names import is_velocity
 from delaybench.control.parts import Ask, Part, Prior
 from delaybench.control.plan import HELD
+from delaybench.control.screening import Screen
 from delaybench.errors import DelaybenchError, PolicyError, choices
 from delaybench.seeding import EpisodeId
 
 PAUSE_S = 1.0  # after a longer one, and at least four ticks, the robot may have been moved
+_UNMOVED = 1.25  # a joint that is no more than this much farther from its command than it was has not been moved
+_FAR_CAUSES = (
+    "Either its rows are not positions, and velocities or deltas cannot be run. Or the arm is far from where the "
+    'policy starts: move it there, or give actions="positions" and a max_speed to have it led there. '
+    "If that channel is a gripper, or an angle that wraps, list it in grippers or wrapping"
+)
 
 Self = TypeVar("Self", bound="CoreRuntime")
 
@@ -41,6 +50,7 @@ class CoreRuntime:
         policy: Any,
         rate_hz: float,
         *,
+        actions: str | None = None,
         method: str | Path | Method | Part | Sequence[Part] = "smooth",
         latency_ms: float | None = None,
         delays: Any = None,
@@ -61,6 +71,7 @@ class CoreRuntime:
     ) -> None:
         """Run `policy`, which gives (H, joints) absolute commands that lie 1/`rate_hz` apart.
 
+        Without `actions="positions"`, nothing is sent until a first chunk has been seen to start where the robot is.
         `latency_ms`, or a profile as `delays`, switches to simulated time. With `lockstep`, each step is one tick
         although the policy runs on the wall clock. docs/reference/runtime.md explains every keyword.
         """
@@ -69,6 +80,9 @@ class CoreRuntime:
             _require_number(name, least if value is None else value, least, math.inf)
         if latency_ms is not None and delays is not None:
             raise DelaybenchError("Give latency_ms or delays, not both.")
+        if actions not in (None, "positions"):
+            raise DelaybenchError(f'actions is {actions!r}. Only "positions" can be run, not velocities or deltas.')
+        self._declared = self._knows_positions = actions is not None
         self.method, self._dt_s, self._seed = self._method(method), 1 / float(rate_hz), seed
         self._asker = asker = Asker(policy, self.method.sampler, state_key)
         self.method.require_served(asker.spec)
@@ -88,6 +102,8 @@ class CoreRuntime:
         self._closed = False
         self._said: set[str] = set()
         self._controller: Controller | None = None
+        self._approach: Approach | None = None
+        self._stalls = StallFilter(self._dt_s)
         self.chunk = HELD  # the number of the chunk that the last command came from; -1 while holding
 
         injector = self._injector_of(delays) if delays is not None else _fixed(latency_ms)
@@ -102,8 +118,9 @@ class CoreRuntime:
             raise
 
     def step(self, observation: Any, state: ArrayLike | Mapping[str, Any], *, age_s: float = 0.0) -> Any:
-        """The (joints,) command to send now, given the measured `state`. It never waits.
+        """The (joints,) command to send now, given the measured `state`.
 
+        It waits only for a first chunk, and only until the rows are known to be positions.
         A state that is a dictionary gets a dictionary.
         `age_s` is how old the observation's images are, where that is known.
         """
@@ -114,33 +131,30 @@ class CoreRuntime:
         if not self._steps:
             self._asker.require_state(observation, len(measured), self._groups)
             self._begin(measured, now_s)
-        elapsed_s, self._now_s, self._steps = now_s - self._now_s, now_s, self._steps + 1
-        if self._lockstep:
-            elapsed_s = self._dt_s
-        elif elapsed_s > PAUSE_S and elapsed_s > 4 * self._dt_s:
-            self._restart(measured, elapsed_s)
-            elapsed_s = self._dt_s
-        controller = self._controller
-        if controller is None:
+        elapsed_s = self._dt_s if self._lockstep else self._elapsed_s(now_s, measured)
+        self._now_s, self._steps = now_s, self._steps + 1
+        if self._controller is None:
             command, label = self._wait(observation, measured)
+        elif self._approach and not self._approach.ended:
+            command, label = self._controller.channels.command(self._approach.advance(elapsed_s)), (HELD, HELD)
         else:
-            command, label = self._follow(controller, observation, measured, age_s)
+            command, label = self._follow(self._controller, observation, measured, age_s, elapsed_s)
         if self._link.history:
             self._link.history.note(arrays_of(observation))
         if self._limits:
-            command = self._limited(self._limits, command, elapsed_s or self._dt_s)
+            command = self._limited(self._limits, command, elapsed_s)
         if self._link.fault is not None and self._rests(command):
             raise self._error()
-        self._last = command
+        self._last, self._measured = command, measured.copy()
         self.chunk = HELD if label[0] == HELD else self._earlier_chunks + label[0]
         if self._journal:
             self._journal.tick(
-                self._episode, now_s - self._start_s, (self.chunk, label[1]), command.copy(), measured.copy()
+                self._episode, self._now_s - self._start_s, (self.chunk, label[1]), command.copy(), self._measured
             )
         return self._groups.command(command.copy()) if self._groups else command.copy()
 
     def reset(self) -> None:
-        """Start a new episode from the next step's state. A reply in flight is dropped, and a fault forgotten."""
+        """Start a new episode from the next step's state, but keep a grip. Drops a fault or a reply in flight."""
         self._episode += bool(self._steps)
         self._controller, self._steps, self._chunks, self.chunk = None, 0, 0, HELD
         self._link.start(EpisodeId(self._seed, self._episode), resets=True)
@@ -198,49 +212,103 @@ class CoreRuntime:
         if not np.isfinite(pose).all():
             raise DelaybenchError("The first state holds NaN or infinity, so there is no pose to hold.")
         if not self._size:
-            self._layout = self._groups.described(self._layout) if self._groups else self._layout
-            self._channels = Channels(self._layout, len(pose), self._dt_s)  # as far as they are declared
-            if any(limit is not None for limit in self._given_limits):
-                self._limits = Limits.of(len(pose), *self._given_limits)
-            self._size, layout = len(pose), self._layout
-            if self._journal:
-                grippers = None if layout.grippers is None else layout.indices("grippers", len(pose))
-                facts = {"method": self.method.name, "joints": layout.joints, "grippers": grippers}
-                self._journal.header(len(pose), rate_hz=round(1 / self._dt_s, 9), **facts)
-        self._last, self._start_s, self._now_s = pose.copy(), now_s, now_s
+            self._describe(pose)
+        self._last = np.where(self._channels.grippers & self._unmoved(pose), self._last, pose)
+        self._start_s = self._now_s = now_s
 
-    def _restart(self, state: np.ndarray, paused_s: float) -> None:
-        """Plan afresh from where the robot is now. A gripper keeps its command, and so its grip."""
-        grippers = (self._controller.channels if self._controller else self._channels).grippers
-        self._last = np.where(grippers | ~np.isfinite(state), self._last, state)
-        self._controller = self._link.call = None
-        self._say_once("The loop paused for %.1f s, so the runtime starts again from the measured state.", paused_s)
+    def _describe(self, pose: np.ndarray) -> None:
+        """Resolve what the user has said of the channels, now that their number is known."""
+        layout, size = self._groups.described(self._layout) if self._groups else self._layout, len(pose)
+        self._channels = Channels(layout, pose, self._dt_s)
+        if not self._declared and (name := next(filter(is_velocity, layout.joints or ()), None)):
+            raise DelaybenchError(
+                f"By its name, '{name}' is a velocity or a delta, and would be left moving at a stop. Keep it out of "
+                'the state and the chunks. If it is a position, give actions="positions".'
+            )
+        if any(limit is not None for limit in self._given_limits):
+            self._limits = Limits.of(size, *self._given_limits)
+        self._screen = Screen(layout, self._channels, self._limits)
+        self._layout, self._size = layout, size
+        self._last = self._measured = pose.copy()
+        if self._journal:
+            grippers = None if layout.grippers is None else layout.indices("grippers", size)
+            facts = {"method": self.method.name, "joints": layout.joints, "grippers": grippers}
+            self._journal.header(size, rate_hz=round(1 / self._dt_s, 9), **facts)
+
+    def _elapsed_s(self, now_s: float, state: np.ndarray) -> float:
+        """The time that this step counts for. After a pause, it also has the plan made afresh."""
+        if not self._steps:
+            return 0.0
+        if (gap_s := now_s - self._now_s) > PAUSE_S and gap_s > 4 * self._dt_s:
+            kept = self._channels.grippers | self._unmoved(state) | ~np.isfinite(state)
+            self._last = np.where(kept, self._last, state)
+            self._controller = self._link.call = None
+            self._say_once("The loop paused for %.1f s, so the runtime starts again from the measured state.", gap_s)
+        return self._stalls.credited_s(gap_s)
+
+    def _unmoved(self, state: np.ndarray) -> np.ndarray:
+        """(joints,) those that nothing has taken from their last command, such as fingers that an object stops."""
+        moved = np.abs(state - self._last) > _UNMOVED * np.abs(self._measured - self._last)
+        return self._channels.linear & ~moved
 
     def _wait(self, observation: Any, state: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
         """Hold the pose until the first chunk, which then starts at its entry 0."""
-        if self._link.call is None and self._link.fault is None:
+        link = self._link
+        if link.call is None and link.fault is None:
+            self._asked_at = np.where(np.isfinite(state), state, self._last)
             self._submit(observation, first_ask(self.method, self._prior, self._dt_s), 0)
-        if (reply := self._reply()) is None:
-            return self._last, (HELD, HELD)
-        self._earlier_chunks, self._clock, self._time = self._chunks - 1, PathClock(self._now_s, self._dt_s), 0.0
-        self._controller = controller = Controller(
-            self.method,
-            self._layout,
-            self._prior,
-            self._dt_s,
-            pose=self._last,
-            chunk=reply,
-            waited_s=self._link.latency_s,
-            phase=EpisodeId(self._seed, self._episode).generator("schedule").random() if self._simulated else 0.999,
-        )
-        controller.read(0, state)
-        return self._command(controller, observation)
+            if not self._knows_positions:  # so even the pose may be no command to send
+                self._await_positions()
+        if (reply := self._reply(self._now_s)) is not None and (pose := self._starting_pose(reply)) is not None:
+            self._earlier_chunks, self._clock, self._time = self._chunks - 1, PathClock(self._dt_s), 0.0
+            self._controller = controller = Controller(
+                self.method,
+                self._layout,
+                self._prior,
+                self._dt_s,
+                pose=pose,
+                chunk=reply,
+                waited_s=link.latency_s,
+                phase=EpisodeId(self._seed, self._episode).generator("schedule").random() if self._simulated else 0.999,
+                asked_at=self._asked_at,
+            )
+            if not self._approach:
+                controller.read(0, state)
+                return self._command(controller, observation)
+        return self._last, (HELD, HELD)
+
+    def _await_positions(self) -> None:
+        link = self._link
+        if (chunk := link.wait()) is not None and self._starting_pose(chunk) is not None:
+            self._knows_positions = self._screen.tells_positions(chunk, self._asked_at)
+        if not self._simulated:  # the wait was not the loop's
+            self._now_s = time.monotonic()
+        if link.fault is not None:
+            self._reply(math.inf)  # for the log
+            raise self._error()
+
+    def _starting_pose(self, chunk: np.ndarray) -> np.ndarray | None:
+        """Where a first chunk takes over: at the pose held, or at the end of an approach. None if it is refused."""
+        state, held, screen = self._asked_at, self._last, self._screen
+        channels = Channels(self._layout, held, self._dt_s)
+        positions = channels.chunk(chunk, state, held, watch=False)
+        far = screen.far_start(positions, channels.state(state, held), held)
+        max_speed = np.where(channels.grippers, 1.0, self._limits.max_speed if self._limits else math.inf)
+        if far and not (self._declared and np.isfinite(max_speed).all()):
+            self._link.fault = f"{far}. {_FAR_CAUSES}"
+        else:
+            self._link.fault = screen.leap(chunk, held) or screen.wrap(state[None], chunk)
+        if self._link.fault is not None:
+            return None
+        goal = np.where(channels.grippers, held, positions[0])
+        self._approach = Approach(held, goal, max_speed) if far else None
+        return goal if self._approach else held
 
     def _follow(
-        self, controller: Controller, observation: Any, state: np.ndarray, age_s: float
+        self, controller: Controller, observation: Any, state: np.ndarray, age_s: float, elapsed_s: float
     ) -> tuple[np.ndarray, tuple[int, int]]:
         before = self._time
-        self._time = now = before + 1 if self._lockstep else self._clock.advance(self._now_s)
+        self._time = now = before + 1 if self._lockstep else self._clock.advance(elapsed_s)
         for tick in range(int(before) + 1, int(now) + 1):
             controller.read(tick, state, age_s if self._sets_state else 0.0)
         if self._link.call:
@@ -265,7 +333,13 @@ class CoreRuntime:
         return command + offset, label
 
     def _receive(self, controller: Controller) -> None:
-        if (reply := self._reply()) is not None:
+        if (reply := self._reply(self._now_s)) is not None:
+            plan = controller.plan
+            states = plan.states(self._asked_tick - plan.history_ticks + 1, plan.history_ticks)
+            self._link.fault = self._screen.leap(reply, self._last) or self._screen.wrap(states, reply)
+        if self._link.fault is not None:
+            controller.halt(self._time)
+        elif reply is not None:
             controller.receive(self._time, reply)
             slow = controller.ran_out and 2 * self._link.latency_s > len(reply) * self._dt_s
             if (slow or controller.pace < 0.9) and not self.method.schedule.blocks:
@@ -274,31 +348,34 @@ class CoreRuntime:
                     "or in stop-and-go. Longer chunks or a faster policy would keep up its pace.",
                     *(1000 * self._link.latency_s, 1000 * len(reply) * self._dt_s),
                 )
-        elif self._link.fault is not None:
-            controller.halt(self._time)
 
     def _submit(self, observation: Any, ask: Ask, tick: int) -> None:
+        self._asked_tick = tick
         self._link.submit(observation, ask, joints=self._size, groups=self._groups, tick=tick, now_s=self._now_s)
 
-    def _reply(self) -> np.ndarray | None:
+    def _reply(self, by_s: float) -> np.ndarray | None:
         link = self._link
-        if (chunk := link.reply(self._now_s)) is not None:
+        if (chunk := link.reply(by_s)) is not None:
             if self._journal:
                 self._journal.chunk(self._episode, self._chunks, link.asked_s - self._start_s, link.latency_s, chunk)
             self._chunks += 1
         return chunk
 
     def _limited(self, limits: Limits, command: np.ndarray, elapsed_s: float) -> np.ndarray:
-        channels = self._controller.channels if self._controller else None
-        if channels is None or channels.plain:
-            return limits.slowed(limits.placed(command, self._last), self._last, elapsed_s)
-        near = channels.state(limits.placed(command), self._last)  # a wrapping angle's speed is along the short way
-        return limits.placed(channels.command(limits.slowed(near, self._last, elapsed_s)))
+        channels, last = self._controller.channels if self._controller else self._channels, self._last
+        command = limits.placed(command, last)
+        if channels.plain:
+            return limits.slowed(command, last, elapsed_s)
+        # A wrapping angle's speed is along the short way. Where its limits bar that way, it stays.
+        command = channels.command(limits.slowed(channels.state(command, last), last, elapsed_s))
+        barred = (command < np.minimum(limits.low, last)) | (command > np.maximum(limits.high, last))
+        return np.where(barred, last, command)
 
     def _rests(self, command: np.ndarray) -> bool:
         """Whether the plan has ended, and a speed limit leaves nothing to catch up."""
-        ended = self._controller is None or self._time >= self._controller.plan.end
-        return ended and (self._limits is None or np.array_equal(command, self._last))
+        if self._controller is None:
+            return True
+        return self._time >= self._controller.plan.end and (self._limits is None or np.array_equal(command, self._last))
 
     def _say_once(self, message: str, *values: float) -> None:
         if message not in self._said:
@@ -306,7 +383,7 @@ class CoreRuntime:
             logger.warning(message, *values)
 
     def _error(self) -> PolicyError:
-        error = PolicyError(f"The robot is at rest, because {self._link.fault}. Call reset() to go on.")
+        error = PolicyError(f"The commands have stopped, because {self._link.fault}. Call reset() to go on.")
         error.__cause__ = self._link.fault.cause if isinstance(self._link.fault, Fault) else None
         return error
 

@@ -19,6 +19,7 @@ _CUTOFF_STEPS = np.array([0.75, 1, 1.5, 2.25, 3.4, 5])  # those that a joint may
 _LEAST_CYCLES = 0.5  # of the cut-off in a chunk: a slower path would follow the noise in its curvature
 _HIGHEST = 0.3  # of the rate
 _MEMORY_S = 2.0  # of the chunks' spectrum
+_MOST_OVERSHOOT = 0.2  # of the range that the chunks have covered
 _COMPARED_S, _DOUBT = 0.5, 0.2  # of the old plan, and of its mean square gap from the new chunk
 
 
@@ -78,6 +79,7 @@ class Smooth(Splice):
     def reset(self) -> None:
         self._motion: np.ndarray | float = 0.0
         self._tick = 0
+        self._lowest = self._highest = self.plan.commands(-1, 1)[0].copy()  # of the starting pose and every chunk
 
     def join(self, arrival: Arrival) -> np.ndarray:
         context, chunk, skipped = self.context, arrival.chunk, arrival.start - arrival.origin
@@ -102,7 +104,14 @@ class Smooth(Splice):
         path = bank.synthesis[skipped : _PAST + skipped + count] @ (modes * bank.gains[:, cutoffs])
         gaps = past - past[-1] - path[:_PAST]
         joined = past[-1] + path[_PAST:] + (bank.returns[:, :count, cutoffs] * gaps[:, None]).sum(axis=0)
-        return context.channels.with_grippers(joined, arrival.coming, past[-1])
+        return context.channels.with_grippers(self._fenced(joined, arrival.chunk), arrival.coming, past[-1])
+
+    def _fenced(self, joined: np.ndarray, chunk: np.ndarray) -> np.ndarray:
+        """A step near the end of a short chunk can be carried on as a speed. This bounds how far."""
+        self._lowest = np.minimum(self._lowest, chunk.min(axis=0))
+        self._highest = np.maximum(self._highest, chunk.max(axis=0))
+        margin = _MOST_OVERSHOOT * (self._highest - self._lowest)
+        return np.minimum(np.maximum(joined, self._lowest - margin), self._highest + margin)
 
     def _cutoffs(self, bank: _Bank, modes: np.ndarray, gaps: np.ndarray, tick: int) -> np.ndarray:
         """(joints,) for each the lowest that keeps its motion, given its (n, joints) `gaps` from the old plan."""

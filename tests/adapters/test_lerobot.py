@@ -117,6 +117,57 @@ def test_actions_are_found_in_the_state_by_name_and_velocities_are_refused():
             _places([action], ["x.vel"])
 
 
+@pytest.mark.parametrize("high", ["{left_joint_5: 0.1}", str([9] * 5 + [0.1] + [9] * 8)])
+def test_the_limits_that_are_given_hold(trained, high):
+    limits = ["--strategy.low=-9", f"--strategy.high={high}", "--strategy.max_speed=0.15"]
+    tiny.rollout(trained / "act", *SMOOTH, *limits, *recording("data", 70))
+    commands = recorded("data")
+    assert commands[:, 5].max() == pytest.approx(0.1)
+    assert np.abs(np.diff(commands, axis=0)).max() == pytest.approx(0.15 / 30, rel=1e-3)
+
+
+def test_a_far_start_is_refused_unless_it_is_asked_for(trained, monkeypatch, capfd):
+    from delaybench.remote.lerobot_chunks import Chunks
+
+    far = np.tile(STAGING_POSE + 0.5 * np.eye(14)[5], (50, 1))
+    monkeypatch.setattr(Chunks, "predict", lambda *_: far)
+    with pytest.raises(SystemExit, match="1"):
+        tiny.rollout(trained / "act", "--strategy.type=smooth", "--strategy.log=log.csv", "--duration=5")
+    assert pd.read_csv("log.csv").empty
+    assert "'left_joint_5' is at" in capfd.readouterr().err
+    tiny.rollout(trained / "act", *SMOOTH, "--strategy.actions=positions", "--strategy.max_speed=1", *recording("data"))
+    np.testing.assert_allclose(recorded("data")[-1], far[0], atol=1e-5)
+
+
+def test_a_robots_own_limits_are_read_and_only_tightened(tmp_path):
+    """The robots are made, and never connected."""
+    from lerobot.motors import MotorCalibration
+    from lerobot.robots import make_robot_from_config
+    from lerobot.robots.bi_so_follower import BiSOFollowerConfig
+    from lerobot.robots.so_follower import SOFollowerConfig
+
+    from delaybench.adapters.lerobot.limits import limits_of
+
+    left = SOFollowerConfig(port=str(tmp_path / "left"), use_degrees=True, max_relative_target=2.0)
+    right = SOFollowerConfig(port=str(tmp_path / "right"), use_degrees=False)
+    robot = make_robot_from_config(
+        BiSOFollowerConfig(left_arm_config=left, right_arm_config=right, calibration_dir=tmp_path)
+    )
+    for bus in robot.left_arm.bus, robot.right_arm.bus:
+        ends = dict.fromkeys(bus.motors, (1000, 3000)) | {"wrist_roll": (0, 4095)}
+        bus.calibration = {name: MotorCalibration(bus.motors[name].id, 0, 0, *ends[name]) for name in ends}
+    robot.right_arm.config.joint_limits = {"elbow_flex": (-64, 143)}
+    joints = ["left_elbow_flex", "left_wrist_roll", "left_gripper", "right_elbow_flex"]
+    limits = limits_of(robot, joints, 30, low=None, high={"left_gripper.pos": 80}, max_speed=[50, 99, 99, 99])
+    end = robot.left_arm.bus._normalize({3: 3000})[3]
+    np.testing.assert_allclose(limits["low"], [-end, -np.inf, 0, -64])
+    np.testing.assert_allclose(limits["high"], [end, np.inf, 80, 100])
+    assert limits["max_speed"].tolist() == [50, 60, 60, 99]
+    for given, message in ({"left_elbow": 1}, "Did you mean"), ([1, 2], "one for each"), (120, "from 120 to 87.9"):
+        with pytest.raises(delaybench.DelaybenchError, match=message):
+            limits_of(robot, joints, 30, low=given, high=None, max_speed=None)
+
+
 def test_lerobot_eval_runs_our_task(trained):
     flags = [f"--policy.path={trained / 'act'}", *tiny.environment("--env"), "--env.task=Handover", "--output_dir=out"]
     episodes = ["--eval.n_episodes=2", "--eval.batch_size=2", "--eval.use_async_envs=false", "--env.episode_length=20"]
@@ -159,13 +210,14 @@ def test_a_history_reaches_the_policy_as_lerobot_itself_would_give_it(kind, tmp_
         part.save_pretrained(tmp_path)
 
     rng, bridge, answers = np.random.default_rng(0), LeRobotPolicy(str(tmp_path)), []
-    states, images = rng.uniform(-90, 90, (12, 6)), rng.integers(0, 256, (12, 64, 64, 3), np.uint8)
+    states, images = rng.uniform(-90, 90, (18, 6)), rng.integers(0, 256, (18, 64, 64, 3), np.uint8)
     predict = bridge.predict
     monkeypatch.setattr(
         bridge, "predict", lambda request: answers.append((request, predict(request))) or answers[-1][1]
     )
     with serving(bridge) as address:
-        method = delaybench.Runtime(load_policy(address), 10, latency_ms=0, method="naive")
+        anywhere = {"actions": "positions", "max_speed": 1000}  # the policy is untrained
+        method = delaybench.Runtime(load_policy(address), 10, latency_ms=0, method="naive", **anywhere)
         for state, frame in zip(states, images, strict=True):
             method.step({"agent_pos": state, "pixels": {"image": frame}}, state)
     assert len(answers) > 1

@@ -71,12 +71,27 @@ def test_without_a_rate_it_times_the_loop_and_then_plays_one_entry_for_each_call
 
 def test_a_state_that_cannot_be_an_action_is_never_sent_as_one():
     policy = SimpleNamespace(infer=lambda obs: {"actions": np.zeros((10, 7))})
-    with pytest.raises(DelaybenchError, match=r"\(10, 7\).*\(8,\).*absolute positions"):
+    with pytest.raises(DelaybenchError, match=r"\(10, 7\).*8 joints.*velocities and deltas cannot"):
         ActionChunkBroker(policy, 5, state_key="observation/state").infer({"observation/state": np.ones(8)})
     with pytest.raises(DelaybenchError, match=r"Give state_key.*observation/state"):
         ActionChunkBroker(policy, 5).infer({"observation/state": np.ones(8)})
     with pytest.raises(DelaybenchError, match="Give rate_hz"):
         ActionChunkBroker(policy, latency_ms=100)
+
+
+@pytest.mark.parametrize("options", [{}, {"rate_hz": 15}])
+def test_velocities_as_wide_as_the_state_are_refused_before_any_action(options):
+    policy = SimpleNamespace(infer=lambda obs: {"actions": np.zeros((10, 8))})
+    broker = ActionChunkBroker(policy, 8, **options)
+    for _ in range(2):
+        with pytest.raises(DelaybenchError, match="not positions"):
+            broker.infer({"state": np.array([0, -0.6, 0, -2.5, 0, 1.9, 0, 0])})
+
+
+def test_a_rate_that_was_measured_too_low_does_not_loosen_the_speed_limit(monkeypatch):
+    monkeypatch.setattr(openpi, "time", SimpleNamespace(perf_counter=iter(np.arange(99) / 5).__next__))
+    broker, start_s = ActionChunkBroker(Ramp(), max_speed=0.05), time.monotonic()
+    assert drive(broker, 300)[-1]["actions"].max() <= 0.05 * (time.monotonic() - start_s)
 
 
 def test_the_example_moves_in_openpis_loop_behind_its_client(monkeypatch):

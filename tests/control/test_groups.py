@@ -13,7 +13,7 @@ STATE = {"arm": np.zeros((1, 1, 3)), "hand": np.zeros((1, 1, 2))}
 
 
 def wave(tick, joints):
-    return np.sin((tick + np.arange(20))[:, None] / 9 + np.arange(joints)) + 0.02 * np.cos(tick)
+    return np.sin((tick + np.arange(20))[:, None] / (9 + np.arange(joints))) + 0.02 * np.cos(tick)
 
 
 class Client:
@@ -100,7 +100,8 @@ def test_a_reply_that_does_not_match_the_state_never_reaches_the_robot(state, re
     ],
 )
 def test_a_bad_state_is_refused_by_its_key(states, message):
-    with Runtime(lambda _: None, 30, latency_ms=500) as runtime, pytest.raises(DelaybenchError, match=message):
+    runtime = Runtime(lambda _: None, 30, latency_ms=500, actions="positions")
+    with runtime, pytest.raises(DelaybenchError, match=message):
         [runtime.step(None, state) for state in states]
 
 

@@ -12,7 +12,6 @@ import pytest
 from support import PerfectRobot, profile, run_loop
 
 from delaybench import DelaybenchError, Method, PolicyError, Runtime
-from delaybench.control import runtime as core
 from delaybench.control.compensations import Compensation
 from delaybench.control.robot import Sent
 from delaybench.control.splices import Switch
@@ -34,29 +33,8 @@ def drive(runtime, ticks, state=POSE):
     return np.array(commands)
 
 
-class FakeTime:
-    """Stands in for the `time` module, so that the wall-clock path runs the same on any machine."""
-
-    now_s = 100.0
-
-    def monotonic(self):
-        return self.now_s
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    monkeypatch.setattr(core, "time", fake := FakeTime())
-    monkeypatch.setattr("delaybench.control.calls.time", fake)
-    return fake
-
-
 def step_at(runtime, clock, time_s, state):
-    """A step at that time, after which the policy's thread has answered."""
-    clock.now_s = 100 + time_s
-    command = runtime.step({"time_s": time_s}, state)
-    while (call := runtime._link.call) and call.done_s is None:
-        time.sleep(0.0005)
-    return command
+    return clock.step(runtime, time_s, {"time_s": time_s}, state)
 
 
 def test_it_holds_the_pose_until_the_first_chunk_and_then_starts_at_its_first_entry():
@@ -107,14 +85,14 @@ def test_the_benchmarks_runs_of_ticks_are_a_users_single_ticks_through_brakes_an
     delays, first = profile(inference={"latency_ms": latency_ms}), latency_ms * 30 // 1000
     (trace,) = run_loop(Wavy(), method, delays, episodes=[0], ticks=450, robot=Lagging)
     state, commands = np.zeros(14), []
-    with Runtime(Wavy(), 30, method=method, delays=delays, joints=PerfectRobot.joints, wrapping=()) as runtime:
+    with Runtime(Wavy(), 30, method=method, delays=delays, joints=PerfectRobot.joints) as runtime:
         for _ in range(first + 450):
             commands.append(runtime.step({"agent_pos": state}, state))
             state = (commands[-1] + 3 * state) / 4
     np.testing.assert_array_equal(np.array(commands)[first:, 3], trace["action.left_joint_3"])
 
 
-def test_step_never_waits_and_the_policy_has_its_own_copy_of_the_observation():
+def test_told_the_actions_step_never_waits_and_the_policy_has_its_own_copy_of_the_observation():
     release, seen = threading.Event(), []
 
     def policy(observation):
@@ -123,7 +101,7 @@ def test_step_never_waits_and_the_policy_has_its_own_copy_of_the_observation():
         return np.tile(POSE, (10, 1))
 
     observation = {"image": np.zeros(3)}
-    with Runtime(policy, 30) as runtime:
+    with Runtime(policy, 30, actions="positions") as runtime:
         for _ in range(5):
             command = runtime.step(observation, POSE)
             assert (command == POSE).all()
@@ -149,13 +127,13 @@ def test_reset_drops_a_reply_in_flight_and_resets_the_policy():
         def reset(self):
             self.calls.append("reset")
 
-    with Runtime(client := Client(), 30, method="naive") as runtime:
+    with Runtime(client := Client(), 30, method="naive", actions="positions") as runtime:
         runtime.step(5.0, POSE)
         while not client.calls:
             time.sleep(0.001)
         runtime.reset()
         client.release.set()
-        while ((command := runtime.step(0.0, POSE)) == POSE).all():
+        while ((command := runtime.step(0.0, POSE / 10)) == POSE / 10).all():
             time.sleep(0.001)
     assert (command == 0).all()
     assert client.calls[:3] == [5.0, "reset", 0.0]
@@ -199,10 +177,10 @@ def test_after_a_long_pause_it_goes_on_from_where_the_arm_was_moved_to_and_keeps
 
 
 def test_a_pose_outside_the_limits_is_left_without_a_leap():
-    with Runtime(wave, 30, latency_ms=100, high=0.8) as runtime:
-        commands = drive(runtime, 90, POSE + 1)
-    assert np.abs(np.diff([POSE + 1, *commands], axis=0)).max() < 0.15
-    assert commands[30:].max() == 0.8
+    with Runtime(lambda seen: 1.4 - wave(seen), 30, latency_ms=100, high=1.0) as runtime:
+        commands = drive(runtime, 90, 1.4 - POSE)
+    assert np.abs(np.diff([1.4 - POSE, *commands], axis=0)).max() < 0.03
+    assert commands[45:].max() == 1.0
 
 
 def raises(_):
@@ -291,7 +269,7 @@ def test_a_policy_that_hangs_is_named_once_the_robot_rests(clock):
                 clock.now_s = 100 + tick / 30
                 commands.append(runtime.step({"time_s": tick}, commands[-1]))
         runtime.reset()  # with the first thread still stuck
-        assert not np.array_equal(*(step_at(runtime, clock, time_s, POSE + 1) for time_s in (0, 0.03)))
+        assert not np.array_equal(*(step_at(runtime, clock, time_s, POSE) for time_s in (0, 0.03)))
         release.set()
     assert np.ptp(commands[-30:], axis=0).max() == 0
     assert np.abs(np.diff(commands[20:], 2, axis=0)).max() < 0.005
@@ -320,9 +298,9 @@ def test_chunks_that_barely_last_two_waits_are_slowed_evenly():
 
 def test_a_process_runs_the_policy_and_its_death_is_an_error():
     with Runtime(np.atleast_2d, 30, process=True, method="naive") as runtime:
-        while ((command := runtime.step(POSE + 1, POSE)) == POSE).all():
+        while ((command := runtime.step(POSE + 0.1, POSE)) == POSE).all():
             time.sleep(0.005)
-        np.testing.assert_array_equal(command, POSE + 1)
+        np.testing.assert_array_equal(command, POSE + 0.1)
         runtime._link._process.process.kill()
         with pytest.raises(PolicyError, match="process died"):  # noqa: PT012
             for _ in range(2000):
@@ -390,6 +368,7 @@ def test_a_method_may_be_given_as_parts():
         ({"method": "smoth"}, "Did you mean 'smooth'"),
         ({"method": "shifted"}, "sends a prefix"),
         ({"method": "rtc"}, "steers the denoising"),
+        ({"actions": "velocities"}, 'Only "positions"'),
         ({"latency_ms": -1}, "latency_ms is -1"),
         ({"latency_ms": 1, "delays": "trossen"}, "not both"),
         ({"joints": ["a", "b"]}, "2 names"),

@@ -1,4 +1,4 @@
-"""What `smooth` promises. Each of its parts has a test here that fails without it."""
+"""What `smooth` promises."""
 
 import runpy
 from dataclasses import replace
@@ -41,12 +41,12 @@ def jerk(commands):
 
 
 def test_the_join_is_the_least_squares_path_from_the_commands_sent():
-    stiffness, goal = (2 * np.sin(np.pi * 1.5 / 30)) ** -6, np.r_[np.ones(200)]
+    stiffness, goal = (2 * np.sin(np.pi * 1.5 / 30)) ** -6, np.full(200, 0.1)
     third = np.diff(np.eye(203), 3, axis=0)[:, 3:]  # the three commands before are zero
     expected = np.linalg.solve(np.eye(200) + stiffness * third.T @ third, goal)
-    with Runtime(lambda _: np.ones((50, 1)), 30, latency_ms=0, method=Smooth(cutoff_hz=1.5, old_weight=0)) as runtime:
+    with Runtime(lambda _: goal[:50, None], 30, latency_ms=0, method=Smooth(cutoff_hz=1.5, old_weight=0)) as runtime:
         commands = [runtime.step(None, [0.0])[0] for _ in range(40)]
-    np.testing.assert_allclose(commands, expected[:40], atol=1e-9)
+    np.testing.assert_allclose(commands, expected[:40], atol=1e-10)
 
 
 def test_chunks_that_disagree_are_joined_without_a_jump():
@@ -157,7 +157,7 @@ def test_an_old_frame_is_paired_with_the_state_of_its_time():
 
     def policy(observation):
         seen.append((observation["tick"], observation["state"][0]))
-        return observation["state"] + np.arange(1, 51)[:, None]
+        return observation["state"] + np.arange(1, 51)[:, None] / 30
 
     states = []
     with Runtime(policy, 30, latency_ms=100, state_key="state") as runtime:
@@ -165,10 +165,10 @@ def test_an_old_frame_is_paired_with_the_state_of_its_time():
             states.append(state[0])
             state = runtime.step({"tick": tick, "state": state}, state, age_s=0.35)
     assert [shown for _, shown in seen[2:]] == [states[tick - 9] for tick, _ in seen[2:]]
-    assert states[-1] - states[-61] == pytest.approx(60, rel=0.05)
+    assert states[-1] - states[-61] == pytest.approx(2, rel=0.05)
 
 
-@pytest.mark.parametrize("options", [{}, {"joints": ["a", "b", "c", "Jaw"]}, {"grippers": [-1]}])
+@pytest.mark.parametrize("options", [{"joints": ["a", "b", "c", "Jaw"]}, {"grippers": [-1]}])
 @pytest.mark.parametrize("travel", [0.04, 1, 100])
 def test_a_gripper_that_snaps_keeps_its_timing(options, travel):
     commands, path = follow(lambda t: np.hstack([sway(t), travel * ((t > 1.51) & (t < 3.31))]), **options)
@@ -181,22 +181,24 @@ def test_an_arm_joint_that_steps_inside_a_chunk_is_not_taken_for_a_gripper():
 
 
 @pytest.mark.parametrize(
-    ("turn", "low", "options"),
-    [(2 * np.pi, -0.5, {}), (360, -0.5, {}), (360, 0, {}), (4096, 0, {"wrapping": {3: 4096}})],
+    ("turn", "low", "wrapping"),
+    [(2 * np.pi, -0.5, [3]), (360, -0.5, {3: 360}), (360, 0, {3: 360}), (4096, 0, {3: 4096})],
 )
-def test_a_wrapping_angle_never_goes_the_long_way(turn, low, options):
+def test_a_wrapping_angle_never_goes_the_long_way(turn, low, wrapping):
     def path(time_s):
         turns = (0.45 + 0.4 * (time_s - np.sin(time_s)) - low) % 1 + low
         return np.hstack([sway(time_s) * turn / 6, turns * turn])
 
-    commands, wanted = follow(path, 300, **options)
+    commands, wanted = follow(path, 300, wrapping=wrapping)
     assert np.abs(((commands - wanted)[60:, 3] / turn + 0.5) % 1 - 0.5).max() < 0.005
     assert (np.abs(commands[:, 3] / turn - low - 0.5) <= 0.5).all()
 
 
-def test_an_angle_whose_state_wraps_is_found_though_its_chunks_run_past_the_cut():
+def test_an_angle_whose_state_wraps_goes_on_though_its_chunks_run_past_the_cut():
     state, commands = np.zeros(3), []
-    with Runtime(lambda seen: seen + np.arange(1, 51)[:, None] * [0.02, 0, 0], 30, latency_ms=100) as runtime:
+    with Runtime(
+        lambda seen: seen + np.arange(1, 51)[:, None] * [0.02, 0, 0], 30, latency_ms=100, wrapping=[0]
+    ) as runtime:
         for _ in range(600):
             commands.append(runtime.step(state, state))
             state = (commands[-1] + np.pi) % (2 * np.pi) - np.pi
@@ -213,16 +215,6 @@ def test_a_far_goal_is_no_wrap_and_no_snap(start, goal, options):
         **{"grippers": [], **options} if start else options,
     )
     assert np.abs(np.diff(commands[:, 0])).max() < (goal - start) / 5
-
-
-def test_noise_in_short_chunks_is_not_taken_for_grippers():
-    def noisy(chunk, call):
-        return chunk + np.random.default_rng(call).normal(0, 0.0023, chunk.shape)
-
-    def still(**options):
-        return jerk(follow(lambda time_s: np.zeros((len(time_s), 6)), 600, horizon=8, change=noisy, **options)[0])
-
-    assert still() < 1.5 * still(grippers=[])
 
 
 def test_a_gripper_keeps_to_its_levels_through_the_brake():
@@ -282,8 +274,10 @@ def test_whatever_the_replies_commands_are_finite_within_the_limits_and_free_of_
 ):
     rng = np.random.default_rng(seed)
 
-    def policy(_):
-        chunk = rng.uniform(-1, 1, joints) + rng.normal(0, rng.choice([0, 0.01]), (rng.integers(longest) + 1, joints))
+    def policy(moved):
+        chunk = moved * rng.uniform(-1, 1, joints) + rng.normal(
+            0, rng.choice([0, 0.01]), (rng.integers(longest) + 1, joints)
+        )
         return (
             rng.choice([lambda: 1 / 0, lambda: chunk * np.nan, lambda: chunk.ravel()])()
             if rng.random() < 0.03
@@ -298,7 +292,8 @@ def test_whatever_the_replies_commands_are_finite_within_the_limits_and_free_of_
     with Runtime(policy, rate_hz, method=method, delays=profile(**delays), seed=seed, **limits) as runtime:
         for _ in range(250):
             try:
-                commands.append(runtime.step(None, commands[-1] + (np.nan if len(commands) % 50 == 49 else 0)))
+                state = commands[-1] + (np.nan if len(commands) % 50 == 49 else 0)
+                commands.append(runtime.step(len(commands) > 1, state))
             except PolicyError:
                 break
     steps = np.abs(np.diff([commands[0], *commands], axis=0))

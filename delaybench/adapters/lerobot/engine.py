@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from lerobot.inference import InferenceEngine
 
-from delaybench.errors import PolicyError
+from delaybench.errors import DelaybenchError
 from delaybench.remote.lerobot_chunks import Chunks, Frame
 from delaybench.runtime import Runtime
 
@@ -48,8 +48,9 @@ class SmoothEngine(InferenceEngine):
         task, _ = self._take_task()
         try:
             command = self.runtime.step(([*self._earlier, obs_frame], task), obs_frame[STATE][self._places])
-        except PolicyError as error:
-            self._failure = "".join(traceback.format_exception(error))
+        except DelaybenchError as error:
+            cause = "".join(traceback.format_exception(error.__cause__)) if error.__cause__ else ""
+            self._failure = f"{cause}{error}\nEach keyword is an option here, such as --strategy.max_speed=30."
             self._shutdown.set()
             return None
         self._earlier.append(obs_frame)  # no copy: LeRobot's cameras give new arrays, as its image writer needs too

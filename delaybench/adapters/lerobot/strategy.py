@@ -10,6 +10,7 @@ from lerobot.rollout.configs import EpisodicStrategyConfig, RolloutStrategyConfi
 from lerobot.rollout.strategies import BaseStrategy, EpisodicStrategy
 
 from delaybench.adapters.lerobot.engine import STATE, SmoothEngine
+from delaybench.adapters.lerobot.limits import Given, limits_of
 from delaybench.errors import DelaybenchError
 from delaybench.remote.lerobot_chunks import Chunks
 
@@ -28,6 +29,16 @@ class SmoothStrategyConfig(EpisodicStrategyConfig):
     log: str | None = None
     # For a simulated robot: withhold each reply for this long in simulated time, whatever the policy takes.
     latency_ms: float | None = None
+    # Limits, in the actions' units and those a second: a number, a list, or {joint: number}. The robot's own hold too.
+    low: Given = None
+    high: Given = None
+    max_speed: Given = None
+    # "positions" lets an arm with a max_speed start far from where the policy does.
+    actions: str | None = None
+    # The joints that are grippers, if their names do not say so.
+    grippers: list[str] | None = None
+    # {joint: its full turn} for each angle that wraps.
+    wrapping: dict[str, float] | None = None
 
     def extra_dataset_features(self) -> dict[str, dict[str, Any]]:
         return {"chunk": {"dtype": "int64", "shape": (1,), "names": None}}
@@ -71,18 +82,23 @@ def _engine(ctx: Any, config: SmoothStrategyConfig) -> SmoothEngine:
         raise DelaybenchError("--strategy.latency_ms is for --robot.type=sim: a real robot would wait for each call.")
     if is_sim and (mode := robot.inner.descriptor.control_mode) != "position":
         raise DelaybenchError(f"It needs position commands, and this simulator's control mode is '{mode}'.")
-    joints = ctx.data.ordered_action_keys
+    keys = ctx.data.ordered_action_keys
+    joints = [key.removesuffix(".pos") for key in keys]
     engine = SmoothEngine(
         Chunks(ctx.policy.policy, ctx.policy.preprocessor, ctx.policy.postprocessor, robot.robot_type),
         replaced.task,
-        _places(joints, ctx.data.dataset_features.get(STATE, {}).get("names") or []),
+        _places(keys, ctx.data.dataset_features.get(STATE, {}).get("names") or []),
         ctx.runtime.shutdown_event,
         cfg.fps,
         method=config.method,
         log=config.log,
         latency_ms=config.latency_ms,
         lockstep=is_sim,  # a simulator advances by one tick for each command, however long that takes
-        joints=[name.removesuffix(".pos") for name in joints],
+        joints=joints,
+        actions=config.actions,
+        grippers=config.grippers,
+        wrapping=config.wrapping,
+        **limits_of(robot.inner, joints, cfg.fps, low=config.low, high=config.high, max_speed=config.max_speed),
     )
     engine.external_text, engine.external_history = replaced.external_text, replaced.external_history
     return engine

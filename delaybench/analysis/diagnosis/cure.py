@@ -29,6 +29,8 @@ _WARM_UP_S = 1.5
 _USUAL_LATENCY_S = 0.1  # where the log shows none
 _RESERVE_S = 0.4  # of each chunk, beyond two latencies
 _WORTHWHILE = 0.25  # the share by which the jerk must fall
+# A replay moves no robot, so it follows whatever was logged.
+_ANY_MOTION: dict[str, Any] = {"actions": "positions", "max_speed": 1e100, "grippers": (), "wrapping": ()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,7 +185,7 @@ def _replay(logged: np.ndarray, jumps: np.ndarray, rate_hz: float, latency_ticks
     commands, logger = [course[0]], logging.getLogger("delaybench")
     was_disabled, logger.disabled = logger.disabled, True  # its advice on latency would be about the replay's policy
     try:
-        with CoreRuntime(policy, rate_hz, latency_ms=1000 * (latency_ticks - 0.01) / rate_hz, grippers=()) as runtime:
+        with CoreRuntime(policy, rate_hz, latency_ms=1000 * (latency_ticks - 0.01) / rate_hz, **_ANY_MOTION) as runtime:
             while len(commands) <= warm_up + len(logged):
                 command = runtime.step(len(commands) - 1, commands[-1])
                 if len(commands) > 1 or runtime.chunk != HELD:  # time starts with the first chunk
