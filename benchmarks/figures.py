@@ -36,17 +36,17 @@ ABOUT = {
     "smooth+": "Ours: `smooth`, sampling from zero noise",
     "smooth": "Ours: the default of `Runtime`",
     "linear-fade": "A linear cross-fade between chunks",
-    "lipo": "LiPo: a cross-fade, then the least jerk near it",
+    "lipo": "LiPo: a cross-fade, then the least jerk near it, with tuned settings",
     "ruckig": "Ruckig: follows each chunk under a limit on jerk",
-    "ensemble": "ACT's temporal ensembling",
-    "future-rtc": "FutureRTC: plans from a predicted observation",
-    "rtc-lerobot": "Real-time chunking, as LeRobot runs it",
-    "shifted": "Chef Robotics' shifted target",
-    "rtc": "Real-time chunking, as its authors run it",
-    "paint": "PAINT: samples from noise that continues the plan",
+    "ensemble": "ACT's temporal ensembling, with a tuned weight that is not ACT's",
+    "future-rtc": "FutureRTC: plans from a predicted observation, without its on-policy training",
+    "rtc-lerobot": "LeRobot's real-time chunking, guiding 20 actions where it guides 10",
+    "shifted": "Chef Robotics' shifted target, trained for longer delays than theirs",
+    "rtc": "Real-time chunking, guiding 20 actions and not the whole overlap",
+    "paint": "PAINT: samples from noise that continues the plan, within our bound",
     "paint+": "PAINT with our smoothing, from zero noise",
-    "trained-rtc": "Training-time real-time chunking",
-    "xiaomi": "Xiaomi-Robotics-0's prefix with windowed attention",
+    "trained-rtc": "Training-time real-time chunking, with longer prefixes than its authors'",
+    "xiaomi": "Xiaomi-Robotics-0's windowed attention, with longer prefixes than theirs",
     "sync": "Baseline: stop and wait for each chunk",
     "naive": "Baseline: switch to each chunk as it arrives",
     "a2c2": "A2C2: a trained correction at every tick",
@@ -242,6 +242,13 @@ def against_naive(tracks: dict[str, str], entry: str = "smooth") -> str:
         scores = [success(name, track=track) for name in ("naive", entry)]
         rows.append([title, *scores, _signed(gain(entry, "naive", track=track)), ci(less(entry, "naive", track=track))])
     return _table(["Track", "Success of `naive`", f"Success of `{entry}`", "Gain", "Jerk, reduction"], rows)
+
+
+def by_task(entry: str, against: str, *tasks: str) -> str:
+    rows = (
+        [f"`{task}`", _signed(gain(entry, against, task=task)), ci(less(entry, against, task=task))] for task in tasks
+    )
+    return _table(["Task", f"Success of `{entry}`, points gained", "Jerk, reduction"], rows)
 
 
 def undelayed(*tracks: str) -> str:

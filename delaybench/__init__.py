@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from delaybench.analysis.diagnosis.score import score as score
     from delaybench.runtime import Runtime as Runtime
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 _EXPORTS = {
     "Runtime": "runtime",

@@ -91,7 +91,11 @@ def test_velocities_as_wide_as_the_state_are_refused_before_any_action(options):
 def test_a_rate_that_was_measured_too_low_does_not_loosen_the_speed_limit(monkeypatch):
     monkeypatch.setattr(openpi, "time", SimpleNamespace(perf_counter=iter(np.arange(99) / 5).__next__))
     broker, start_s = ActionChunkBroker(Ramp(), max_speed=0.05), time.monotonic()
-    assert drive(broker, 300)[-1]["actions"].max() <= 0.05 * (time.monotonic() - start_s)
+    state = np.zeros(3)
+    for _ in range(100):
+        state = broker.infer({"state": state})["actions"]
+        time.sleep(0.001)
+    assert 0 < state.max() <= 0.05 * (time.monotonic() - start_s)
 
 
 def test_the_example_moves_in_openpis_loop_behind_its_client(monkeypatch):

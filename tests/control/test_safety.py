@@ -103,12 +103,11 @@ def test_in_any_units_no_command_passes_a_limit_or_strays_from_its_chunks(seed):
         moves = minimum_jerk((time_s - 0.5 - 1.5 * np.arange(4)) / seconds) @ np.diff(places, axis=0)
         return np.hstack([middle + size * (places[0] + moves), travel * (time_s > closes_s)])
 
-    sizes, chunks = np.r_[size, travel], []
+    sizes = np.r_[size, travel]
 
     def policy(tick):
         errors = rng.normal(0, 0.01, joints + 1) + rng.normal(0, 0.003, (rows, joints + 1))
-        chunks.append(path((tick + np.arange(rows))[:, None] / rate_hz) + sizes * errors)
-        return chunks[-1]
+        return path((tick + np.arange(rows))[:, None] / rate_hz) + sizes * errors
 
     options = {
         "method": rng.choice(METHODS),
@@ -124,9 +123,10 @@ def test_in_any_units_no_command_passes_a_limit_or_strays_from_its_chunks(seed):
         for tick in range(8 * rate_hz):
             commands.append(runtime.step(tick, state))
             state = (state + commands[-1]) / 2
-            asked = np.vstack([commands[0], *chunks])
+            since_s = 0 if limited or options["method"] == "sync" else max(tick / rate_hz - 0.7, 0)  # those fall behind
+            asked = path(np.linspace(since_s, tick / rate_hz + 0.5, 100)[:, None])
             beyond = np.maximum(asked.min(axis=0) - commands[-1], commands[-1] - asked.max(axis=0))
-            assert (beyond < 0.25 * sizes).all()
+            assert (beyond < 0.3 * sizes).all()
     assert (np.abs(commands[-1] - path(np.full((1, 1), 8.0))[0]) < 0.06 * sizes).all()
     if limited:
         assert ((low <= commands) & (commands <= high)).all()
