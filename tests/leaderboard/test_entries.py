@@ -12,6 +12,7 @@ from made_up import write_rows
 from delaybench import content
 from delaybench.bench.leaderboard.entry import COUNTS, MEASURES
 from delaybench.bench.leaderboard.verify import agree
+from delaybench.bench.wording.explanations import built_in_method
 from delaybench.delays.profile import load_profile
 from delaybench.methods.loading import load_method
 from delaybench.methods.recipe import delays_in_words
@@ -139,3 +140,13 @@ def test_one_policy_meets_the_scenes_of_every_training_seed(command, tmp_path):
     assert command(*RUN, "--policy", "Handover-base", "--name", "mine")[0] == 0
     (track,) = json.loads(command(*BOARD, "--json")[1])["tracks"]
     assert (track["views"][0]["trials"], track["entries"]["mine"]["own_policy"]) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("rtc", "guides 20"), ("bid", "8 samples"), ("ensemble", "-0.5"), ("xiaomi", "up to 16"), ("shifted", "500 ms")],
+)
+def test_a_tuned_method_is_not_described_as_its_authors(name, words):
+    tuned, published = (load_method(given).recipe for given in (content.ROOT / f"policies/level/{name}.toml", name))
+    assert words in built_in_method(name, tuned)
+    assert words not in built_in_method(name, published)

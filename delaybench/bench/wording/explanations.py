@@ -42,9 +42,12 @@ _PARTS = {
 
 
 def built_in_method(name: str, recipe: Recipe) -> str | None:
-    """Today's description of the shipped recipe with this name and these parts, and of the method that it varies."""
-    for path in _shipped_recipes().get(name, []):
-        shipped = flat_recipe(path)
+    """Today's description of the shipped recipe with this name and these parts, and of the method that it varies.
+
+    The one whose settings fit best comes first, so that a tuned method is not described as its authors'.
+    """
+    namesakes = map(flat_recipe, _shipped_recipes().get(name, []))
+    for shipped in sorted(namesakes, key=lambda shipped: _misfit(shipped, recipe)):
         if (_parts(shipped), shipped.needs()) == (_parts(recipe), recipe.needs()):
             own, other = sentence(shipped.description), _VARIANT.match(shipped.description)
             if not (other and other[1] in content.METHODS.names()):
@@ -84,6 +87,14 @@ def _shipped_recipes() -> dict[str, list[Path]]:
     for path in sorted((content.ROOT / content.METHODS.folder).rglob("*.toml"), key=lambda path: len(path.parts)):
         found.setdefault(path.stem, []).append(path)
     return found
+
+
+def _misfit(shipped: Recipe, recipe: Recipe) -> tuple[int, int]:
+    """How many of the settings that `shipped` states are not `recipe`'s; and then, the fewer it states the worse."""
+    pairs = [(getattr(shipped, part), getattr(recipe, part)) for part in PART_KEYS]
+    pairs += [(shipped.training.model_dump(exclude_defaults=True), recipe.training.model_dump())]
+    fits = [given.get(key) == value for stated, given in pairs for key, value in stated.items()]
+    return fits.count(False), -len(fits)
 
 
 def _parts(recipe: Recipe) -> dict[str, str]:
