@@ -18,6 +18,7 @@ from delaybench.analysis.statistics import paired_difference, paired_reduction
 from examples.pusht import NearestDemonstration
 
 RATE_HZ, BASELINE = 10, "naive"
+START = {"actions": "positions", "max_speed": 10_000}  # a demonstration may begin anywhere; that speed never binds
 
 
 def episode(env, policy, method, latency_ms, seed):
@@ -25,7 +26,7 @@ def episode(env, policy, method, latency_ms, seed):
     (observation, _), policy.rng = env.reset(seed=seed), np.random.default_rng(seed)
     path, coverage, calls, over = [], 0.0, [], False
     with Runtime(
-        lambda seen: calls.append(1) or policy(seen), RATE_HZ, method=method, latency_ms=latency_ms, seed=seed
+        lambda seen: calls.append(1) or policy(seen), RATE_HZ, method=method, latency_ms=latency_ms, seed=seed, **START
     ) as runtime:
         while not over:
             command = runtime.step(observation, observation[:2]).clip(0, 512)

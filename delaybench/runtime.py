@@ -45,7 +45,7 @@ class Runtime(CoreRuntime):
             injector = InferenceInjector(profile, [episode], self._dt_s, self._latency_factor)
 
             def inject(tick: int, reply: Any) -> tuple[float, Any]:
-                arm = ~self._channels.grippers
+                arm = ~self._grippers
                 return float(injector.latency_ms(row, row + tick)[0]), injector.noisy(reply, 0, tick, arm)
 
             return inject

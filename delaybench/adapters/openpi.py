@@ -67,9 +67,10 @@ class ActionChunkBroker:
 
     def _tried(self, obs: Mapping[str, Any], state: Any) -> np.ndarray:
         """The pose to hold while the loop is timed. A runtime's first step refuses it if it may be no action."""
-        options = {key: value for key, value in self._options.items() if key not in ("log", "process")}
-        with Runtime(self._policy, _ANY_RATE_HZ, state_key=self._state_key, latency_ms=0, **options) as trial:
-            trial.step(obs, state)
+        if self._options.get("actions") != "positions":
+            options = {key: value for key, value in self._options.items() if key not in ("log", "process")}
+            with Runtime(self._policy, _ANY_RATE_HZ, state_key=self._state_key, **options) as trial:
+                trial.step(obs, state)
         return np.array(state, float)
 
     def _time_step(self) -> None:

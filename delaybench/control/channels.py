@@ -23,6 +23,7 @@ class Layout:
     wrapping: Sequence[Channel] | Mapping[Channel, float] | None = None  # with each one's full turn, else 2π
     quaternions: Sequence[Channel] = ()  # the first channel of each four
     relative: Sequence[Channel] = ()  # chunks give these as offsets from the state at their request
+    bounds: tuple[np.ndarray, np.ndarray] | None = None  # (joints,) low and high, between which angles are written
 
     def indices(self, key: str, size: int) -> list[int]:
         """The channels listed under `key`, among `size`."""
@@ -35,7 +36,7 @@ class Layout:
                 mend = choices(channel, names) if names else "Give joints=[...] too, or the channel's index."
                 raise DelaybenchError(f"{key}: there is no joint '{channel}'. {mend}")
             index = names.index(channel) if isinstance(channel, str) else channel
-            if not (isinstance(index, int | np.integer) and -size <= index < size):
+            if isinstance(index, bool) or not (isinstance(index, int | np.integer) and -size <= index < size):
                 raise DelaybenchError(f"{key}: {channel!r} is not a channel. Give a name, or 0 to {size - 1}.")
             found.append(int(index) % size)
         return found
@@ -55,6 +56,7 @@ class Channels:
         self.grippers = layout.mask("grippers", size)  # (joints,) bool
         if layout.grippers is None and layout.joints:
             self.grippers = np.array([is_gripper(name) for name in layout.joints])
+        self.grippers_known = layout.grippers is not None or bool(self.grippers.any())
         self._snap_watch = SnapWatch(self.grippers, dt_s)
         self.snapping = self.grippers  # those of them that step from one level to another
         self.snaps = bool(self.snapping.any())
@@ -73,7 +75,7 @@ class Channels:
         self.plain = bool(self.linear.all())  # whether commands and states pass as they are
         self._lowest, self._highest = pose.copy(), pose.copy()  # of all that has been seen
         self.ranges = np.zeros(size)  # between those
-        self._wraps = Wraps(self.turns, pose)
+        self._wraps = Wraps(self.turns, pose, layout.bounds)
 
     def chunk(self, chunk: np.ndarray, asked_at: np.ndarray, position: np.ndarray, *, watch: bool) -> np.ndarray:
         """(H, joints) as the policy gave it for the state `asked_at` → positions that go on from `position`.

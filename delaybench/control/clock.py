@@ -15,13 +15,19 @@ class StallFilter:
     The usual period is the one that two thirds of the last thirty steps kept to, so a few stalls do not lengthen it.
     """
 
-    def __init__(self, first_period_s: float) -> None:
-        self._periods_s = deque([first_period_s] * _KEPT_PERIODS, _KEPT_PERIODS)
+    def __init__(self, dt_s: float) -> None:
+        self._dt_s = dt_s
+        self._periods_s: deque[float] = deque(maxlen=_KEPT_PERIODS)
+        self.usual_s = 0.0
 
     def credited_s(self, elapsed_s: float) -> float:
-        usual_s = sorted(self._periods_s)[2 * _KEPT_PERIODS // 3]
-        self._periods_s.append(elapsed_s)
-        return usual_s if elapsed_s > STALL_PERIODS * usual_s else elapsed_s
+        credited_s = self.usual_s if elapsed_s > STALL_PERIODS * self.usual_s else elapsed_s
+        periods_s = self._periods_s
+        periods_s.append(elapsed_s)
+        self.usual_s = sorted(periods_s)[2 * (len(periods_s) - 1) // 3]
+        if len(periods_s) < _KEPT_PERIODS // 3:  # too few to tell a slow loop from stalls
+            self.usual_s = min(self.usual_s, self._dt_s)
+        return credited_s
 
 
 class PathClock:

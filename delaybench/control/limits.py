@@ -1,6 +1,6 @@
 """Position and speed limits, which are applied last."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,15 @@ class Limits:
         if not (limits.low <= limits.high).all() or not (limits.max_speed > 0).all():
             raise DelaybenchError("Give each joint a low that is not above its high, and a max_speed above 0.")
         return limits
+
+    def wrapped(self, turns: np.ndarray) -> "Limits":
+        """Without those of position for the angles of (joints,) `turns`, which are kept within them by wrapping."""
+        if len(narrow := np.flatnonzero(self.high - self.low < turns * (1 - 1e-12))):
+            raise DelaybenchError(
+                f"wrapping: the low and high of channel {narrow[0]} are less than its turn of {turns[narrow[0]]:.16g} "
+                "apart, so it cannot go round. Widen them to a whole turn, or leave it out of wrapping."
+            )
+        return replace(self, low=np.where(turns, -np.inf, self.low), high=np.where(turns, np.inf, self.high))
 
     def placed(self, command: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
         """A joint that was at `previous` outside its limits, with no speed limit to lead it in, goes no further out."""

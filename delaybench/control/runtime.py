@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +12,6 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from delaybench.control.approach import Approach
 from delaybench.control.asking import Asker, arrays_of, offsets_of
 from delaybench.control.calls import Fault, answer
 from delaybench.control.channels import Channel, Channels, Layout
@@ -22,20 +22,15 @@ from delaybench.control.journal import Journal
 from delaybench.control.limits import Limits
 from delaybench.control.link import Injector, Link
 from delaybench.control.method import CHUNK_METHODS, Method
-from delaybench.control.names import is_velocity
 from delaybench.control.parts import Ask, Part, Prior
 from delaybench.control.plan import HELD
-from delaybench.control.screening import Screen
+from delaybench.control.screening import require_plausible
+from delaybench.control.start import Start
 from delaybench.errors import DelaybenchError, PolicyError, choices
 from delaybench.seeding import EpisodeId
 
 PAUSE_S = 1.0  # after a longer one, and at least four ticks, the robot may have been moved
-_UNMOVED = 1.25  # a joint that is no more than this much farther from its command than it was has not been moved
-_FAR_CAUSES = (
-    "Either its rows are not positions, and velocities or deltas cannot be run. Or the arm is far from where the "
-    'policy starts: move it there, or give actions="positions" and a max_speed to have it led there. '
-    "If that channel is a gripper, or an angle that wraps, list it in grippers or wrapping"
-)
+_UNMOVED = 1.1  # a joint that is no more than this much farther from its command than it was has not been moved
 
 Self = TypeVar("Self", bound="CoreRuntime")
 
@@ -44,6 +39,8 @@ logger = logging.getLogger("delaybench")
 
 class CoreRuntime:
     """`delaybench.Runtime`, less the recipes and delay profiles, which need more than numpy."""
+
+    _start: Start  # from the first step on
 
     def __init__(
         self,
@@ -102,7 +99,6 @@ class CoreRuntime:
         self._closed = False
         self._said: set[str] = set()
         self._controller: Controller | None = None
-        self._approach: Approach | None = None
         self._stalls = StallFilter(self._dt_s)
         self.chunk = HELD  # the number of the chunk that the last command came from; -1 while holding
 
@@ -120,7 +116,7 @@ class CoreRuntime:
     def step(self, observation: Any, state: ArrayLike | Mapping[str, Any], *, age_s: float = 0.0) -> Any:
         """The (joints,) command to send now, given the measured `state`.
 
-        It waits only for a first chunk, and only until the rows are known to be positions.
+        It waits only for a first chunk: until the rows are known to be positions, or to keep an unnamed grip.
         A state that is a dictionary gets a dictionary.
         `age_s` is how old the observation's images are, where that is known.
         """
@@ -131,12 +127,12 @@ class CoreRuntime:
         if not self._steps:
             self._asker.require_state(observation, len(measured), self._groups)
             self._begin(measured, now_s)
-        elapsed_s = self._dt_s if self._lockstep else self._elapsed_s(now_s, measured)
+        elapsed_s = self._dt_s if self._simulated else self._elapsed_s(now_s, measured)
         self._now_s, self._steps = now_s, self._steps + 1
         if self._controller is None:
             command, label = self._wait(observation, measured)
-        elif self._approach and not self._approach.ended:
-            command, label = self._controller.channels.command(self._approach.advance(elapsed_s)), (HELD, HELD)
+        elif self._start.approaches:
+            command, label = self._start.approach(elapsed_s), (HELD, HELD)
         else:
             command, label = self._follow(self._controller, observation, measured, age_s, elapsed_s)
         if self._link.history:
@@ -213,96 +209,80 @@ class CoreRuntime:
             raise DelaybenchError("The first state holds NaN or infinity, so there is no pose to hold.")
         if not self._size:
             self._describe(pose)
-        self._last = np.where(self._channels.grippers & self._unmoved(pose), self._last, pose)
+        self._hold(np.where(self._grippers & self._unmoved(pose), self._last, pose))
         self._start_s = self._now_s = now_s
 
     def _describe(self, pose: np.ndarray) -> None:
         """Resolve what the user has said of the channels, now that their number is known."""
         layout, size = self._groups.described(self._layout) if self._groups else self._layout, len(pose)
-        self._channels = Channels(layout, pose, self._dt_s)
-        if not self._declared and (name := next(filter(is_velocity, layout.joints or ()), None)):
-            raise DelaybenchError(
-                f"By its name, '{name}' is a velocity or a delta, and would be left moving at a stop. Keep it out of "
-                'the state and the chunks. If it is a position, give actions="positions".'
-            )
+        channels = Channels(layout, pose, self._dt_s)
+        require_plausible(layout, channels, pose)
         if any(limit is not None for limit in self._given_limits):
-            self._limits = Limits.of(size, *self._given_limits)
-        self._screen = Screen(layout, self._channels, self._limits)
-        self._layout, self._size = layout, size
+            limits = Limits.of(size, *self._given_limits)
+            self._limits, layout = limits.wrapped(channels.turns), replace(layout, bounds=(limits.low, limits.high))
+        self._layout, self._size, self._grippers = layout, size, channels.grippers
         self._last = self._measured = pose.copy()
         if self._journal:
             grippers = None if layout.grippers is None else layout.indices("grippers", size)
             facts = {"method": self.method.name, "joints": layout.joints, "grippers": grippers}
             self._journal.header(size, rate_hz=round(1 / self._dt_s, 9), **facts)
 
+    def _hold(self, pose: np.ndarray, maybe_grip: np.ndarray | None = None) -> None:
+        """Plan afresh from `pose`."""
+        self._last, self._start = pose, Start(self._layout, self._limits, self._dt_s, pose, maybe_grip)
+        self._controller = self._link.call = None
+
     def _elapsed_s(self, now_s: float, state: np.ndarray) -> float:
         """The time that this step counts for. After a pause, it also has the plan made afresh."""
-        if not self._steps:
-            return 0.0
-        if (gap_s := now_s - self._now_s) > PAUSE_S and gap_s > 4 * self._dt_s:
-            kept = self._channels.grippers | self._unmoved(state) | ~np.isfinite(state)
-            self._last = np.where(kept, self._last, state)
-            self._controller = self._link.call = None
+        gap_s, period_s = now_s - self._now_s, max(self._dt_s, self._stalls.usual_s * self._lockstep)
+        if gap_s > PAUSE_S and gap_s > 4 * period_s:
+            pose = np.where(self._grippers | ~np.isfinite(state), self._last, state)
+            kept = np.where(self._unmoved(state), self._last, pose)
+            self._hold(pose, None if self._start.channels.grippers_known or np.array_equal(kept, pose) else kept)
             self._say_once("The loop paused for %.1f s, so the runtime starts again from the measured state.", gap_s)
-        return self._stalls.credited_s(gap_s)
+        credited_s = self._stalls.credited_s(gap_s) if self._steps else 0.0
+        return self._dt_s if self._lockstep else credited_s
 
     def _unmoved(self, state: np.ndarray) -> np.ndarray:
         """(joints,) those that nothing has taken from their last command, such as fingers that an object stops."""
-        moved = np.abs(state - self._last) > _UNMOVED * np.abs(self._measured - self._last)
-        return self._channels.linear & ~moved
+        return np.abs(state - self._last) <= _UNMOVED * np.abs(self._measured - self._last)
 
     def _wait(self, observation: Any, state: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
         """Hold the pose until the first chunk, which then starts at its entry 0."""
-        link = self._link
+        link, start = self._link, self._start
         if link.call is None and link.fault is None:
             self._asked_at = np.where(np.isfinite(state), state, self._last)
             self._submit(observation, first_ask(self.method, self._prior, self._dt_s), 0)
-            if not self._knows_positions:  # so even the pose may be no command to send
-                self._await_positions()
-        if (reply := self._reply(self._now_s)) is not None and (pose := self._starting_pose(reply)) is not None:
-            self._earlier_chunks, self._clock, self._time = self._chunks - 1, PathClock(self._dt_s), 0.0
-            self._controller = controller = Controller(
-                self.method,
-                self._layout,
-                self._prior,
-                self._dt_s,
-                pose=pose,
-                chunk=reply,
-                waited_s=link.latency_s,
-                phase=EpisodeId(self._seed, self._episode).generator("schedule").random() if self._simulated else 0.999,
-                asked_at=self._asked_at,
-            )
-            if not self._approach:
-                controller.read(0, state)
-                return self._command(controller, observation)
-        return self._last, (HELD, HELD)
+        if start.takeover is None and (not self._knows_positions or start.maybe_grip is not None):
+            self._screen_first(link.wait())  # as the pose may be no command to send, or may let go of something
+            self._now_s = self._now_s if self._simulated else time.monotonic()
+        reply = self._reply(self._now_s if link.fault is None else math.inf)  # the log keeps a refused chunk too
+        self._screen_first(reply)
+        if reply is None or start.takeover is None:
+            return self._last, (HELD, HELD)
+        self._earlier_chunks, self._clock, self._time = self._chunks - 1, PathClock(self._dt_s), 0.0
+        self._controller = controller = Controller(
+            self.method,
+            self._layout,
+            self._prior,
+            self._dt_s,
+            pose=start.takeover,
+            chunk=reply,
+            waited_s=link.latency_s,
+            phase=EpisodeId(self._seed, self._episode).generator("schedule").random() if self._simulated else 0.999,
+            asked_at=self._asked_at,
+        )
+        if start.approaches:
+            return self._last, (HELD, HELD)
+        controller.read(0, state)
+        return self._command(controller, observation)
 
-    def _await_positions(self) -> None:
-        link = self._link
-        if (chunk := link.wait()) is not None and self._starting_pose(chunk) is not None:
-            self._knows_positions = self._screen.tells_positions(chunk, self._asked_at)
-        if not self._simulated:  # the wait was not the loop's
-            self._now_s = time.monotonic()
-        if link.fault is not None:
-            self._reply(math.inf)  # for the log
-            raise self._error()
-
-    def _starting_pose(self, chunk: np.ndarray) -> np.ndarray | None:
-        """Where a first chunk takes over: at the pose held, or at the end of an approach. None if it is refused."""
-        state, held, screen = self._asked_at, self._last, self._screen
-        channels = Channels(self._layout, held, self._dt_s)
-        positions = channels.chunk(chunk, state, held, watch=False)
-        far = screen.far_start(positions, channels.state(state, held), held)
-        max_speed = np.where(channels.grippers, 1.0, self._limits.max_speed if self._limits else math.inf)
-        if far and not (self._declared and np.isfinite(max_speed).all()):
-            self._link.fault = f"{far}. {_FAR_CAUSES}"
-        else:
-            self._link.fault = screen.leap(chunk, held) or screen.wrap(state[None], chunk)
-        if self._link.fault is not None:
-            return None
-        goal = np.where(channels.grippers, held, positions[0])
-        self._approach = Approach(held, goal, max_speed) if far else None
-        return goal if self._approach else held
+    def _screen_first(self, chunk: np.ndarray | None) -> None:
+        start, link = self._start, self._link
+        if chunk is not None and start.takeover is None and link.fault is None:
+            link.fault = start.accept(chunk, self._asked_at, declared=self._declared)
+            self._knows_positions |= start.shows_positions
+            self._last = self._last if start.maybe_grip is None else start.held
 
     def _follow(
         self, controller: Controller, observation: Any, state: np.ndarray, age_s: float, elapsed_s: float
@@ -336,7 +316,8 @@ class CoreRuntime:
         if (reply := self._reply(self._now_s)) is not None:
             plan = controller.plan
             states = plan.states(self._asked_tick - plan.history_ticks + 1, plan.history_ticks)
-            self._link.fault = self._screen.leap(reply, self._last) or self._screen.wrap(states, reply)
+            screen = self._start.screen
+            self._link.fault = screen.leap(reply, self._last) or screen.wrap(states, reply)
         if self._link.fault is not None:
             controller.halt(self._time)
         elif reply is not None:
@@ -362,14 +343,12 @@ class CoreRuntime:
         return chunk
 
     def _limited(self, limits: Limits, command: np.ndarray, elapsed_s: float) -> np.ndarray:
-        channels, last = self._controller.channels if self._controller else self._channels, self._last
+        channels, last = (self._controller or self._start).channels, self._last
         command = limits.placed(command, last)
         if channels.plain:
             return limits.slowed(command, last, elapsed_s)
-        # A wrapping angle's speed is along the short way. Where its limits bar that way, it stays.
-        command = channels.command(limits.slowed(channels.state(command, last), last, elapsed_s))
-        barred = (command < np.minimum(limits.low, last)) | (command > np.maximum(limits.high, last))
-        return np.where(barred, last, command)
+        near = channels.state(command, last)  # a wrapping angle's speed is along the short way
+        return channels.command(limits.slowed(near, last, elapsed_s))
 
     def _rests(self, command: np.ndarray) -> bool:
         """Whether the plan has ended, and a speed limit leaves nothing to catch up."""
@@ -383,7 +362,8 @@ class CoreRuntime:
             logger.warning(message, *values)
 
     def _error(self) -> PolicyError:
-        error = PolicyError(f"The commands have stopped, because {self._link.fault}. Call reset() to go on.")
+        outcome = "The commands have stopped" if self._controller else "The motion has not started"
+        error = PolicyError(f"{outcome}, because {self._link.fault}. Call reset() to try again.")
         error.__cause__ = self._link.fault.cause if isinstance(self._link.fault, Fault) else None
         return error
 

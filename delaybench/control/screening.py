@@ -1,11 +1,14 @@
 """What the runtime refuses to follow. Values are looked at here only to refuse, and never to change a command."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from delaybench.control.channels import Channels, Layout
 from delaybench.control.limits import Limits
+from delaybench.control.names import is_arm_part, is_velocity
+from delaybench.errors import DelaybenchError
 
 _NEAR = 0.15  # radians, by which a first chunk may miss the pose
 _LEAST_NEAR = 0.1  # in any units, however near to zero the pose is
@@ -14,48 +17,66 @@ _MOST_RADIANS = 7.0  # a pose with a larger value is in some smaller unit
 _LEAP = 20.0  # times the robot's largest value: no step between two rows is that long
 _GRIPPER_SIZE = 250.0  # a gripper may have units of its own, and step by 5,000 of them
 _TURNS = {2 * math.pi: "6.28319", 360.0: "360", 4096.0: "4096"}
+_MOST_TURNS = 4  # an angle that is said to wrap at 2π, and starts farther from zero, is in other units
+
+
+def require_plausible(layout: Layout, channels: Channels, pose: np.ndarray) -> None:
+    """Refuse channels whose names, or whose first (joints,) `pose`, belie what is said of them."""
+    if name := next(filter(is_velocity, layout.joints or ()), None):
+        raise DelaybenchError(
+            f"By its name, '{name}' is a velocity or a delta, and would be left moving at a stop. Keep it out of "
+            "the state and the chunks. If it is a position, give it another name in joints."
+        )
+    beyond = np.flatnonzero((channels.turns > 0) & (np.abs(pose) > _MOST_TURNS * channels.turns))
+    if len(beyond) and not isinstance(layout.wrapping, Mapping):
+        raise DelaybenchError(
+            f"wrapping: channel {beyond[0]} is at {pose[beyond[0]]:.4g}, which seems not to be in radians. "
+            f"Give its full turn, such as {{{beyond[0]}: 360}}."
+        )
 
 
 class Screen:
-    """Each test gives the reason to refuse, or nothing. The robot's units are unknown, so each is wide."""
+    """From one start on. Each test gives the reason to refuse, or None. The units are unknown, so each is wide."""
 
-    def __init__(self, layout: Layout, channels: Channels, limits: Limits | None) -> None:
-        size = len(channels.grippers)
-        self._names = [f"'{name}'" for name in layout.joints or ()] or [f"channel {i}" for i in range(size)]
+    def __init__(self, layout: Layout, channels: Channels, limits: Limits | None, pose: np.ndarray) -> None:
+        size = len(pose)
+        self._keys = [repr(name) for name in layout.joints or range(size)]
+        self.names = self._keys if layout.joints else [f"channel {key}" for key in self._keys]
         self._absolute = ~layout.mask("relative", size)
         self._may_wrap = ~channels.grippers & (layout.wrapping is None)
-        self._arm = ~channels.grippers
-        if layout.grippers is None and self._arm.all() and size >= 4:  # the last channel of each arm may be one
-            self._arm[[size // 2 - 1, -1] if size >= 12 and size % 2 == 0 else -1] = False
+        self._arm = ~channels.grippers | channels.grippers.all()
+        if not channels.grippers_known and size >= 4:  # the last channel of each arm may be one
+            for last in (size // 2 - 1, -1) if size >= 12 and size % 2 == 0 else (-1,):
+                self._arm[last] = is_arm_part(self._keys[last])
         declared = np.abs([channels.turns, *((limits.low, limits.high, limits.max_speed) if limits else ())])
-        least = np.where(self._arm, math.pi, _GRIPPER_SIZE)
-        self._sizes = np.maximum(least, np.nan_to_num(declared, posinf=0).max(axis=0))  # (joints,) grows with the run
+        least = np.maximum(np.where(self._arm, math.pi, _GRIPPER_SIZE), self._largest(pose))
+        self._sizes = np.maximum(least, np.nan_to_num(declared, posinf=0).max(axis=0))  # (joints,)
 
     def tells_positions(self, chunk: np.ndarray, state: np.ndarray) -> bool:
         """Whether a first `chunk` that passes at `state` could not as well be velocities or deltas near zero."""
         return self._largest(state) >= 2 * self._near(chunk, state)
 
-    def far_start(self, chunk: np.ndarray, state: np.ndarray, held: np.ndarray) -> str | None:
-        """A first (H, joints) `chunk` must start near the measured (joints,) `state`, or the command `held` there."""
+    def far_start(self, chunk: np.ndarray, state: np.ndarray) -> str | None:
+        """A first (H, joints) `chunk` must start near the measured (joints,) `state`."""
         first = chunk[0]
-        gaps = np.minimum(np.abs(first - state), np.abs(first - held)) * self._arm
+        gaps = np.abs(first - state) * self._arm
         if gaps[worst := int(gaps.argmax())] <= self._near(chunk, state):
             return None
         return (
-            f"the first chunk does not start where the robot is: {self._names[worst]} is at {state[worst]:.4g}, "
+            f"the first chunk does not start where the robot is: {self.names[worst]} is at {state[worst]:.4g}, "
             f"and the chunk starts at {first[worst]:.4g}"
         )
 
     def leap(self, chunk: np.ndarray, last: np.ndarray) -> str | None:
         """No row of an (H, joints) `chunk` may lie absurdly far from the row before, or from the `last` command."""
         rows = np.vstack([last * self._absolute, chunk])
-        sizes = np.maximum(self._sizes, self._largest(last))
-        if not (leaps := np.abs(rows[1:] - rows[:-1]) > _LEAP * sizes).any():
-            self._sizes = np.maximum(sizes, self._largest(chunk))
+        if not (leaps := np.abs(rows[1:] - rows[:-1]) > _LEAP * self._sizes).any():
+            # It grows slowly, or a policy that diverges would take the bound along.
+            self._sizes = np.clip(self._largest(chunk), self._sizes, 2 * self._sizes)
             return None
         row, joint = np.argwhere(leaps)[0]
         return (
-            f"the policy makes {self._names[joint]} leap from {rows[row, joint]:.4g} to {rows[row + 1, joint]:.4g}. "
+            f"the policy makes {self.names[joint]} leap from {rows[row, joint]:.4g} to {rows[row + 1, joint]:.4g}. "
             "If the robot really goes that far, give its low and high, or list a gripper in grippers"
         )
 
@@ -79,8 +100,8 @@ class Screen:
                 before, after = rows[row : row + 2, joint]
                 if min(abs(before + after), abs(before + after - turn)) < turn / 12:
                     return (
-                        f"{self._names[joint]} steps from {before:.4g} to {after:.4g}, as an angle does that wraps. "
-                        f"If it is one, give wrapping={{{joint}: {written}}}. If no channel wraps, give wrapping=[]"
+                        f"{self.names[joint]} steps from {before:.4g} to {after:.4g}, as an angle does that wraps. "
+                        f"If it is, give wrapping={{{self._keys[joint]}: {written}}}. If none is, give wrapping={{}}"
                     )
         return None
 

@@ -4,22 +4,24 @@ import numpy as np
 
 
 class Wraps:
-    def __init__(self, turns: np.ndarray, pose: np.ndarray) -> None:
-        """(joints,) each angle's full turn, and 0 for any other channel; and where the robot starts."""
-        self._channels = np.flatnonzero(turns)
-        self._turns = turns[self._channels]
-        self._lowest = self._highest = pose[self._channels]
-        self._cut = self._lowest - self._turns / 2  # the lower end of the turn in which each command is written
+    def __init__(self, turns: np.ndarray, pose: np.ndarray, bounds: tuple[np.ndarray, np.ndarray] | None) -> None:
+        """Each array is (joints,). `turns` is 0 where a channel does not wrap, and `bounds` are its low and high."""
+        self._channels = own = np.flatnonzero(turns)
+        self._turns = turns[own]
+        self._bounds = (bounds[0][own], bounds[1][own] - self._turns) if bounds else (-np.inf, np.inf)
+        self._lowest = self._highest = pose[own]
+        self.note_range(pose[None])
 
     def note_range(self, chunk: np.ndarray) -> None:
         """Write commands in the turn around all that the policy has given, this (H, joints) `chunk` included.
 
-        Values that are over half a turn apart show where the turn is cut: at 0, or at half a turn.
+        Values that nearly fill a turn show where it is cut: at 0, or at half a turn.
         """
         self._lowest = low = np.minimum(self._lowest, chunk[:, self._channels].min(axis=0))
         self._highest = high = np.maximum(self._highest, chunk[:, self._channels].max(axis=0))
         middle, half = (low + high) / 2, self._turns / 2
-        self._cut = np.where(high - low > half, half * np.round(middle / half), middle) - half
+        middle = np.where(high - low > 0.9 * self._turns, half * np.round(middle / half), middle)
+        self._cut = np.clip(middle - half, *self._bounds)  # the lower end of that turn
 
     def wrap(self, command: np.ndarray) -> None:
         """In place."""

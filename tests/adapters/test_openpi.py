@@ -88,6 +88,11 @@ def test_velocities_as_wide_as_the_state_are_refused_before_any_action(options):
             broker.infer({"state": np.array([0, -0.6, 0, -2.5, 0, 1.9, 0, 0])})
 
 
+def test_the_first_call_gives_up_on_a_policy_that_hangs():
+    with pytest.raises(DelaybenchError, match="hangs"):
+        ActionChunkBroker(SimpleNamespace(infer=lambda _: time.sleep(0.5)), timeout_s=0.01).infer({"state": np.ones(3)})
+
+
 def test_a_rate_that_was_measured_too_low_does_not_loosen_the_speed_limit(monkeypatch):
     monkeypatch.setattr(openpi, "time", SimpleNamespace(perf_counter=iter(np.arange(99) / 5).__next__))
     broker, start_s = ActionChunkBroker(Ramp(), max_speed=0.05), time.monotonic()

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -65,17 +66,57 @@ def test_a_start_at_zero_proves_nothing_for_the_next_episode():
 
 def test_a_channel_named_as_a_velocity_is_refused_though_it_starts_at_rest():
     state = {"arm": ARM, "base_velocity": np.zeros(2)}
-    with Runtime(staying(np.r_[ARM, 0, 0]), 30) as runtime, pytest.raises(DelaybenchError, match="'base_velocity_0'"):
+    runtime = Runtime(staying(np.r_[ARM, 0, 0]), 30, actions="positions")
+    with runtime, pytest.raises(DelaybenchError, match="'base_velocity_0'"):
         runtime.step(None, state)
-    with Runtime(staying(np.r_[ARM, 0, 0]), 30, actions="positions") as runtime:
+    with Runtime(staying(np.r_[ARM, 0, 0]), 30, joints="abcdefxy") as runtime:
         assert runtime.step(None, state).keys() == state.keys()
+
+
+def test_a_velocity_that_matches_the_last_command_after_a_pause_is_no_position(clock):
+    state = np.zeros(2)
+    with Runtime(lambda tick: np.full((20, 2), min(tick / 30, 0.4)), 30) as runtime:
+        for tick in range(120):
+            state = state + clock.step(runtime, tick / 30, tick, state) / 30
+        with pytest.raises(PolicyError, match="not positions"):
+            clock.step(runtime, 9, 120, state)
+
+
+def test_a_first_step_that_was_interrupted_waits_again(monkeypatch):
+    with Runtime(staying(np.zeros(8)), 15, latency_ms=150) as runtime:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            patch.setattr(runtime._link, "wait", Mock(side_effect=KeyboardInterrupt))
+            runtime.step(None, FRANKA)
+        with pytest.raises(PolicyError, match="not positions"):
+            runtime.step(None, FRANKA)
+
+
+@pytest.mark.parametrize("key", ["gripper_pose", "gripper_position", "gripper_roll"])
+def test_a_pose_that_is_named_after_the_gripper_is_checked(key):
+    with Runtime(staying(np.zeros(6)), 30) as runtime, pytest.raises(PolicyError, match="not positions"):
+        runtime.step(None, {key: ARM})
+
+
+@pytest.mark.parametrize("last", ["wrist_3", "gripper_roll"])
+def test_a_last_joint_whose_name_is_no_grippers_may_not_start_anywhere(last):
+    runtime = Runtime(staying(ARM + 3 * np.eye(6)[5]), 30, joints=[*"abcde", last])
+    with runtime, pytest.raises(PolicyError, match=f"'{last}' is at 0"):
+        runtime.step(None, ARM)
+
+
+def test_a_far_start_needs_a_speed_for_every_joint():
+    runtime = Runtime(staying([1, 1]), 30, latency_ms=0, actions="positions", max_speed=[1, np.inf])
+    with runtime, pytest.raises(PolicyError, match="channel 1 has none"):
+        runtime.step(None, [0, 0])
 
 
 def test_the_first_step_gives_up_on_a_policy_that_hangs():
     release = threading.Event()
-    with Runtime(lambda _: release.wait(10), 30, timeout_s=0.05) as runtime:
+    with Runtime(lambda again: ARM[None] if again else release.wait(10), 30, timeout_s=0.3) as runtime:
         with pytest.raises(PolicyError, match="hangs"):
-            runtime.step(None, ARM)
+            runtime.step(0, ARM)
+        runtime.reset()  # with that thread still stuck
+        np.testing.assert_allclose(runtime.step(1, ARM), ARM)
         release.set()
 
 
@@ -85,8 +126,8 @@ def test_the_wait_for_the_first_chunk_is_no_pause(clock, caplog):
         return ARM + np.arange(30)[:, None] / 100
 
     with Runtime(policy, 30, method="naive") as runtime:
-        commands = [clock.step(runtime, time_s, None, ARM) for time_s in (0, 20 + 1 / 30, 20 + 2 / 30)]
-    np.testing.assert_allclose(np.array(commands) - ARM, np.tile([[0], [0.01], [0.02]], 6), atol=1e-9)
+        commands = [clock.step(runtime, time_s, None, ARM) for time_s in (0, *(20 + np.arange(1, 4) / 30))]
+    np.testing.assert_allclose(np.array(commands) - ARM, np.tile([[0], [0], [0.01], [0.02]], 6), atol=0.005)
     assert not caplog.records
 
 
@@ -157,6 +198,49 @@ def test_a_later_chunk_that_leaps_absurdly_far_is_a_fault(method, options, wrong
     with runtime, pytest.raises(PolicyError, match="leap from"):
         drive(runtime, ARM, 150, commands)
     assert np.abs(commands - ARM).max() < 0.3
+
+
+@pytest.mark.parametrize("place", [(5, 2), (5, -1)])
+def test_a_first_chunk_may_not_leap_either_and_nor_may_a_gripper(place):
+    chunk = np.tile(FRANKA, (20, 1))
+    chunk[place] = 1e4
+    with Runtime(lambda _: chunk, 30) as runtime, pytest.raises(PolicyError, match="leap from"):
+        runtime.step(None, FRANKA)
+
+
+def test_a_policy_that_diverges_does_not_take_the_bound_along():
+    calls, commands = iter(range(99)), []
+    runtime = Runtime(lambda _: np.full((20, 2), 10.0 ** next(calls)), 30, latency_ms=0, method="naive")
+    with runtime, pytest.raises(PolicyError, match="leap from"):
+        drive(runtime, np.ones(2), 300, commands)
+    assert np.max(commands) <= 100
+
+
+def test_a_robot_that_starts_at_zero_may_come_to_make_long_steps():
+    def policy(tick):
+        return np.minimum(tick + np.arange(20.0), 150)[:, None] * 3 + 200 * (tick > 200)
+
+    with Runtime(policy, 30, latency_ms=0, method="naive") as runtime:
+        assert drive(runtime, np.zeros(1), 240)[-1] == 650
+
+
+@pytest.mark.parametrize(("pose", "row", "options"), [(100, 4090, {"wrapping": {0: 4096}}), (3, 0, {"relative": [0]})])
+def test_the_cut_of_an_angle_is_no_leap_and_nor_is_a_relative_row(pose, row, options):
+    with Runtime(
+        lambda tick: np.full((20, 1), row if tick or not row else pose), 30, latency_ms=0, **options
+    ) as runtime:
+        assert len(drive(runtime, np.full(1, float(pose)), 60)) == 60
+
+
+@pytest.mark.parametrize(
+    ("levels", "options"), [((0, 360), {"grippers": [0]}), ((100, 460), {}), ((0, 360, 720), {}), ((0, 330), {})]
+)
+def test_other_long_steps_are_not_taken_for_a_wrap(levels, options):
+    def policy(tick):
+        return np.take(levels, (tick + np.arange(40)) // 15, mode="clip")[:, None] * [1.0, 0] + [0, 400]
+
+    with Runtime(policy, 30, latency_ms=0, method="naive", **options) as runtime:
+        assert drive(runtime, policy(0)[0], 20)[-1, 0] == levels[1]
 
 
 def test_a_leap_that_the_limits_allow_for_is_followed():

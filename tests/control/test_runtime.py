@@ -374,6 +374,8 @@ def test_a_method_may_be_given_as_parts():
         ({"joints": ["a", "b"]}, "2 names"),
         ({"joints": "abc", "grippers": ["d"]}, "no joint 'd'"),
         ({"wrapping": [3]}, "wrapping: 3 is not a channel"),
+        ({"grippers": [False, False, True]}, "False is not a channel"),
+        ({"wrapping": [1], "low": -3, "high": 3}, "channel 1 are less than its turn"),
         ({"low": [0, 0]}, "low: give one number"),
         ({"low": 1, "high": 0}, "not above its high"),
         ({"log": "run.parquet"}, r"\.jsonl or \.csv"),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from delaybench import Runtime
+from delaybench import DelaybenchError, PolicyError, Runtime
 from delaybench.control.easing import minimum_jerk
 
 # The size of a move, and the middle of the range.
@@ -49,22 +49,45 @@ def test_a_step_of_nearly_a_turn_keeps_to_the_speed_limit():
     assert commands[-1] == pytest.approx(3, abs=1e-3)
 
 
-def test_an_angle_that_wraps_is_written_as_its_policy_writes_it():
-    commands = follow(lambda time_s: 2030 + 40 * minimum_jerk(time_s - 1), 90, wrapping={0: 4096})
-    assert 2029 < commands.min() < commands.max() < 2071
+@pytest.mark.parametrize(("start", "goal", "turn"), [(2030, 2070, 4096), (200, 0, 360), (-60, 200, 360)])
+def test_an_angle_that_wraps_is_written_as_its_policy_writes_it(start, goal, turn):
+    def path(time_s):
+        return start + (goal - start) * minimum_jerk(time_s - 1)
+
+    np.testing.assert_allclose(follow(path, 120, wrapping={0: turn}), follow(path, 120), atol=1e-6)
 
 
-def test_an_angle_that_wraps_keeps_to_the_speed_limit_when_it_starts_outside_its_limits():
-    commands = follow(lambda time_s: 2 + 0 * time_s, 90, wrapping=[0], high=1, max_speed=0.6)
+@pytest.mark.parametrize("low", [0, -180, -90])
+def test_an_angle_that_wraps_stays_within_its_limits_and_its_speed_the_short_way(low):
+    commands = follow(
+        lambda time_s: 720 * minimum_jerk(time_s / 4) % 360,
+        240,
+        wrapping={0: 360},
+        low=low,
+        high=low + 360,
+        max_speed=300,
+    )
+    turned = np.unwrap(commands[:, 0], period=360)
+    assert low <= commands.min() < commands.max() <= low + 360
+    assert np.abs(np.diff(turned)).max() <= 10 + 1e-9
+    assert turned[-1] - turned[0] == pytest.approx(720, abs=0.1)
+
+
+def test_an_angle_that_wraps_is_held_as_it_was_measured_after_a_reset():
+    with Runtime(lambda state: np.tile(state, (20, 1)), 30, latency_ms=100, wrapping=[0], max_speed=1) as runtime:
+        for pose in [3.0], [-2.0]:
+            assert [runtime.step(pose, pose)[0] for _ in range(9)] == pose * 9
+            runtime.reset()
+
+
+def test_an_arm_outside_its_limits_is_led_in_evenly_while_the_first_chunk_comes():
+    commands = follow(lambda time_s: 2 + 0 * time_s, 90, latency_ms=300, actions="positions", high=1, max_speed=0.6)
     np.testing.assert_allclose(commands[:, 0], np.maximum(2 - np.arange(1, 91) / 50, 1))
 
 
-def test_an_angle_that_wraps_does_not_jump_across_what_its_limits_bar():
-    def path(time_s):
-        return (2.5 + minimum_jerk(time_s / 2) * 1.5 + np.pi) % (2 * np.pi) - np.pi
-
-    commands = follow(path, 120, wrapping=[0], low=-2.8, high=2.8, max_speed=2)
-    assert 2.49 < commands.min() < commands.max() <= 2.8
+def test_an_angle_in_degrees_is_not_wrapped_at_two_pi():
+    with pytest.raises(DelaybenchError, match="seems not to be in radians"):
+        follow(lambda time_s: 100 + time_s, 1, wrapping=[0])
 
 
 @pytest.mark.parametrize(("rate_hz", "rows"), [(30, 16), (50, 50)])
@@ -156,6 +179,15 @@ def test_no_stall_counts_for_more_than_three_periods(clock, stalls_s, period_s, 
     assert steps[-len(usual) :].sum() > 0.5
 
 
+@pytest.mark.parametrize("before", [1, 2, 5, 15])
+def test_a_stall_in_the_first_steps_of_a_fast_loop_is_no_leap(clock, before):
+    assert steps_of(clock, [0.001] * before + [0.09] + [0.001] * 5, method="naive", max_speed=1).max() < 0.003
+
+
+def test_stalls_at_the_very_start_are_not_taken_for_the_loops_period(clock):
+    assert steps_of(clock, [0.6] * 6, method="naive", max_speed=1).max() < 0.1
+
+
 def test_a_loop_that_is_always_slow_comes_to_keep_the_pace(clock):
     assert steps_of(clock, [0.2] * 60)[-20:].mean() > 0.15
 
@@ -188,6 +220,48 @@ def test_a_pause_keeps_a_grip(clock, options):
             assert np.abs(commands).max() < 0.01
 
 
+@pytest.mark.parametrize("options", [{}, {"grippers": []}, {"lockstep": True}, {"actions": "positions"}])
+@pytest.mark.parametrize("before", ["blocked", "moving", "unread"])
+def test_after_a_pause_the_arm_goes_on_from_where_it_is(clock, options, before):
+    """A protective stop has held it while the commands ran on, or it has been moved by hand."""
+    state, commands = np.full(4, 0.5), []
+
+    def policy(observation):
+        return observation + np.zeros((20, 4)) if commands else 0.5 + np.arange(50)[:, None] / 30 + np.zeros(4)
+
+    with Runtime(policy, 30, max_speed=1, **options) as runtime:
+        for tick in range(12):
+            command = clock.step(runtime, tick / 30, state, state * (np.nan if (before, tick) == ("unread", 11) else 1))
+            state = state if before == "blocked" else command
+        state = state - 0.3 * (before != "blocked")
+        commands.append(command)
+        commands += (clock.step(runtime, 5 + tick / 30, state, state) for tick in range(20))
+    assert np.abs(command - state).min() > 0.15
+    np.testing.assert_allclose(commands[1:], np.tile(state, (20, 1)), atol=1e-9)
+
+
+def test_a_joint_that_is_not_read_at_a_pause_keeps_its_command(clock):
+    with Runtime(lambda _: np.ones((20, 2)), 30) as runtime:
+        commands = [clock.step(runtime, time_s, None, np.ones(2)) for time_s in (0, 0.03)]
+        commands += (clock.step(runtime, 5 + tick / 30, None, [1, np.nan]) for tick in range(5))
+    np.testing.assert_array_equal(commands, np.ones((7, 2)))
+
+
+def test_a_pause_drops_the_reply_to_what_was_seen_before_it(clock):
+    with Runtime(lambda state: np.tile(state, (20, 1)), 30, actions="positions", method="naive") as runtime:
+        clock.step(runtime, 0, [1.0], [1.0])
+        np.testing.assert_allclose([clock.step(runtime, 5 + tick / 30, [2.0], [2.0]) for tick in range(5)], 2)
+
+
+def test_a_policy_that_is_far_from_the_arm_after_a_pause_is_refused(clock):
+    with Runtime(lambda _: np.ones((20, 2)), 30) as runtime, pytest.raises(PolicyError, match="channel 0 is at 2"):
+        [clock.step(runtime, time_s, None, [1.0 + (time_s > 1), 1]) for time_s in (0, 0.03, 5, 5.03)]
+
+
+def test_a_slow_simulator_in_lockstep_does_not_pause_at_every_step(clock):
+    assert steps_of(clock, [1.5] * 80, lockstep=True)[-20:].mean() == pytest.approx(1 / 30, rel=0.2)
+
+
 @pytest.mark.parametrize("options", [{"grippers": [3]}, {"joints": ["a", "b", "c", "jaw"], "latency_ms": 200}])
 def test_a_reset_keeps_a_grip_but_does_not_close_a_gripper_that_was_opened(clock, options):
     with Runtime(squeeze, 30, **options) as runtime:
@@ -198,6 +272,13 @@ def test_a_reset_keeps_a_grip_but_does_not_close_a_gripper_that_was_opened(clock
             assert np.abs(commands).max() < 0.01
         runtime.reset()
         assert grip(clock, runtime, range(5), squeeze(0)[0], 6)[0].min() == pytest.approx(1)
+
+
+def test_a_reset_does_not_close_a_gripper_that_was_opened_from_a_wide_object():
+    with Runtime(lambda level: np.full((20, 2), [1, level]), 30, latency_ms=100, grippers=[1]) as runtime:
+        assert [runtime.step(0, [1, 0.85]) for _ in range(9)][-1][1] == 0
+        runtime.reset()
+        assert runtime.step(1, [1, 1.0])[1] == 1
 
 
 def test_a_kept_grip_is_not_added_to_a_relative_chunk():

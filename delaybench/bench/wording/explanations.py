@@ -92,7 +92,8 @@ def _shipped_recipes() -> dict[str, list[Path]]:
 def _misfit(shipped: Recipe, recipe: Recipe) -> tuple[int, int]:
     """How many of the settings that `shipped` states are not `recipe`'s; and then, the fewer it states the worse."""
     pairs = [(getattr(shipped, part), getattr(recipe, part)) for part in PART_KEYS]
-    pairs += [(shipped.training.model_dump(exclude_defaults=True), recipe.training.model_dump())]
+    training = shipped.training
+    pairs += [(training.model_dump(include=training.model_fields_set), recipe.training.model_dump())]
     fits = [given.get(key) == value for stated, given in pairs for key, value in stated.items()]
     return fits.count(False), -len(fits)
 

@@ -1,0 +1,71 @@
+"""From the pose that is held to the first chunk: at the start of an episode, and after a pause."""
+
+import math
+
+import numpy as np
+
+from delaybench.control.channels import Channels, Layout
+from delaybench.control.easing import minimum_jerk
+from delaybench.control.limits import Limits
+from delaybench.control.screening import Screen
+
+_LEAST_S = 0.5  # of an approach
+_PEAK = 1.875  # of a minimum-jerk move's speed, over its mean
+_FAR_CAUSES = (
+    "Either its rows are not positions, and velocities or deltas cannot be run. Or the arm is far from where the "
+    'policy starts: move it there, or give actions="positions" and a max_speed to have it led there. '
+    "If that channel is a gripper, or an angle that wraps, list it in grippers or wrapping"
+)
+
+
+class Start:
+    """Each array is (joints,), but for a chunk."""
+
+    def __init__(
+        self, layout: Layout, limits: Limits | None, dt_s: float, held: np.ndarray, maybe_grip: np.ndarray | None
+    ) -> None:
+        """The commands `maybe_grip` replace those `held`, as far as the first chunk still asks for them."""
+        self.held, self.maybe_grip = held, maybe_grip
+        self.channels = Channels(layout, held, dt_s)
+        self.screen = Screen(layout, self.channels, limits, held)
+        self.takeover: np.ndarray | None = None  # where the first chunk goes on from, once it has passed
+        self.shows_positions = False  # whether that chunk could not have been velocities
+        self._max_speed = np.where(self.channels.grippers, 1.0, limits.max_speed if limits else math.inf)
+        self._time_s = self._duration_s = 0.0  # of the approach
+
+    def accept(self, chunk: np.ndarray, state: np.ndarray, *, declared: bool) -> str | None:
+        """Settle where the (H, joints) reply to `state` takes over, or say why it may not.
+
+        One that starts far away is approached, if its rows are `declared` to be positions and every joint has a speed.
+        """
+        screen, channels = self.screen, self.channels
+        positions = channels.chunk(chunk, state, self.held, watch=False)
+        far = screen.far_start(positions, state)
+        if far and not declared:
+            return f"{far}. {_FAR_CAUSES}"
+        if far and np.isinf(self._max_speed).any():
+            lacking = screen.names[int(self._max_speed.argmax())]
+            return f"{far}. Move the arm there, or give a max_speed for every joint: {lacking} has none"
+        if fault := screen.leap(chunk, self.held) or screen.wrap(state[None], chunk):
+            return fault
+        self.shows_positions = screen.tells_positions(positions, state)
+        if far:
+            self.takeover = np.where(channels.grippers, self.held, positions[0])
+            self._duration_s = max(_PEAK * float((np.abs(self.takeover - self.held) / self._max_speed).max()), _LEAST_S)
+            return None
+        if self.maybe_grip is not None:
+            asked_for = np.median([self.held, self.maybe_grip, positions[0]], axis=0)
+            self.held = np.where(channels.linear, asked_for, self.held)
+        self.takeover = self.held
+        return None
+
+    @property
+    def approaches(self) -> bool:
+        return self._time_s < self._duration_s
+
+    def approach(self, elapsed_s: float) -> np.ndarray:
+        """The next command on a straight line to `takeover`, from rest to rest, within every joint's speed."""
+        assert self.takeover is not None
+        self._time_s += elapsed_s
+        share = minimum_jerk(np.array([self._time_s / self._duration_s]))
+        return self.channels.command(self.held + share * (self.takeover - self.held))
