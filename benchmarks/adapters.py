@@ -178,7 +178,8 @@ def cost() -> None:
 
 
 def steppers(images: dict[str, np.ndarray]) -> dict[str, Callable[[], object]]:
-    chunk, state = Follower(Mock(rate_hz=30, joints=14, horizon=50)).path(np.arange(50) / 30), np.zeros(14, np.float32)
+    chunk = Follower(Mock(rate_hz=30, joints=14, horizon=50)).path(np.arange(50) / 30)
+    state = chunk[0].astype(np.float32)
     places = {"left_arm": slice(6), "left_hand": slice(6, 7), "right_arm": slice(7, 13), "right_hand": slice(13, 14)}
     groups, action = ({key: array[None, :, at] for key, at in places.items()} for array in (state[None], chunk))
     options = {"rate_hz": 30, "latency_ms": 1000 * LATENCY_S}
