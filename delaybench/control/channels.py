@@ -69,10 +69,7 @@ class Channels:
             raise DelaybenchError("wrapping: give each channel's full turn, such as {5: 360}.")
         self.turns = np.zeros(size)  # of each angle that wraps
         self.turns[layout.indices("wrapping", size)] = given
-        self.linear = self.turns == 0  # those that have only one value for each position
-        for four in self._quaternions:
-            self.linear[four] = False
-        self.plain = bool(self.linear.all())  # whether commands and states pass as they are
+        self.plain = not (self.turns.any() or self._quaternions)  # whether commands and states pass as they are
         self._lowest, self._highest = pose.copy(), pose.copy()  # of all that has been seen
         self.ranges = np.zeros(size)  # between those
         self._wraps = Wraps(self.turns, pose, layout.bounds)

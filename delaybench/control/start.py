@@ -54,8 +54,7 @@ class Start:
             self._duration_s = max(_PEAK * float((np.abs(self.takeover - self.held) / self._max_speed).max()), _LEAST_S)
             return None
         if self.maybe_grip is not None:
-            asked_for = np.median([self.held, self.maybe_grip, positions[0]], axis=0)
-            self.held = np.where(channels.linear, asked_for, self.held)
+            self.held = np.median([self.held, self.maybe_grip, positions[0]], axis=0)
         self.takeover = self.held
         return None
 
@@ -64,8 +63,8 @@ class Start:
         return self._time_s < self._duration_s
 
     def approach(self, elapsed_s: float) -> np.ndarray:
-        """The next command on a straight line to `takeover`, from rest to rest, within every joint's speed."""
+        """The next position on a straight line to `takeover`, from rest to rest, within every joint's speed."""
         assert self.takeover is not None
         self._time_s += elapsed_s
         share = minimum_jerk(np.array([self._time_s / self._duration_s]))
-        return self.channels.command(self.held + share * (self.takeover - self.held))
+        return self.held + share * (self.takeover - self.held)

@@ -224,12 +224,19 @@ def test_a_robot_that_starts_at_zero_may_come_to_make_long_steps():
         assert drive(runtime, np.zeros(1), 240)[-1] == 650
 
 
-@pytest.mark.parametrize(("pose", "row", "options"), [(100, 4090, {"wrapping": {0: 4096}}), (3, 0, {"relative": [0]})])
-def test_the_cut_of_an_angle_is_no_leap_and_nor_is_a_relative_row(pose, row, options):
-    with Runtime(
-        lambda tick: np.full((20, 1), row if tick or not row else pose), 30, latency_ms=0, **options
-    ) as runtime:
-        assert len(drive(runtime, np.full(1, float(pose)), 60)) == 60
+def test_the_cut_of_an_angle_is_no_leap():
+    with Runtime(lambda tick: [[4090 if tick else 100]] * 20, 30, latency_ms=0, wrapping={0: 4096}) as runtime:
+        assert drive(runtime, [100], 90)[-1] == pytest.approx(4090, abs=0.1)
+
+
+def test_a_relative_channel_may_go_far_without_a_leap():
+    with Runtime(lambda _: np.arange(20)[:, None] / 2, 30, latency_ms=0, relative=[0]) as runtime:
+        assert drive(runtime, [0], 400)[-1] > 100
+
+
+def test_a_far_start_is_gentle_under_a_high_speed_limit_too():
+    with Runtime(staying([1.0]), 30, latency_ms=0, actions="positions", max_speed=100) as runtime:
+        assert np.diff(drive(runtime, [0], 30)[:, 0]).max() < 0.13
 
 
 @pytest.mark.parametrize(

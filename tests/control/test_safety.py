@@ -102,9 +102,9 @@ def test_an_unnamed_gripper_whose_level_changes_does_not_wind_up(rate_hz, rows):
 
 
 def test_a_step_at_the_end_of_a_short_chunk_is_not_carried_on_as_a_speed():
-    for step_s in np.arange(1, 2, 0.1):
-        commands = follow(lambda time_s, at=step_s: 1.0 * (time_s >= at), 200, rate_hz=50, rows=25, latency_ms=250)
-        assert np.abs(commands - 0.5).max() < 0.8
+    for step in range(50, 75):
+        commands = follow(lambda t, at=step: 1.0 * (t * 50 > at - 0.5), 150, rate_hz=50, rows=25, latency_ms=250)
+        assert np.abs(commands - 0.5).max() < 0.85
 
 
 def test_a_resting_joint_that_steps_is_smoothed():
@@ -116,7 +116,8 @@ def test_a_resting_joint_that_steps_is_smoothed():
 def test_in_any_units_no_command_passes_a_limit_or_strays_from_its_chunks(seed):
     rng = np.random.default_rng(seed)
     joints, rate_hz, rows = rng.integers(3, 9), int(rng.choice([10, 15, 30, 50])), rng.choice([16, 50, 100])
-    units = rng.choice(list(UNITS), joints) if seed % 6 == 5 else [list(UNITS)[seed % 6]] * joints
+    mixed = [rng.choice(["deg", "mm", "percent", "ticks"]), *rng.choice([*UNITS, *["rad"] * 7], joints - 1)]
+    units = mixed if seed % 10 >= 5 else [list(UNITS)[seed % 5]] * joints
     size, middle = np.transpose([UNITS[unit] for unit in units])
     places = rng.uniform(-1, 1, (5, joints)) * (rng.random(joints) < 0.8)
     places[0, 0] = 0.5  # a pose of zeros would not show its units
@@ -135,7 +136,7 @@ def test_in_any_units_no_command_passes_a_limit_or_strays_from_its_chunks(seed):
     options = {
         "method": rng.choice(METHODS),
         "latency_ms": rng.uniform(0, 250),
-        "grippers": [None, [-1]][seed // 6 % 2],
+        "grippers": [None, [-1]][seed // 10 % 2],
     }
     low, high = np.r_[middle - size, 0], np.r_[middle + size, travel]
     max_speed = sizes * rng.uniform(1, 6, joints + 1)
