@@ -1,4 +1,4 @@
-"""What the runtime refuses to follow. Values are looked at here only to refuse, and never to change a command."""
+"""What the runtime refuses to follow. Values may lead to a refusal, but never decide what a channel is."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _NEAR_SHARE = 0.05  # of a pose in millimetres or encoder ticks, or of a chunk's
 _MOST_RADIANS = 7.0  # a pose with a larger value is in some smaller unit
 _LEAP = 20.0  # times the robot's largest value: no step between two rows is that long
 _GRIPPER_SIZE = 250.0  # a gripper may have units of its own, and step by 5,000 of them
-_TURNS = {2 * math.pi: "6.28319", 360.0: "360", 4096.0: "4096"}
+_TURNS = (2 * math.pi, 360, 4096)
 _MOST_TURNS = 4  # an angle that is said to wrap at 2π, and starts farther from zero, is in other units
 
 
@@ -91,7 +91,7 @@ class Screen:
         if not (steps > 5).any():
             return None
         steps, spans = np.nan_to_num(steps), np.fmax.reduce(rows) - np.fmin.reduce(rows)
-        for turn, written in _TURNS.items():
+        for turn in _TURNS:
             long = steps > turn / 2
             short = np.abs(steps - turn * long)
             ordinary = (steps * ~long).max(axis=0)
@@ -101,7 +101,7 @@ class Screen:
                 if min(abs(before + after), abs(before + after - turn)) < turn / 12:
                     return (
                         f"{self.names[joint]} steps from {before:.4g} to {after:.4g}, as an angle does that wraps. "
-                        f"If it is, give wrapping={{{self._keys[joint]}: {written}}}. If none is, give wrapping={{}}"
+                        f"If it is, give wrapping={{{self._keys[joint]}: {turn}}}. If none is, give wrapping={{}}"
                     )
         return None
 

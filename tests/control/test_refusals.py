@@ -271,7 +271,7 @@ def test_an_angle_that_wraps_undeclared_is_refused_before_it_goes_the_long_way(t
 
     commands = [np.array([low + 0.7, low + 0.5]) * turn]
     runtime = Runtime(policy, rate_hz, latency_ms=100)
-    with runtime, pytest.raises(PolicyError, match=f"wrapping={{0: {turn:g}}}"):
+    with runtime, pytest.raises(PolicyError, match=f"wrapping={{0: {turn}}}"):
         commands.extend(runtime.step(*[wrapped(commands[-1])] * 2) for _ in range(5 * rate_hz))
     assert np.diff(commands, axis=0).min() > -0.001 * turn
 
