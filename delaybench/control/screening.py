@@ -10,7 +10,7 @@ from delaybench.control.limits import Limits
 from delaybench.control.names import is_arm_part, is_velocity
 from delaybench.errors import DelaybenchError
 
-_NEAR = 0.15  # radians, by which a first chunk may miss the pose
+_NEAR = 0.2  # radians, by which a first chunk may miss the pose
 _LEAST_NEAR = 0.1  # in any units, however near to zero the pose is
 _NEAR_SHARE = 0.05  # of a pose in millimetres or encoder ticks, or of a chunk's travel
 _MOST_RADIANS = 7.0  # a pose with a larger value is in some smaller unit

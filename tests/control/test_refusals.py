@@ -282,3 +282,9 @@ def test_saying_that_nothing_wraps_lets_such_a_step_through():
 
     with Runtime(policy, 30, latency_ms=0, method="naive", wrapping=[], high=400) as runtime:
         assert drive(runtime, np.zeros(1), 60)[-1] == 360
+
+
+def test_a_policy_may_lead_an_arm_that_was_placed_roughly():
+    first = ARM + 0.18 * np.eye(6)[4]
+    with Runtime(staying(first), 30, latency_ms=0, method="naive") as runtime:
+        np.testing.assert_array_equal(runtime.step(None, ARM), first)
