@@ -19,6 +19,7 @@ _CUTOFF_STEPS = np.array([0.75, 1, 1.5, 2.25, 3.4, 5])  # those that a joint may
 _LEAST_CYCLES = 0.5  # of the cut-off in a chunk: a slower path would follow the noise in its curvature
 _HIGHEST = 0.3  # of the rate
 _MEMORY_S = 2.0  # of the chunks' spectrum
+_ROUNDING = 1e-20  # of a chunk's power: less than that is not motion
 _MOST_OVERSHOOT = 0.2  # of the range that the chunks have covered
 _COMPARED_S, _DOUBT = 0.5, 0.2  # of the old plan, and of its mean square gap from the new chunk
 
@@ -116,9 +117,10 @@ class Smooth(Splice):
     def _cutoffs(self, bank: _Bank, modes: np.ndarray, gaps: np.ndarray, tick: int) -> np.ndarray:
         """(joints,) for each the lowest that keeps its motion, given its (n, joints) `gaps` from the old plan."""
         kept, self._tick = math.exp((self._tick - tick) * self.context.dt_s / _MEMORY_S), tick
-        measured = bank.measures @ np.square(modes)
+        powers = np.square(modes)
+        measured = bank.measures @ powers
         # Detail that is finer than the policy agrees with itself is not worth keeping.
         doubt = _DOUBT * len(modes) / max(len(gaps), 1) * np.einsum("ij,ij->j", gaps, gaps)
-        measured[-1] = np.maximum(self.tolerance**2 * measured[-1], doubt)
+        measured[-1] = np.maximum(self.tolerance**2 * measured[-1], doubt) + _ROUNDING * powers[0]
         self._motion = motion = kept * self._motion + measured
         return 1 + (motion[1:-2] > motion[-1]).sum(axis=0)

@@ -40,11 +40,13 @@ def jerk(commands):
     return np.sqrt(np.square(np.diff(commands, 3, axis=0)).sum(axis=1).mean()) * 30**3
 
 
-def test_the_join_is_the_least_squares_path_from_the_commands_sent():
+@pytest.mark.parametrize("horizon", range(48, 100, 2))  # each rounds differently, which must not count as motion
+def test_the_join_is_the_least_squares_path_from_the_commands_sent(horizon):
     stiffness, goal = (2 * np.sin(np.pi * 1.5 / 30)) ** -6, np.full(200, 0.1)
     third = np.diff(np.eye(203), 3, axis=0)[:, 3:]  # the three commands before are zero
     expected = np.linalg.solve(np.eye(200) + stiffness * third.T @ third, goal)
-    with Runtime(lambda _: goal[:50, None], 30, latency_ms=0, method=Smooth(cutoff_hz=1.5, old_weight=0)) as runtime:
+    method = Smooth(cutoff_hz=1.5, old_weight=0)
+    with Runtime(lambda _: goal[:horizon, None], 30, latency_ms=0, method=method) as runtime:
         commands = [runtime.step(None, [0.0])[0] for _ in range(40)]
     np.testing.assert_allclose(commands, expected[:40], atol=1e-10)
 
