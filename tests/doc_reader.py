@@ -89,7 +89,7 @@ class Reader:
             return ""
         if words[0] == "delaybench":
             # Results do not depend on the number of workers, and starting each takes seconds.
-            options = {option.name for option in _subcommand(words[1:])[0].params}
+            options = {option.name for option in subcommand(words[1:])[0].params}
             one_worker = ["--workers", "1"] if "workers" in options and "--workers" not in words else []
             status, out, err = self.command(*words[1:], *one_worker)
         else:
@@ -145,19 +145,20 @@ def _split(line):
     return commands
 
 
-def _subcommand(arguments):
+def subcommand(arguments):
+    """The command that the first words name, and the other words."""
     command = typer.main.get_command(app)
     while arguments and hasattr(command, "get_command") and not arguments[0].startswith("-"):
         name, *arguments = arguments
         command = command.get_command(None, name)
         assert command, f"there is no command `{name}`"
-    return command, arguments
+    return command.make_context("delaybench", [], resilient_parsing=True).command, arguments
 
 
 def _check_without_running(block, words):
     """The options must parse, and the built-in names, scripts, make targets and folders to install must exist."""
     if words[0] == "delaybench":
-        command, arguments = _subcommand(words[1:])
+        command, arguments = subcommand(words[1:])
         given = command.make_context("delaybench", arguments).params
         if "--robot" in words or words[1] == "robot":
             given.pop("task", None)  # on real arms it is any label

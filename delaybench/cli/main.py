@@ -22,6 +22,12 @@ def main() -> None:
 
 
 def _run() -> None:
+    if sys.argv[1:2] == ["--version"]:  # as an option, Typer would import pydantic to read it
+        from delaybench import __version__
+
+        print(f"delaybench {__version__}")
+        sys.exit(0)
+
     import logging
 
     import typer

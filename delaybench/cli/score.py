@@ -57,7 +57,7 @@ def score(
     out: Annotated[
         Path | None, option("PATH", "The folder or .html file for the report.", default="a new folder in runs/score")
     ] = None,
-    report: Annotated[bool, flag("--report/--no-report", "Write no report page, which is faster.")] = True,
+    report: Annotated[bool, flag("--report/--no-report", "Whether to write the report page, which takes time.")] = True,
     force: Annotated[bool, flag("--force", "Replace the report at --out.")] = False,
     as_json: JsonFlag = False,
 ) -> None:

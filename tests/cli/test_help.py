@@ -3,13 +3,14 @@ import subprocess
 import sys
 
 import pytest
+from doc_pages import Block
+from doc_reader import Reader, subcommand
 
-from delaybench.cli.app import load_command
-from delaybench.cli.jobs import JOBS
+from delaybench.cli.app import JOBS
 from delaybench.cli.reference import reference
 from delaybench.content import ROOT
 
-NAMES = [listed.name for job in JOBS for listed in job.commands]
+NAMES = [name for commands in JOBS.values() for name, _, _ in commands]
 PRIVATE_WORDS = re.compile(r"\b(seams?|ties?|floor|mend|twin)\b|(?<![\w'.-])[dH](?![\w-])|\bs[,:] (the )?ticks")
 CTRL_C_AT_IMPORT = """
 import sys
@@ -38,14 +39,31 @@ def test_the_overview_has_each_command_under_its_job(command):
     status, text, _ = command("--help")
     places = [text.index(words) for words in ("Diagnose", "  score", "Cure", "Benchmark", "  eval", "real arms")]
     assert (status, places) == (0, sorted(places))
-    assert [name for name in NAMES if f"\n  {name} " not in text] == []
+    text += command("robot", "--help")[1]
+    for commands in JOBS.values():
+        for name, _, summary in commands:
+            assert f" {name.split()[-1]} {summary}" in " ".join(text.split())
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_help_has_an_example_and_explains_every_option_in_plain_words(command, name):
     status, text, _ = command(*name.split(), "--help")
-    assert (status, f"Examples:\n  delaybench {name}" in text, PRIVATE_WORDS.search(text)) == (0, True, None)
-    assert [each.name for each in load_command(name).params if not (each.help or "").endswith(".")] == []
+    assert (status, f"Examples:\n      delaybench {name}" in text, PRIVATE_WORDS.search(text)) == (0, True, None)
+    assert [each.name for each in subcommand(name.split())[0].params if not (each.help or "").endswith(".")] == []
+
+
+@pytest.mark.parametrize("name", ["", *NAMES])
+def test_the_examples_can_be_pasted_from_a_narrow_terminal(command, capfd, monkeypatch, name):
+    monkeypatch.setenv("COLUMNS", "50")
+    examples = command(*name.split(), "--help")[1].split("Examples:\n")[1].split("\n\n")[0]
+    assert all(line.split()[0] == "delaybench" for line in examples.replace("\\\n", "").splitlines())
+    Reader(command, capfd).follow(Block(name, "sh", examples, [["dry"]]))
+
+
+def test_options_are_in_sections_with_the_main_ones_first(command):
+    text = command("score", "--help")[1].partition("Arguments:")[2]
+    places = [text.index(words) for words in ("LOG", "Options:", "--json", "laid out:", "--column", "CI job", "--max")]
+    assert places == sorted(places)
 
 
 def test_a_misspelt_command_gets_a_suggestion(command):
