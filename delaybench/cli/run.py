@@ -16,7 +16,7 @@ from delaybench.remote.options import RemoteOptions, is_server
 if TYPE_CHECKING:
     from delaybench.bench.storage import Result
 
-VideosFlag = Annotated[bool, flag("--videos/--no-videos", "Leave the videos out of the report, which is faster.")]
+VideosFlag = Annotated[bool, flag("--videos/--no-videos", "Whether the report gets videos, which take time.")]
 _OWN, _ENTRIES = "For your own policy", "To enter the leaderboard"
 
 
