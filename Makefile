@@ -4,7 +4,7 @@ LEROBOT_BASE ?= python3.12
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-lowest test-lerobot install
+.PHONY: demo test test-lowest test-installs test-lerobot install
 
 demo: .venv/.installed  ## collect, train, evaluate and report
 	$(BIN)/delaybench run quick
@@ -20,6 +20,9 @@ test: .venv/.installed-dev  ## everything that CI runs
 
 test-lowest:  ## the tests on the lowest versions that pyproject.toml admits; too slow for CI
 	PYTHON=$(PYTHON) .ci/lowest
+
+test-installs:  ## each install, from a wheel and from a git URL, in a fresh environment; too slow for CI
+	PYTHON=$(PYTHON) .ci/installs
 
 test-lerobot: $(LEROBOT_VENV)/.installed  ## the plugins, the bridge and the export, with the real LeRobot
 	LEROBOT_PYTHON=$(abspath $(LEROBOT_VENV))/bin/python $(LEROBOT_VENV)/bin/pytest -q -m manual \

@@ -1,8 +1,10 @@
 """Find out why your robot shakes, and cure it. Each name is imported when it is first used."""
 
 import importlib
-import importlib.util
+import sys
 from typing import TYPE_CHECKING, Any
+
+from delaybench.errors import explain_missing_packages
 
 if TYPE_CHECKING:
     from delaybench.analysis.diagnosis.score import score as score
@@ -23,20 +25,18 @@ _EXPORTS = {
     "score": "analysis.diagnosis.score",
     "identify": "analysis.identification.identify",
 }
-_IS_WHOLE = importlib.util.find_spec("delaybench.envs") is not None  # else only the runtime is installed
 
 
 def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'delaybench' has no attribute '{name}'")
-    if not _IS_WHOLE and _EXPORTS[name].partition(".")[0] not in ("runtime", "control", "errors"):
-        raise ImportError(f"delaybench.{name} needs the whole package. Only the runtime is installed here.")
-    return getattr(importlib.import_module(f"delaybench.{_EXPORTS[name]}"), name)
+    with explain_missing_packages():
+        return getattr(importlib.import_module(f"delaybench.{_EXPORTS[name]}"), name)
 
 
 def __dir__() -> list[str]:
     return [*globals(), *_EXPORTS]
 
 
-if _IS_WHOLE:
+if sys.version_info >= (3, 11):  # noqa: UP036 - the simulator needs it, and the light install does not
     importlib.import_module("delaybench.envs").register_with_gymnasium()

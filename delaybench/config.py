@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import tomllib
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +10,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from delaybench.errors import DelaybenchError, choices
+
+if sys.version_info >= (3, 11):  # noqa: UP036 - the light install also runs on 3.10
+    import tomllib
+else:
+    import tomli as tomllib
 
 MAX_CONFIG_BYTES = 1_000_000
 

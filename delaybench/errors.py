@@ -1,7 +1,35 @@
 """The error that users can mend."""
 
 import difflib
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+# What to do about each missing module. The whole install and the light one share their files, so no advice may put
+# one on top of the other. Neither is on PyPI, so a command names one only where it must be installed already.
+_ADD_LOGS = "Run: pip install 'delaybench-runtime[logs]'"
+_USE_WHOLE = (
+    "It comes with the whole of delaybench, on Python 3.11 or later. Run `pip uninstall delaybench-runtime`, "
+    "and then `pip install SOURCE` with delaybench's clone, wheel or git URL."
+)
+_ADVICE = {
+    **dict.fromkeys(["h5py", "jinja2", "markupsafe", "matplotlib", "msgpack", "pandas", "PIL", "pyarrow"], _ADD_LOGS),
+    **dict.fromkeys(["pydantic", "pydantic_core", "rich", "scipy", "tomli", "tomli_w", "typer"], _ADD_LOGS),
+    "websockets": _ADD_LOGS,
+    **dict.fromkeys(["filelock", "gymnasium", "imageio", "imageio_ffmpeg", "mujoco", "safetensors"], _USE_WHOLE),
+    "torch": _USE_WHOLE,
+    "action_lipo": "Run: pip install 'action-lipo>=0.2'",
+    "dm_control": "Run: pip install 'dm-control>=1.0.54'",
+    "dm_env": "Run: pip install 'dm-control>=1.0.54'",
+    "huggingface_hub": "Run: pip install 'huggingface-hub>=0.23'",
+    "pyrealsense2": "Run: pip install 'pyrealsense2'",
+    "ray": "Run: pip install 'ray>=2.40'",
+    "rosbags": "Run: pip install 'rosbags>=0.10'",
+    "ruckig": "Run: pip install 'ruckig>=0.12'",
+    "trossen_arm": "Run: pip install 'trossen-arm>=1.9.3'",
+    "trossen_arm_sim": "Run: pip install 'trossen-arm-sim>=0.2.3'",
+}
+_NEW_IN_3_11 = ("datetime", "tomllib", "typing")  # or with names that are
 
 
 class DelaybenchError(Exception):
@@ -25,5 +53,24 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
-class MissingPackageError(DelaybenchError):
+class MissingPackageError(DelaybenchError, ImportError):
     """An optional package is needed, and is not installed."""
+
+
+def missing_package(module: str) -> MissingPackageError:
+    """The error for a top-level module that is not installed, which says in one line how to get it."""
+    return MissingPackageError(f"This needs {module}, which is not installed. {_ADVICE[module]}")
+
+
+@contextmanager
+def explain_missing_packages() -> Iterator[None]:
+    """Turn the failed import of a package that delaybench uses into a `MissingPackageError`. Also a decorator."""
+    try:
+        yield
+    except ImportError as error:
+        module = (error.name or "").partition(".")[0]
+        if isinstance(error, ModuleNotFoundError) and module in _ADVICE:
+            raise missing_package(module) from None
+        if module in _NEW_IN_3_11 and sys.version_info < (3, 11):
+            raise MissingPackageError(f"This does not run on Python 3.10. {_USE_WHOLE}") from None
+        raise

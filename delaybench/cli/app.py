@@ -29,6 +29,9 @@ _ABOUT_ROBOT = """Set up the Trossen rig, and run trials on it.
 
 # Each command's name, its function in this package, and its summary.
 JOBS = {
+    "Get started": [
+        ("examples", "examples:examples", "Copy the sample log and the example scripts here."),
+    ],
     "Diagnose a log": [
         ("score", "score:score", "Say why the robot in a log jerks, and by how much."),
         ("identify", "identify:identify", "Measure a robot's lag, inference latency and camera age."),

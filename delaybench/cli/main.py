@@ -8,11 +8,12 @@ def main() -> None:
     """Exit status: 0 done, 1 a check failed, 2 bad input or a missing requirement, 3 a bug, 130 interrupted."""
     try:
         from delaybench import exits
-        from delaybench.errors import DelaybenchError
+        from delaybench.errors import DelaybenchError, explain_missing_packages
     except KeyboardInterrupt:
         sys.exit(130)
     try:
-        _run()
+        with explain_missing_packages():
+            _run()
     except BaseException as error:
         if not isinstance(error, SystemExit):
             sys.exit(exits.report(error))

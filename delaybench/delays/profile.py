@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -69,7 +69,7 @@ class Profile(Settings):
     provenance: dict[str, Literal["measured", "published", "assumed"]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check(self) -> "Profile":
         kept = {"mechanical.lag_ms": self.mechanical.lag_ms, "camera.age_ms": self.camera.age_ms}
         kept |= {f"cameras.{name}.age_ms": camera.age_ms for name, camera in self.cameras.items()}
         for key, quantity in kept.items():

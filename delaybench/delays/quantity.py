@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +29,7 @@ class Discrete(Settings):
     weights: tuple[Annotated[float, Field(ge=0)], ...] | None = None
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check(self) -> "Discrete":
         if self.weights is not None and (len(self.weights) != len(self.values) or not sum(self.weights)):
             raise ValueError(f"give one weight for each of the {len(self.values)} values, not all zero")
         return self
@@ -63,7 +63,7 @@ class Uniform(Settings):
     high: Milliseconds
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check(self) -> "Uniform":
         if self.low > self.high:
             raise ValueError(f"low ({self.low:g}) is above high ({self.high:g}); swap them")
         return self

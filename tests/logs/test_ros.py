@@ -152,5 +152,5 @@ def test_a_truncated_bag_and_a_missing_extra(tmp_path, monkeypatch):
     with pytest.raises(DelaybenchError, match="not a readable ROS bag"):
         read_log(file)
     monkeypatch.setitem(sys.modules, "rosbags.highlevel", None)
-    with pytest.raises(DelaybenchError, match=r"delaybench\[ros\]"):
+    with pytest.raises(DelaybenchError, match="pip install 'rosbags"):
         read_log(file)

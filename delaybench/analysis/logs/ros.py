@@ -13,7 +13,7 @@ from delaybench.analysis.logs.file import require_size
 from delaybench.analysis.logs.log import Columns
 from delaybench.analysis.logs.streams import resample
 from delaybench.analysis.logs.tables import Table, as_floats
-from delaybench.errors import DelaybenchError, choices
+from delaybench.errors import DelaybenchError, choices, explain_missing_packages
 
 _JOINT_STATE, _TRAJECTORY = "sensor_msgs/msg/JointState", "trajectory_msgs/msg/JointTrajectory"
 _CONTROLLER = "control_msgs/msg/JointTrajectoryControllerState"
@@ -99,11 +99,9 @@ def _read_streams(path: Path, mapping: Mapping[str, str]) -> list[_Stream]:
 
 
 def _messages(path: Path, mapping: Mapping[str, str]) -> Iterator[tuple[str, str, float, Any]]:
-    try:
+    with explain_missing_packages():
         from rosbags.highlevel import AnyReader
         from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-    except ImportError:
-        raise DelaybenchError(f"{path}: reading ROS bags needs the extra: pip install 'delaybench[ros]'.") from None
     types = get_typestore(Stores.ROS2_HUMBLE)
     types.register(get_types_from_msg(_HUMBLE_CONTROLLER, _CONTROLLER))
     try:
