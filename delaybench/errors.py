@@ -1,4 +1,4 @@
-"""The error that users can mend."""
+"""The errors that users can mend."""
 
 import difflib
 import sys
@@ -12,24 +12,22 @@ _USE_WHOLE = (
     "It comes with the whole of delaybench, on Python 3.11 or later. Run `pip uninstall delaybench-runtime`, "
     "and then `pip install SOURCE` with delaybench's clone, wheel or git URL."
 )
-_ADVICE = {
-    **dict.fromkeys(["h5py", "jinja2", "markupsafe", "matplotlib", "msgpack", "pandas", "PIL", "pyarrow"], _ADD_LOGS),
-    **dict.fromkeys(["pydantic", "pydantic_core", "rich", "scipy", "tomli", "tomli_w", "typer"], _ADD_LOGS),
-    "websockets": _ADD_LOGS,
-    **dict.fromkeys(["filelock", "gymnasium", "imageio", "imageio_ffmpeg", "mujoco", "safetensors"], _USE_WHOLE),
-    "torch": _USE_WHOLE,
-    "action_lipo": "Run: pip install 'action-lipo>=0.2'",
-    "dm_control": "Run: pip install 'dm-control>=1.0.54'",
-    "dm_env": "Run: pip install 'dm-control>=1.0.54'",
-    "huggingface_hub": "Run: pip install 'huggingface-hub>=0.23'",
-    "pyrealsense2": "Run: pip install 'pyrealsense2'",
-    "ray": "Run: pip install 'ray>=2.40'",
-    "rosbags": "Run: pip install 'rosbags>=0.10'",
-    "ruckig": "Run: pip install 'ruckig>=0.12'",
-    "trossen_arm": "Run: pip install 'trossen-arm>=1.9.3'",
-    "trossen_arm_sim": "Run: pip install 'trossen-arm-sim>=0.2.3'",
+_MODULES_BY_ADVICE = {
+    _ADD_LOGS: (
+        "h5py jinja2 markupsafe matplotlib msgpack pandas PIL pyarrow pydantic pydantic_core rich scipy tomli tomli_w "
+        "typer websockets"
+    ),
+    _USE_WHOLE: "filelock gymnasium imageio imageio_ffmpeg mujoco safetensors torch",
+    "Run: pip install 'action-lipo>=0.2' 'ruckig>=0.12'": "action_lipo ruckig",
+    "Run: pip install 'dm-control>=1.0.54'": "dm_control dm_env",
+    "Run: pip install 'huggingface-hub>=0.23'": "huggingface_hub",
+    "Run: pip install 'ray>=2.40'": "ray",
+    "Run: pip install 'rosbags>=0.10'": "rosbags",
+    "Run: pip install 'trossen-arm>=1.9.3' 'pyrealsense2'": "pyrealsense2 trossen_arm",
+    "Run: pip install 'trossen-arm>=1.9.3' 'pyrealsense2' 'trossen-arm-sim>=0.2.3'": "trossen_arm_sim",
 }
-_NEW_IN_3_11 = ("datetime", "tomllib", "typing")  # or with names that are
+_ADVICE = {module: advice for advice, modules in _MODULES_BY_ADVICE.items() for module in modules.split()}
+_CHANGED_IN_3_11 = ("datetime", "tomllib", "typing")  # the simulator's code imports from these what 3.10 lacks
 
 
 class DelaybenchError(Exception):
@@ -43,6 +41,8 @@ class PolicyError(DelaybenchError):
 def choices(given: str, valid: Iterable[str]) -> str:
     """A sentence that lists the valid names and suggests the one nearest to `given`."""
     names = list(valid)
+    if not names:
+        return "There are none to choose from."
     nearest = difflib.get_close_matches(given, names, n=1)
     hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
     return f"{hint}Choose from: {', '.join(names)}."
@@ -71,6 +71,6 @@ def explain_missing_packages() -> Iterator[None]:
         module = (error.name or "").partition(".")[0]
         if isinstance(error, ModuleNotFoundError) and module in _ADVICE:
             raise missing_package(module) from None
-        if module in _NEW_IN_3_11 and sys.version_info < (3, 11):
+        if module in _CHANGED_IN_3_11 and sys.version_info < (3, 11):
             raise MissingPackageError(f"This does not run on Python 3.10. {_USE_WHOLE}") from None
         raise

@@ -135,6 +135,8 @@ def test_the_logs_extra_diagnoses_with_no_clone_and_says_what_the_simulator_need
     assert "pauses between chunks" in output(installed.command("score examples/synthetic_log.csv"))
     assert "Mechanical lag" in output(installed.command("identify examples/synthetic_log.csv"))
     assert USE_WHOLE in refusal(installed.command("eval --task Handover --policy Handover-base"))
+    assert "the whole of delaybench" in refusal(installed.command("serve Handover-base --port 0"))
+    (tmp_path / "policy.safetensors").touch()
     loading = installed.python("-c", "import delaybench; delaybench.load_policy('policy.safetensors')")
     assert USE_WHOLE in loading.stderr.splitlines()[-1]
 
@@ -159,7 +161,7 @@ def test_the_advice_for_each_declared_package_installs_it():
     assert [line for line in logs if line not in whole["dependencies"]] == ["tomli>=2.0; python_version < '3.11'"]
     advice = {line: ADD_LOGS if line in logs else USE_WHOLE for line in whole["dependencies"]}
     for extra, lines in whole["optional-dependencies"].items():
-        advice |= {line: f"pip install '{line}'" for line in lines if extra != "dev"}
+        advice |= {line: f"'{line}'" for line in lines if extra != "dev"}
     for line, command in advice.items():
         module = Requirement(line).name.replace("-", "_").replace("pillow", "PIL")
         if module not in ("delaybench", "numpy"):
