@@ -18,7 +18,7 @@ from delaybench import config, content, files
 from delaybench.bench.jobs import Job
 from delaybench.bench.storage import MANIFEST
 from delaybench.bench.suite_run import Runner
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, explain_missing_packages
 from delaybench.progress import briefly
 
 RETRIES = 3  # of a job whose worker or node has died
@@ -28,10 +28,8 @@ Parcel = dict[Path, np.ndarray]  # path on the driver's machine → its bytes
 @contextmanager
 def ray_runner(address: str) -> Iterator[Runner]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    try:
+    with explain_missing_packages():
         import ray
-    except ImportError:
-        raise DelaybenchError("--ray needs Ray. In delaybench's folder: pip install -e '.[ray]'") from None
     _require_listener(address)
     try:
         ray.init(address, logging_level=logging.WARNING)

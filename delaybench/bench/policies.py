@@ -9,7 +9,7 @@ from typing import Any
 
 from delaybench import config, content
 from delaybench.control.policy import Policy, PolicySpec, spec_of
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, explain_missing_packages
 from delaybench.files import file_digest
 from delaybench.imports import import_object
 from delaybench.provenance import Code, code_behind
@@ -50,9 +50,12 @@ def checkpoint_path(source: str) -> Path | None:
     try:
         return content.CHECKPOINTS.find(source)
     except DelaybenchError as error:
+        if not content.CHECKPOINTS.names():
+            forms += " The built-in checkpoints come with the whole of delaybench."
         raise DelaybenchError(f"{error} {forms}") from None
 
 
+@explain_missing_packages()
 def load_policy(
     source: str,
     remote: RemoteOptions | None = None,

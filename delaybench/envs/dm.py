@@ -10,15 +10,13 @@ from delaybench.control.policy import map_arrays
 from delaybench.envs.common import Simulation
 from delaybench.envs.episodes import checked_actions
 from delaybench.envs.single import ROW
-from delaybench.errors import DelaybenchError
+from delaybench.errors import explain_missing_packages
 from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, JOINTS
 
-try:
+with explain_missing_packages():
     import dm_env
     from dm_control import mujoco as dm_mujoco
     from dm_env import specs
-except ImportError:
-    raise DelaybenchError("This needs the `dm` extra: in the checkout, run pip install -e '.[dm]'.") from None
 
 
 class RigEnvironment(dm_env.Environment):

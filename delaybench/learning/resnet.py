@@ -8,7 +8,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from delaybench.errors import DelaybenchError, MissingPackageError
+from delaybench.errors import DelaybenchError, explain_missing_packages
 from delaybench.learning.devices import bfloat16_where_fast
 
 CHANNELS = 64
@@ -71,10 +71,6 @@ def _folded(weights: Mapping[str, Tensor], convolution: str) -> dict[str, Tensor
 
 
 def _downloaded(model: str) -> Path:
-    try:
+    with explain_missing_packages():
         from huggingface_hub import hf_hub_download
-    except ImportError:
-        raise MissingPackageError(
-            f"The image encoder '{model}' comes from the Hugging Face hub. Run: pip install huggingface-hub"
-        ) from None
     return Path(hf_hub_download(model, "model.safetensors"))

@@ -14,7 +14,7 @@ from delaybench import config, content
 from delaybench.control.method import KINDS, PARTS, Method
 from delaybench.control.parts import CORRECTION, PLAN, Part
 from delaybench.delays.profile import load_profile, located, profile_files
-from delaybench.errors import DelaybenchError, MissingPackageError, choices
+from delaybench.errors import DelaybenchError, choices, missing_package
 from delaybench.imports import added_classes, import_object
 from delaybench.learning import catalogue
 from delaybench.learning.archive import CHECKPOINT
@@ -221,7 +221,7 @@ def _core_class(key: str, name: str, folder: Path) -> type:
     if key == "splice" and name in PEERS:
         kind, module = PEERS[name]
         if importlib.util.find_spec(module) is None:
-            raise MissingPackageError(f"'{name}' is someone else's package. Run `pip install 'delaybench[peers]'`.")
+            raise missing_package(module)
         return kind
     if ":" not in name and name not in added_classes():
         raise DelaybenchError(f"unknown {key} '{name}'. {choices(name, PARTS[key])} Or give module:Class.")

@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 from delaybench.analysis.trace import Trace
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, missing_package
 
 ARM_FROZEN = "arm_frozen"
 ARM_LOST = "arm_lost"
@@ -28,8 +28,10 @@ def require(module: str) -> ModuleType:
     """Import one of the optional hardware libraries."""
     try:
         return importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise missing_package(module) from None
     except ImportError as error:
-        mend = "Install it, in the checkout: pip install -e '.[hardware]'"
+        mend = "Install it again."
         if "libusb" in str(error):
             mend = "Install the system library libusb-1.0 (Debian and Ubuntu: apt install libusb-1.0-0)."
         raise DelaybenchError(f"{module} cannot be imported ({error}). {mend}") from None

@@ -151,7 +151,7 @@ def test_a_suite_leaves_out_the_peers_that_are_not_installed(monkeypatch):
     )
     missing = uninstalled_methods(load_suite("standard-base"))
     assert len(missing) == 4
-    assert all("pip install 'delaybench[peers]'" in reason for reason in missing.values())
+    assert all("pip install 'action-lipo" in reason for reason in missing.values())
 
 
 def test_a_kink_that_a_fade_moves_off_the_boundary_is_still_found():

@@ -12,7 +12,7 @@ from typing import Any
 import tomli_w
 
 from delaybench import files
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, missing_package
 from delaybench.real.rehearsal.recording import make_recording
 from delaybench.rig import CAMERAS, SIDES
 
@@ -84,7 +84,7 @@ class SimulatedRig:
 def simulated_rig(folder: Path, *, image_size: tuple[int, int] = (120, 160), **settings: Any) -> Iterator[SimulatedRig]:
     """A running rig on loopback, with its files in `folder`. `settings` go to `SimulatedRig.configure`."""
     if not find_spec("trossen_arm_sim"):
-        raise DelaybenchError("A rehearsal needs trossen-arm-sim. In the checkout: pip install -e '.[rehearsal]'")
+        raise missing_package("trossen_arm_sim")
     folder.mkdir(parents=True, exist_ok=True)
     make_recording(folder / "camera.db3", *image_size)
     with ExitStack() as stack:
