@@ -15,13 +15,13 @@ from delaybench.analysis.identification.findings import Findings, build_profile,
 from delaybench.analysis.logs.reader import read_log
 from delaybench.analysis.logs.roles import is_arm_joint
 from delaybench.analysis.trace import write_traces
-from delaybench.control.loop import ControlLoop, Setup
 from delaybench.control.method import Method
 from delaybench.control.policy import HORIZON, Request
 from delaybench.control.schedules import Schedule
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.delays.quantity import mean_ms
 from delaybench.delays.replies import SimulatedReplies
+from delaybench.experiment.loop import ControlLoop, Setup
 from delaybench.rig import DT_S, JOINTS, STAGING_POSE
 from delaybench.seeding import EpisodeId
 from delaybench.tasks.definition import load_task

@@ -12,9 +12,10 @@ import numpy as np
 
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.policies import load_policy
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.suite import load_suite
-from delaybench.control.policy import Request
+from delaybench.experiment.requests import join, take
 
 SAMPLES, SECONDS, LEAST_TURN_RAD = 16, 8, np.pi / 4
 
@@ -47,10 +48,10 @@ def main(source, episodes="24"):
         time_limit_s=SECONDS,
         env=suite.environment,
     )
-    SimulatedExperiment(evaluation, policy).run(evaluation.episode_ids())
-    asked, found = Request.join(policy.requests), []
+    SimulatedExperiment(resolve(evaluation, policy)).run(evaluation.episode_ids())
+    asked, found = join(policy.requests), []
     for row in range(len(asked)):
-        again = replace(asked.take([row] * SAMPLES), seed=np.arange(SAMPLES, dtype=np.uint64) + SAMPLES * row)
+        again = replace(take(asked, [row] * SAMPLES), seed=np.arange(SAMPLES, dtype=np.uint64) + SAMPLES * row)
         block = asked.observation["environment_state"][row].reshape(-1, 2).mean(axis=0)
         found.append(splits(policy.policy.predict(again), asked.observation["agent_pos"][row], block))
     print(f"At {np.mean(found):.0%} of {len(found)} observations, {SAMPLES} chunks go both ways round the block.")

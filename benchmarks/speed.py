@@ -27,6 +27,7 @@ from mujoco.batch import Batch
 from delaybench.bench.batches import evaluate
 from delaybench.bench.collect import Collection, collect
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import BATCH, SimulatedExperiment
 from delaybench.delays.profile import load_profile
 from delaybench.learning.architecture import Budget
@@ -60,7 +61,7 @@ def bare_replay(experiment: SimulatedExperiment) -> tuple[Callable[[int], None],
 
     The second value is their number of ticks.
     """
-    episodes = experiment.evaluation.episode_ids()
+    episodes = experiment.options.episode_ids()
     robot = experiment.robot(len(episodes))
     world, step = robot.world, robot.world.step
     controls = np.zeros((experiment.max_ticks, len(episodes), SUBSTEPS, world.model.nu))
@@ -103,14 +104,14 @@ def timed_evaluation(evaluation: Evaluation, cores: int, timing: Timing) -> tupl
         return chunks
 
     with tempfile.TemporaryDirectory() as folder, patch.object(FlowPolicy, "predict", timed):
-        return timing.seconds(lambda: evaluate(evaluation, Path(folder), workers=cores)), sum(calls_s) / cores
+        return timing.seconds(lambda: evaluate(resolve(evaluation), Path(folder), workers=cores)), sum(calls_s) / cores
 
 
 def closed_loop(label: str, evaluation: Evaluation, timing: Timing) -> float:
     """Prints a row for each number of cores. Returns the ticks a second on the most."""
-    replay, ticks = bare_replay(SimulatedExperiment(evaluation))
+    replay, ticks = bare_replay(SimulatedExperiment(resolve(evaluation)))
     with tempfile.TemporaryDirectory() as folder:  # for the imports that only storing needs
-        evaluate(replace(evaluation, episodes=1), Path(folder))
+        evaluate(resolve(replace(evaluation, episodes=1)), Path(folder))
 
     def once(cores: int) -> list[float]:
         mujoco.set_mjcb_time(None)  # as MuJoCo ships
@@ -150,7 +151,7 @@ def pixels(timing: Timing) -> None:
         train(job, checkpoint := Path(folder) / "pixels.safetensors")
         evaluation = Evaluation(task="Handover", policy=str(checkpoint), method="shifted", episodes=BATCH)
         rate = closed_loop("`Handover`, `shifted`, four 96 × 96 cameras", evaluation, timing)
-        robot = SimulatedExperiment(evaluation).robot(1)
+        robot = SimulatedExperiment(resolve(evaluation)).robot(1)
     robot.reset(evaluation.episode_ids(0, 1))
     renderer = Renderer(robot.model, FRAME)
     frame_s = timing.seconds(lambda: [renderer.draw(robot.world.qpos[0], name) for name in CAMERAS], 250) / len(CAMERAS)

@@ -19,6 +19,7 @@ from filelock import FileLock
 from delaybench import content
 from delaybench.analysis.metrics import score_trace, summarise
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.learning.settings import Training
 from delaybench.methods.loading import load_method
@@ -107,7 +108,7 @@ def trial(checkpoints, rival, changes):
                 split="validation",
                 level=Level(),
             )
-            experiment = SimulatedExperiment(evaluation)
+            experiment = SimulatedExperiment(resolve(evaluation))
             rows += [score_trace(trace, experiment.dt_s) for trace in experiment.run(evaluation.episode_ids())]
     summary = summarise(rows)
     success, jerk = 100 * summary["success_rate"], summary["measured_rms_jerk"]

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from delaybench.analysis.diagnosis.score import score as score
-    from delaybench.runtime import Runtime as Runtime
+    from delaybench.control.runtime import Runtime as Runtime
 
 __version__ = "0.3.1"
 
 _EXPORTS = {
-    "Runtime": "runtime",
+    "Runtime": "control.runtime",
     "Method": "control.method",
     "DelaybenchError": "errors",
     "PolicyError": "errors",

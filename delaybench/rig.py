@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from delaybench.control.embodiment import Embodiment, Range
+from delaybench.experiment.embodiment import Embodiment, Range
 
 RATE_HZ = 30
 DT_S = 1 / RATE_HZ

@@ -8,9 +8,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from multiprocessing.connection import wait
 from typing import Any, TypeVar
 
+from delaybench.control.process import follow_parent
 from delaybench.errors import DelaybenchError
 
 Job = TypeVar("Job")
@@ -35,7 +35,7 @@ def run_jobs(function: Callable[[Job], Done], jobs: Iterable[Job], workers: int)
 def process_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
     """Its processes start when they are first needed, and stop at once on any error."""
     before = set(multiprocessing.active_children())
-    pool = _Pool(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    pool = _Pool(workers, multiprocessing.get_context("spawn"), follow_parent)
     try:
         yield pool
     except BrokenProcessPool:
@@ -71,16 +71,3 @@ def _ctrl_c_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if held:
             signal.raise_signal(signal.SIGINT)
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it, even when it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        wait([parent.sentinel])
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -7,11 +7,15 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 
-from delaybench.control.loop import ControlLoop
+from delaybench.bench import batches
+from delaybench.bench.resolve import resolve
 from delaybench.control.policy import PolicySpec
-from delaybench.control.robot import Reading, Sent
 from delaybench.delays.profile import Profile
 from delaybench.delays.replies import SimulatedReplies
+from delaybench.errors import PolicyError
+from delaybench.experiment.loop import ControlLoop
+from delaybench.experiment.requests import predict_each, take
+from delaybench.experiment.robot import Reading, Sent
 from delaybench.methods.fitting import fit
 from delaybench.methods.loading import load_method
 from delaybench.rig import DT_S, JOINTS
@@ -112,6 +116,16 @@ def run_loop(
     setup = fit(method, believed or delays, spec or spec_for(method), DT_S, s, d, rules=rules)
     replies = SimulatedReplies(policy, ids, delays, DT_S, latency_factor=method.recipe.latency_factor)
     return ControlLoop(robot(len(ids)), replies, setup, ids, ticks, corrector).run()
+
+
+def evaluate(evaluation, out, policy=None, **options):
+    return batches.evaluate(resolve(evaluation, policy), out, **options)
+
+
+def each_chunk(policy, request):
+    """For each row its chunk, or its fault in words."""
+    chunks = predict_each(policy, [take(request, [row]) for row in range(len(request))])
+    return [str(chunk) if isinstance(chunk, PolicyError) else chunk for chunk in chunks]
 
 
 def assert_same_traces(first, second):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from delaybench.control.runtime import Runtime
 from delaybench.errors import DelaybenchError, choices
-from delaybench.runtime import Runtime
 
 TIMED_STEPS = 10  # over which the loop's rate is measured, if it is not given
 _ANY_RATE_HZ = 50

@@ -12,8 +12,8 @@ from delaybench.analysis.real_time import on_even_clock
 from delaybench.analysis.smoothness import Positions, joint_speed, rms_jerk, sparc
 from delaybench.analysis.statistics import wilson_interval
 from delaybench.analysis.trace import Trace, joint_columns
-from delaybench.control.outcomes import SUCCESS, UNMARKED
 from delaybench.control.plan import HELD
+from delaybench.experiment.outcomes import SUCCESS, UNMARKED
 
 METRICS_VERSION = 1
 LATE_MS = 5.0  # a real tick that begins later than this counts as late

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from delaybench.control.recorder import Trace as Trace
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.recorder import Trace as Trace
 from delaybench.files import atomic
 
 TRACE_VERSION = 1

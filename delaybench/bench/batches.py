@@ -14,12 +14,12 @@ from pathlib import Path
 from delaybench.analysis.metrics import Row, score_trace
 from delaybench.analysis.trace import Trace, read_traces, write_traces
 from delaybench.bench import storage
-from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.experiment import Resolved
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.storage import Result
+from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import PolicyFailedError, require_answers
-from delaybench.control.outcomes import POLICY_ERROR
-from delaybench.control.policy import Policy
+from delaybench.experiment.outcomes import POLICY_ERROR
 from delaybench.progress import Progress, say_reused
 from delaybench.workers import run_jobs
 
@@ -30,16 +30,15 @@ LEAST_LANE_EPISODES = 16
 Scored = tuple[Trace, Row]
 
 
-def evaluate(
-    evaluation: Evaluation, out: Path, *, workers: int = 1, policy: Policy | None = None, unchanged: bool = False
-) -> Result:
+def evaluate(resolved: Resolved, out: Path, *, workers: int = 1, unchanged: bool = False) -> Result:
     """Write a result folder. With a checkpoint, or a policy known to be `unchanged`, an earlier try goes on.
 
     Only a checkpoint is copied, into threads or processes. Any other policy is made once, and the `workers` are
     the simulator's threads.
     """
-    experiment = SimulatedExperiment(evaluation, policy, workers)
-    fixed = experiment.checkpoint is not None and not evaluation.measured_latency
+    experiment = SimulatedExperiment(resolved, workers)
+    episodes = resolved.options.episodes
+    fixed = resolved.source.checkpoint is not None and not resolved.options.measured_latency
     with storage.claim(out, experiment.manifest(), resumable=fixed or unchanged):
         parts = experiment.batches()
         if not fixed:
@@ -47,23 +46,23 @@ def evaluate(
         kept = {part: path for part in parts if (path := storage.trace_path(out, part.start)).exists()}
         todo = [part for part in parts if part not in kept]
         if kept:
-            say_reused(f"{sum(map(len, kept))} of the {evaluation.episodes} episodes in {out}")
+            say_reused(f"{sum(map(len, kept))} of the {episodes} episodes in {out}")
         if not todo and (result := storage.stored_result(out)):
             return _warned(result)
-        by_name = isinstance(evaluation.method, str) and isinstance(evaluation.delays, str) and not evaluation.env
-        if fixed and by_name and workers > MAX_LANES and len(todo) >= 2 * workers:  # fewer do not repay a process
-            fresh = run_jobs(functools.partial(_batch_in_worker, evaluation, out), todo, workers)
+        # Fewer batches do not repay a process. Another one cannot find a class that this one made in passing.
+        if fixed and workers > MAX_LANES and len(todo) >= 2 * workers and _importable(resolved):
+            fresh = run_jobs(functools.partial(_batch_in_worker, resolved, out), todo, workers)
         elif fixed and workers > 1 and experiment.testbed.runs_in_threads(experiment.spec):
-            fresh = _in_lanes(evaluation, out, todo, workers)
+            fresh = _in_lanes(resolved, out, todo, workers)
         else:
             fresh = (_batch(experiment, out, part) for part in todo)
-        progress = Progress(f"eval {experiment.testbed.task} {experiment.method.name}", evaluation.episodes, "episodes")
+        progress = Progress(f"eval {experiment.testbed.task} {resolved.method.name}", episodes, "episodes")
         rows: list[Row] = []
         try:
             with closing(fresh):
                 for part in parts:
                     rows += storage.score_file(kept[part], experiment.dt_s) if part in kept else next(fresh)
-                    require_answers(evaluation.policy, rows)
+                    require_answers(resolved.source.name, rows)
                     progress.update(len(rows))
         except PolicyFailedError:
             _forget_errors(out)
@@ -90,7 +89,7 @@ def _batch(experiment: SimulatedExperiment, out: Path, part: range) -> list[Row]
 
 
 def _scored(experiment: SimulatedExperiment, part: range, stop: threading.Event | None = None) -> list[Scored]:
-    traces = experiment.run(experiment.evaluation.episode_ids(part.start, part.stop), stop=stop)
+    traces = experiment.run(experiment.options.episode_ids(part.start, part.stop), stop=stop)
     return [(trace, score_trace(trace, experiment.dt_s)) for trace in traces]
 
 
@@ -99,16 +98,16 @@ def _stored(out: Path, part: range, episodes: list[Scored]) -> list[Row]:
     return [row for _, row in episodes]
 
 
-def _in_lanes(evaluation: Evaluation, out: Path, parts: list[range], workers: int) -> Generator[list[Row], None, None]:
+def _in_lanes(resolved: Resolved, out: Path, parts: list[range], workers: int) -> Generator[list[Row], None, None]:
     """Whole batches go to the lanes while there is one for each. The last are cut up, so that no lane idles."""
     from delaybench.learning.threads import one_thread
 
-    lanes = max(min(workers, MAX_LANES, evaluation.episodes // LEAST_LANE_EPISODES), 1)
+    lanes = max(min(workers, MAX_LANES, resolved.options.episodes // LEAST_LANE_EPISODES), 1)
     own, stop = threading.local(), threading.Event()
 
     def run(piece: range) -> list[Scored]:
         if not hasattr(own, "experiment"):
-            own.experiment = SimulatedExperiment(evaluation, threads=workers // lanes)
+            own.experiment = SimulatedExperiment(resolved, threads=workers // lanes)
         return _scored(own.experiment, piece, stop)
 
     cut_up = []
@@ -125,8 +124,10 @@ def _in_lanes(evaluation: Evaluation, out: Path, parts: list[range], workers: in
             pool.shutdown(cancel_futures=True)
 
 
-_worker_experiment = functools.cache(SimulatedExperiment)
+def _importable(resolved: Resolved) -> bool:
+    made_here = (kind.__module__ == "__main__" or "<" in kind.__qualname__ for kind in resolved.method.classes)
+    return resolved.testbed.embodiment is TROSSEN and not any(made_here)
 
 
-def _batch_in_worker(evaluation: Evaluation, out: Path, part: range) -> list[Row]:
-    return _batch(_worker_experiment(evaluation), out, part)
+def _batch_in_worker(resolved: Resolved, out: Path, part: range) -> list[Row]:
+    return _batch(SimulatedExperiment(resolved), out, part)

@@ -25,6 +25,7 @@ from delaybench.bench.check_scores import (
 )
 from delaybench.bench.evaluation import MAX_EPISODES, Evaluation
 from delaybench.bench.policies import checkpoint_path
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import require_answers
@@ -175,11 +176,11 @@ def measure(
     pinned = case.model_dump(
         exclude={"env", "dt_s", "task_digest", "rules_version", "scores", "joints", "yardstick_ms"}
     )
-    experiment = SimulatedExperiment(Evaluation(**pinned, env=case.env, remote=remote), policy, threads)
+    experiment = SimulatedExperiment(resolve(Evaluation(**pinned, env=case.env, remote=remote), policy), threads)
     rows: list[Row] = []
     motions, worst = [], dict[tuple[str, str], tuple[float, Trace]]()
     for part in experiment.batches():
-        for trace in experiment.run(experiment.evaluation.episode_ids(part.start, part.stop)):
+        for trace in experiment.run(experiment.options.episode_ids(part.start, part.stop)):
             rows.append(score_trace(trace, experiment.dt_s))
             motions.append(motion_scores(trace, experiment.dt_s))
             for metric, values in motions[-1][1].items():

@@ -10,6 +10,7 @@ from delaybench.analysis.logs.roles import is_arm_joint
 from delaybench.analysis.smoothness import joint_speed, rms_jerk
 from delaybench.analysis.trace import Trace, joint_columns
 from delaybench.control.policy import Policy, Request, as_chunks
+from delaybench.experiment.requests import take
 
 JERK_METRICS = (*SEAM_METRICS, "command_rms_jerk", "measured_rms_jerk")
 GRIPPER_JERK, ARM_SPEED, INFERENCE = "gripper_rms_jerk", "arm_speed", "inference_ms"
@@ -56,7 +57,7 @@ def time_policy(policy: Policy, request: Request) -> tuple[float, float]:
     calls_s: list[float] = []
     yardsticks_s, numbers = [], np.arange(20_000.0)
     while len(calls_s) < _TIMED_CALLS and sum(calls_s[1:]) < _MOST_TIMING_S:
-        copy, start_s = request.take([0]), time.perf_counter()
+        copy, start_s = take(request, [0]), time.perf_counter()
         as_chunks(policy.predict(copy))
         calls_s.append(time.perf_counter() - start_s)
         rounds, start_s = 0, time.perf_counter()

@@ -13,13 +13,13 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-import delaybench
 from delaybench import config, content, files
 from delaybench.bench.jobs import Job
 from delaybench.bench.storage import MANIFEST
 from delaybench.bench.suite_run import Runner
 from delaybench.errors import DelaybenchError
 from delaybench.progress import briefly
+from delaybench.provenance import package_digest
 
 RETRIES = 3  # of a job whose worker or node has died
 Parcel = dict[Path, np.ndarray]  # path on the driver's machine → its bytes
@@ -122,9 +122,7 @@ def _run_here(job: Job, fingerprint: str, paths: list[Path], *contents: np.ndarr
 @functools.cache
 def _fingerprint() -> str:
     """Of the code, the rig, and the built-in tasks and profiles, which do not travel."""
-    package = Path(delaybench.__file__).parent
-    code = [path for path in package.rglob("*.py") if "_content" not in path.relative_to(package).parts]
     models = [
         path for folder in ("assets", "envs", "hardware/profiles") for path in (content.ROOT / folder).glob("*.*")
     ]
-    return config.digest(sorted(files.file_digest(path) for path in code + models))
+    return config.digest([package_digest(), sorted(map(files.file_digest, models))])

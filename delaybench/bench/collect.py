@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from delaybench import config, provenance
-from delaybench.control.outcomes import SUCCESS
 from delaybench.control.policy import map_arrays
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.outcomes import SUCCESS
 from delaybench.learning.archive import DEMONSTRATIONS
 from delaybench.learning.demonstrations import Demonstrations
 from delaybench.progress import Progress, say_reused
@@ -48,7 +48,7 @@ class Collection:
 
 def collect_to_file(collection: Collection, out: Path, workers: int = 1) -> dict[str, Any]:
     """Write `out`, unless it holds these demonstrations already. Returns their `source`."""
-    code, reused = provenance.code_behind(collect) | load_task(collection.task).code(), out.exists()
+    code, reused = load_task(collection.task).code(), out.exists()
     if not reused:
         demonstrations = collect(collection, workers)
         provenance.stamp(out, code, begun=False)

@@ -1,9 +1,9 @@
-"""What to evaluate, in simulation or on real arms."""
+"""What to evaluate, in simulation or on real arms, as a user gives it."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from delaybench.control.method import Method
-from delaybench.delays.profile import Profile
+from delaybench.delays.profile import DEFAULT_PROFILE, Delays
 from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError, choices
 from delaybench.methods.rules import Level
@@ -15,16 +15,9 @@ MAX_TIME_LIMIT_S = 600
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
-    """`task`, `policy`, `method` and `delays` are built-in names or paths; the last two may be objects.
+class RunOptions:
+    """All of an evaluation but its names. None means the default."""
 
-    None means the default.
-    """
-
-    task: str
-    policy: str
-    method: str | Method = "naive"
-    delays: str | Profile = "trossen"
     episodes: int = 100
     seed: int = 0
     split: Split = "test"
@@ -39,7 +32,6 @@ class Evaluation:
     level: Level | None = None
     stands_for: int | None = None  # the training seed of a suite whose scenes this policy meets
     remote: RemoteOptions | None = None
-    env: EnvOptions | None = None  # where the task is a Gymnasium id
 
     def __post_init__(self) -> None:
         if not 1 <= self.episodes <= MAX_EPISODES:
@@ -55,3 +47,14 @@ class Evaluation:
 
     def episode_ids(self, start: int = 0, stop: int = MAX_EPISODES) -> list[EpisodeId]:
         return [EpisodeId(self.seed, index, self.split) for index in range(start, min(stop, self.episodes))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(RunOptions):
+    """With the built-in names or paths, which only `resolve` reads."""
+
+    task: str
+    policy: str
+    method: Any = None  # also a `Method`; by default the checkpoint's own, or naive
+    delays: Delays = DEFAULT_PROFILE
+    env: EnvOptions | None = None  # where the task is a Gymnasium id

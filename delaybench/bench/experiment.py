@@ -1,90 +1,109 @@
-"""An evaluation with its names resolved, and its policy and method fitted to a testbed, simulated or real."""
+"""A policy and a method, fitted to a testbed, simulated or real."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from delaybench.bench.evaluation import Evaluation
-from delaybench.bench.policies import PolicyFacts
+from delaybench.bench.evaluation import RunOptions
+from delaybench.bench.policies import PolicyFacts, PolicySource
 from delaybench.bench.storage import Conditions, Manifest
 from delaybench.bench.testbeds import Testbed
-from delaybench.control.method import Method
-from delaybench.control.policy import with_horizon
-from delaybench.delays.profile import delays_name
 from delaybench.errors import DelaybenchError
-from delaybench.methods.fitting import fit, timing_table
+from delaybench.experiment.requests import with_horizon
+from delaybench.methods.fitting import fit
 from delaybench.methods.loading import LoadedMethod
 from delaybench.methods.rules import RULES_VERSION, Rules
 from delaybench.provenance import Code, code_behind
-from delaybench.remote.options import is_server
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolved:
+    """An evaluation with values in place of its names."""
+
+    options: RunOptions
+    testbed: Testbed
+    delays_name: str  # of the testbed's profile
+    method: LoadedMethod
+    source: PolicySource
 
 
 class Experiment:
     """Refuses, when made, whatever cannot run."""
 
-    def __init__(self, evaluation: Evaluation, testbed: Testbed, method: LoadedMethod, facts: PolicyFacts) -> None:
-        self.evaluation, self.testbed, self.method, self.facts = evaluation, testbed, method, facts
-        spec, source, self.embodiment = facts.spec, evaluation.policy, testbed.embodiment
-        if spec.obs and evaluation.obs not in (None, spec.obs):
+    def __init__(self, resolved: Resolved, facts: PolicyFacts) -> None:
+        self.resolved = resolved
+        self.facts = facts
+        self.options = options = resolved.options
+        self.testbed = testbed = resolved.testbed
+        name = resolved.source.name
+        if facts.spec.obs and options.obs not in (None, facts.spec.obs):
             raise DelaybenchError(
-                f"The policy '{source}' takes {spec.obs} observations, not {evaluation.obs}. "
+                f"The policy '{name}' takes {facts.spec.obs} observations, not {options.obs}. "
                 "Leave --obs out; with `run`, choose a suite that observes the same."
             )
-        spec = testbed.suited(replace(spec, obs=spec.obs or evaluation.obs), source)
-        self.spec = with_horizon(self.embodiment.settled(spec, source), evaluation.horizon, source)
-        self.dt_s, limit_s = self.embodiment.dt_s, evaluation.time_limit_s
+        spec = testbed.suited(replace(facts.spec, obs=facts.spec.obs or options.obs), name)
+        self.spec = with_horizon(testbed.embodiment.fill_spec(spec, name), options.horizon, name)
+        self.dt_s = testbed.embodiment.dt_s
+        limit_s = options.time_limit_s
         self.max_ticks = testbed.max_ticks if limit_s is None else max(round(limit_s / self.dt_s), 1)
-        max_speed = self.embodiment.max_speed if testbed.simulated else None  # real arms have their rig file's
-        self.rules = Rules(version=RULES_VERSION, max_speed=max_speed, level=evaluation.level)
+        max_speed = testbed.embodiment.max_speed if testbed.simulated else None  # real arms have their rig file's
+        self.rules = Rules(version=RULES_VERSION, max_speed=max_speed, level=options.level)
         self.setup = fit(
-            method,
+            resolved.method,
             testbed.profile,
             self.spec,
             self.dt_s,
-            evaluation.execution_horizon,
-            evaluation.delay_ticks,
+            options.execution_horizon,
+            options.delay_ticks,
             simulated=testbed.simulated,
             rules=self.rules,
         )
 
     def manifest(self) -> Manifest:
-        evaluation, testbed, facts = self.evaluation, self.testbed, self.facts
+        options, method, source = self.options, self.resolved.method, self.resolved.source
         conditions: dict[str, Any] = {
-            "task": testbed.task,
-            "method": self.method.name,
-            "recipe": self.method.recipe.model_dump(mode="json", exclude={"description"}),
-            "policy_digest": facts.digest,
-            "delays": delays_name(evaluation.delays),
-            "profile": testbed.profile.as_table(),
-            "latency": "measured" if evaluation.measured_latency else "profile",
-            "timing": timing_table(self.setup),
+            "task": self.testbed.task,
+            "method": method.name,
+            "recipe": method.recipe.model_dump(mode="json", exclude={"description"}),
+            "policy_digest": self.facts.digest,
+            "delays": self.resolved.delays_name,
+            "profile": self.testbed.profile.as_table(),
+            "latency": "measured" if options.measured_latency else "profile",
+            "timing": {
+                "horizon": self.spec.horizon,
+                "execution_horizon": round(self.setup.method.schedule.interval_s / self.dt_s),
+                "delay_ticks": options.delay_ticks,
+                "fixed_delay": options.delay_ticks is not None,
+                "trained_ticks": self.spec.trained_ticks and list(self.spec.trained_ticks),
+            },
             "rules": self.rules,
             "dt_s": self.dt_s,
             "max_ticks": self.max_ticks,
             "obs": self.spec.obs,
-            "prompt": evaluation.prompt,
-            "episodes": evaluation.episodes,
-            "seed": evaluation.seed,
-            "split": evaluation.split,
+            "prompt": options.prompt,
+            "episodes": options.episodes,
+            "seed": options.seed,
+            "split": options.split,
         }
-        details = testbed.details()
-        if facts.digest:
-            details["trained"] = facts.trained
-        if evaluation.device != "cpu":
-            details["device"] = evaluation.device
-        if evaluation.stands_for is not None:
-            details["stands_for"] = evaluation.stands_for
-        if self.method.recipe.description:
-            details["description"] = self.method.recipe.description  # of the method, for the report
-        if self.method.corrects:
+        details = self.testbed.details()
+        if self.facts.digest:
+            details["trained"] = self.facts.trained
+        if options.device != "cpu":
+            details["device"] = options.device
+        if options.stands_for is not None:
+            details["stands_for"] = options.stands_for
+        if method.recipe.description:
+            details["description"] = method.recipe.description  # of the method, for the report
+        if method.corrects:
             details["corrects"] = True
-        if is_server(evaluation.policy):
-            details["server"] = {"identity": facts.identity, **(asdict(evaluation.remote) if evaluation.remote else {})}
+        if source.is_server:
+            details["server"] = {"identity": self.facts.identity, **(asdict(options.remote) if options.remote else {})}
         return Manifest(
-            conditions=Conditions(**conditions | testbed.conditions()),
-            policy=evaluation.policy,
+            conditions=Conditions(**conditions | self.testbed.conditions()),
+            policy=source.name,
             details=details,
             code=self.code(),
         )
 
     def code(self) -> Code:
-        return code_behind(Method, *self.method.classes) | self.testbed.code()
+        """Real trials cost too much to lose to a change in a driver or a page, so only the method's code counts."""
+        return code_behind(*self.resolved.method.classes, folders=("control", "learning", "methods"))

@@ -1,6 +1,5 @@
 """`delaybench.evaluate`: every combination of the tasks, policies, methods and delays that are given, as a table."""
 
-import copy
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,18 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from delaybench import config, files
+from delaybench import config, content, files
 from delaybench.bench import batches
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.experiment import Resolved
 from delaybench.bench.frames import frame_of
-from delaybench.bench.policies import checkpoint_path
-from delaybench.control.method import CHUNK_METHODS, Method
-from delaybench.control.parts import Part
-from delaybench.delays.profile import DEFAULT_PROFILE, Profile, delays_name, load_profile
+from delaybench.bench.resolve import resolve
+from delaybench.control.method import Method, as_method
+from delaybench.delays.profile import DEFAULT_PROFILE, delays_name
 from delaybench.envs.options import EnvOptions, is_environment
 from delaybench.errors import DelaybenchError, choices
-from delaybench.methods.loading import DEFAULT_METHOD, load_method, method_name, method_trained_for
-from delaybench.tasks.definition import load_task
+from delaybench.methods.loading import method_name
 from delaybench.workers import available_cores
 
 _SHARED = ("split", "delay_ticks", "horizon", "obs", "prompt", "time_limit_s", "measured_latency", "remote")
@@ -61,39 +59,33 @@ def evaluate(
     root, cells = files.fresh_folder("eval") if out is None else Path(out), []
     for entries in itertools.product(*(axis.items() for axis in axes.values())):
         labels = {key: label for key, (label, _) in zip(axes, entries, strict=True)}
-        evaluation, own = _cell(base, options, labels, *(given for _, given in entries))
+        resolved = _cell(base, options, labels, *(given for _, given in entries))
+        labels["method"] = labels["method"] or resolved.method.name
         folder = root.joinpath(*(_folder_name(labels[key]) for key in axes if len(axes[key]) > 1))
-        cells.append((evaluation, own, folder, {key: labels[key] for key in axes if key != "execution_horizon"}))
-    if options != EnvOptions() and not any(evaluation.env for evaluation, *_ in cells):
+        cells.append((resolved, folder, {key: labels[key] for key in axes if key != "execution_horizon"}))
+    if options != EnvOptions() and not any(is_environment(str(given)) for given in axes["task"].values()):
         raise DelaybenchError("state, rate_hz, joints and env are for a Gymnasium environment. Leave them out.")
     frames = [
-        frame_of(batches.evaluate(evaluation, folder, workers=workers or available_cores(), policy=own), labels)
-        for evaluation, own, folder, labels in cells
+        frame_of(batches.evaluate(resolved, folder, workers=workers or available_cores()), labels)
+        for resolved, folder, labels in cells
     ]
     return pd.concat(frames, ignore_index=True)
 
 
-def _cell(base: Evaluation, options: EnvOptions, labels: dict[str, str], *given: Any) -> tuple[Evaluation, Any]:
-    """The evaluation, and the policy if it is an object. Names are checked now, so that none stops a long run."""
+def _cell(base: Evaluation, options: EnvOptions, labels: dict[str, str], *given: Any) -> Resolved:
+    """Every cell is resolved before the first runs, so that no wrong name stops a long run."""
     task, policy, method, delays, execution_horizon = given
     by_name = isinstance(policy, str | Path)
-    source = str(policy).replace("{task}", labels["task"]) if by_name else labels["policy"]
-    checkpoint = checkpoint_path(source) if by_name else None
-    if method is None:
-        method = method_trained_for(checkpoint)
-        labels["method"] = labels["method"] or method
     evaluation = replace(
         base,
         task=str(task),
-        policy=source,
-        method=str(method) if isinstance(method, str | Path) else _method(method, labels["method"]),
-        delays=delays if isinstance(delays, Profile) else str(delays),
+        policy=str(policy).replace("{task}", labels["task"]) if by_name else labels["policy"],
+        method=method if isinstance(method, str | Path | None) else as_method(method).changed(name=labels["method"]),
+        delays=delays,
         execution_horizon=None if execution_horizon is None else int(execution_horizon),
         env=options if is_environment(str(task)) else None,
     )
-    load_method(evaluation.method)
-    load_profile(evaluation.delays, simulated=evaluation.env is None)
-    return evaluation, None if by_name else policy
+    return resolve(evaluation, None if by_name else policy)
 
 
 def _named(key: str, given: Any, name: Callable[[Any], str]) -> dict[str, Any]:
@@ -120,7 +112,7 @@ def _folder_name(label: str) -> str:
 def _task_name(task: Any) -> str:
     if not isinstance(task, str | Path):
         raise DelaybenchError("Give a task's name, a task file, or the id under which an environment is registered.")
-    return str(task).rpartition(":")[2] if is_environment(str(task)) else load_task(str(task)).name
+    return str(task).rpartition(":")[2] if is_environment(str(task)) else content.TASKS.find(task).stem
 
 
 def _policy_name(policy: Any) -> str:
@@ -135,18 +127,6 @@ def _method_name(given: Any) -> str:
     kind = given if isinstance(given, type) else type(given)
     unnamed = getattr(given, "name", Method.name) == Method.name
     return kind.__name__.lower() if unnamed and kind is not Method else given.name
-
-
-def _method(given: Any, name: str) -> Method:
-    """A part, or several, takes its place in the default method."""
-    made = [one() if isinstance(one, type) else one for one in (given if isinstance(given, list | tuple) else [given])]
-    if all(isinstance(one, Part) for one in made):
-        made = [CHUNK_METHODS[DEFAULT_METHOD]().with_parts(*made)]
-    if len(made) > 1 or not isinstance(made[0], Method):
-        raise DelaybenchError(f"The method '{name}' must be a name, a Method, or its parts.")
-    method = copy.copy(made[0])
-    method.name = name
-    return method
 
 
 def _state_text(state: str | slice | Sequence[int] | None) -> Any:

@@ -13,9 +13,10 @@ from delaybench.bench.batches import evaluate
 from delaybench.bench.collect import Collection, collect_to_file
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.policies import checkpoint_path, load_policy
-from delaybench.control.outcomes import POLICY_ERROR
+from delaybench.bench.resolve import resolve
 from delaybench.delays.profile import Profile, given_latency_ms, profile_files
 from delaybench.envs.options import is_environment
+from delaybench.experiment.outcomes import POLICY_ERROR
 from delaybench.learning.architecture import Budget
 from delaybench.learning.settings import Training
 from delaybench.methods.loading import recipe_files
@@ -127,7 +128,7 @@ class Evaluate(Job):
     def run(self, workers: int = 1) -> None:
         source = self.evaluation.policy
         policy = None if checkpoint_path(source) else made_once(source, self.evaluation.remote, plain=True)
-        evaluate(self.evaluation, self.out, workers=workers, policy=policy, unchanged=self.unchanged)
+        evaluate(resolve(self.evaluation, policy), self.out, workers=workers, unchanged=self.unchanged)
 
     def on(self, device: str) -> Self:
         return replace(self, evaluation=replace(self.evaluation, device=device))

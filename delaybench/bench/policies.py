@@ -5,14 +5,15 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from delaybench import config, content
+from delaybench.control.adapter import PolicyAdapter
 from delaybench.control.policy import Policy, PolicySpec, spec_of
 from delaybench.errors import DelaybenchError
 from delaybench.files import file_digest
 from delaybench.imports import import_object
-from delaybench.provenance import Code, code_behind
 from delaybench.remote.options import RemoteOptions, is_server
 
 _FACTORY = re.compile(r"[\w.]+:[^\W\d]\w*")
@@ -37,6 +38,52 @@ class PolicyFacts:
         )
 
 
+@dataclass(frozen=True)
+class PolicySource:
+    """Where a policy comes from: a checkpoint, an object, or else the factory or the server that `name` gives."""
+
+    name: str  # as the user gave it
+    checkpoint: Path | None = None  # a file, or a LeRobot folder
+    given: Any = None  # the policy itself
+
+    @property
+    def is_server(self) -> bool:
+        return is_server(self.name)
+
+    @property
+    def module(self) -> ModuleType | None:
+        """That of a factory, once it has been loaded."""
+        return sys.modules.get(self.name.partition(":")[0]) if _FACTORY.fullmatch(self.name) else None
+
+    def load(
+        self,
+        remote: RemoteOptions | None = None,
+        *,
+        timed: bool = False,
+        joints: tuple[str, ...] = (),
+        device: str = "cpu",
+    ) -> Any:
+        """A `timed` one answers a request at a time on the wall clock. `joints` are for a server that names none."""
+        if self.given is not None:
+            return self.given
+        if _FACTORY.fullmatch(self.name):
+            return _call_factory(self.name)
+        if self.checkpoint is None:
+            from delaybench.remote.client import RemotePolicy
+
+            return RemotePolicy(self.name, remote, joints)
+        if self.checkpoint.is_dir():
+            from delaybench.bench.lerobot_checkpoint import LeRobotCheckpoint
+
+            return LeRobotCheckpoint(self.checkpoint, device, timed=timed)
+        from delaybench.learning.policy import FlowPolicy
+
+        policy = FlowPolicy.load(self.checkpoint, device)
+        if timed:  # padding would only slow it
+            policy.group = 1
+        return policy
+
+
 def checkpoint_path(source: str) -> Path | None:
     """The file or the LeRobot folder that `source` names, or None for a server or a factory."""
     if is_server(source) or _FACTORY.fullmatch(source):
@@ -53,41 +100,15 @@ def checkpoint_path(source: str) -> Path | None:
         raise DelaybenchError(f"{error} {forms}") from None
 
 
-def load_policy(
-    source: str,
-    remote: RemoteOptions | None = None,
-    *,
-    timed: bool = False,
-    joints: tuple[str, ...] = (),
-    plain: bool = False,
-    device: str = "cpu",
-) -> Policy:
+def load_policy(source: str, remote: RemoteOptions | None = None, *, plain: bool = False, **options: Any) -> Policy:
     """A checkpoint's name or path, LeRobot's too, `module:factory`, or `ws://host:port`, to which `remote` applies.
 
-    `joints` are the robot's, for a server that does not announce its own. With `plain`, a function from an
-    observation to a chunk will do, in place of the factory or from it.
+    With `plain`, any policy that `Runtime` takes will do, in place of the factory or from it.
     """
-    if is_server(source):
-        from delaybench.remote.client import RemotePolicy
-
-        return RemotePolicy(source, remote, joints)
-    if (path := checkpoint_path(source)) and path.is_dir():
-        from delaybench.bench.lerobot_checkpoint import LeRobotCheckpoint
-
-        return LeRobotCheckpoint(path, device, timed=timed)
-    if path:
-        from delaybench.learning.policy import FlowPolicy
-
-        policy = FlowPolicy.load(path, device)
-        if timed:  # it answers one request at a time on the wall clock, so padding would only slow it
-            policy.group = 1
-        return policy
-    return _call_factory(source, plain)
-
-
-def policy_code(source: str, policy: Policy) -> Code:
-    """Of a policy's class and its factory. The files that it loads, and a server's own code, cannot be seen."""
-    return code_behind(policy, sys.modules.get(source.partition(":")[0]) if _FACTORY.fullmatch(source) else None)
+    policy = PolicySource(source, checkpoint_path(source)).load(remote, **options)
+    if not plain and not PolicyAdapter(policy).spec:
+        raise DelaybenchError(f"'{source}' returned a {type(policy).__name__} with no predict(request) method.")
+    return policy
 
 
 def _lerobot_folder(given: Path) -> Path:
@@ -109,18 +130,15 @@ def checkpoint_digest(checkpoint: Path) -> str:
     return config.digest({path.name: file_digest(path) for path in sorted(parts)})
 
 
-def _call_factory(source: str, plain: bool) -> Policy:
+def _call_factory(source: str) -> Any:
     try:
         found = import_object(source, Path.cwd())
-        policy = found if plain and _takes_an_observation(found) else found()
+        return PolicyAdapter(found if _takes_an_observation(found) else found()).policy
     except (Exception, SystemExit) as error:
         raise DelaybenchError(
             f"The policy '{source}' could not be made: {type(error).__name__}: {error}. The module must be "
             f"importable from {Path.cwd()}, and its factory callable with no arguments."
         ) from None
-    if not (callable(getattr(policy, "predict", None)) or (plain and callable(getattr(policy, "infer", policy)))):
-        raise DelaybenchError(f"'{source}' returned a {type(policy).__name__} with no predict(request) method.")
-    return policy
 
 
 def _takes_an_observation(found: Any) -> bool:

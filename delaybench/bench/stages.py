@@ -11,6 +11,7 @@ from delaybench.bench.collect import Collection
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.jobs import Collect, Evaluate, Job, Train, made_once
 from delaybench.bench.policies import checkpoint_path, load_policy
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.storage import resized_name
 from delaybench.bench.suite import Suite
@@ -97,7 +98,7 @@ def own_stages(suite: Suite, out: Path, own: OwnPolicy) -> Stages:
             evaluation = replace(cell.evaluation, horizon=own.horizon, remote=own.remote, stands_for=stands_for)
             cells.append(replace(cell, evaluation=evaluation, unchanged=own.unchanged))
         if own.is_checkpoint(task):  # refuses one that does not fit, before any other has run
-            SimulatedExperiment(cells[-1].evaluation, load(own.of(task)))
+            SimulatedExperiment(resolve(cells[-1].evaluation, load(own.of(task))))
     return Stages([], cells)
 
 
@@ -118,10 +119,9 @@ def unfit_methods(suite: Suite, own: OwnPolicy) -> dict[str, str]:
     for task, method in itertools.product(suite.tasks, suite.methods):
         source, env = own.of(task), suite.options_of(task)
         policy = load(source) if own.is_checkpoint(task) else made_once(source, own.remote, plain=True)
+        evaluation = Evaluation(task=task, policy=source, method=method, horizon=own.horizon, obs=suite.obs, env=env)
         try:
-            SimulatedExperiment(
-                Evaluation(task=task, policy=source, method=method, horizon=own.horizon, obs=suite.obs, env=env), policy
-            )
+            SimulatedExperiment(resolve(evaluation, policy))
         except DelaybenchError as error:
             if not isinstance(error, MissingPackageError):
                 load_method(method)  # a faulty recipe is not the policy's doing

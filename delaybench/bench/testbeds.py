@@ -1,16 +1,13 @@
-"""What an experiment runs on: a robot with a task. The only module of the benchmark that knows which there are."""
+"""What an experiment runs on: a robot with a task."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from delaybench import rig
-from delaybench.bench.evaluation import Evaluation
-from delaybench.control.embodiment import Embodiment
 from delaybench.control.policy import PolicySpec, Request
-from delaybench.control.robot import Robot
 from delaybench.delays.profile import Profile
-from delaybench.envs.options import EnvOptions, is_environment
-from delaybench.errors import DelaybenchError
+from delaybench.experiment.embodiment import Embodiment
+from delaybench.experiment.robot import Robot
 from delaybench.provenance import Code
 from delaybench.seeding import EpisodeId
 
@@ -33,9 +30,6 @@ class Testbed(Protocol):
     def details(self) -> dict[str, Any]:
         """For the manifest. A run goes on only if the table under "setup" is the same."""
 
-    def code(self) -> Code:
-        """Its own code, after a change to which a stored run is not continued."""
-
 
 class SimulatedRobot(Robot, Protocol):
     def reset(self, episodes: Sequence[EpisodeId]) -> Any: ...
@@ -55,15 +49,5 @@ class SimulatedTestbed(Testbed, Protocol):
     def runs_in_threads(self, spec: PolicySpec) -> bool:
         """Whether several of its robots may run at once, off the main thread."""
 
-
-def simulated_testbed(evaluation: Evaluation) -> SimulatedTestbed:
-    if is_environment(evaluation.task):
-        from delaybench.envs.testbed import EnvTestbed
-
-        options = evaluation.env or EnvOptions()
-        return EnvTestbed(evaluation.task, evaluation.delays, options, evaluation.prompt, evaluation.time_limit_s)
-    if evaluation.env:
-        raise DelaybenchError("--state, --rate, --joints and --env are for a Gymnasium environment. Leave them out.")
-    from delaybench.tasks.testbed import TaskTestbed
-
-    return TaskTestbed(evaluation.task, evaluation.delays, evaluation.prompt)
+    def code(self) -> Code:
+        """Its own code, after a change to which a stored run is not continued."""

@@ -10,10 +10,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from delaybench.analysis.metrics import Row
-from delaybench.control.embodiment import Embodiment
-from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.control.policy import Policy, Request, as_chunks
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.embodiment import Embodiment
+from delaybench.experiment.outcomes import POLICY_ERROR
+from delaybench.experiment.requests import take
 from delaybench.remote.options import RemoteOptions
 
 MAX_ERROR_SHARE = 0.5  # of the episodes; with more, they measure the fault and not the policy
@@ -23,10 +24,6 @@ STALL_FACTOR = 10  # times as long as a call is expected to take
 
 class PolicyFailedError(DelaybenchError):
     """The policy gives no answers that could be scored."""
-
-
-class UnitsError(DelaybenchError):
-    pass
 
 
 class _Stalled(BaseException):
@@ -65,7 +62,7 @@ class WatchedPolicy:
     def predict(self, request: Request) -> np.ndarray:
         self.require_alive()
         if self._timeouts and not self._slowest_call_s and len(request) > 1:
-            self._call(request.take([0]))  # tells how long a batch may take
+            self._call(take(request, [0]))  # tells how long a batch may take
         try:
             return self._call(request)
         except (Exception, SystemExit) as error:
@@ -80,14 +77,14 @@ class WatchedPolicy:
                 self._fault = f"failed each of its first {FIRST_TRIES} requests, so there is no result. {cause}"
             return
         try:
-            self._call(self.answered.take([0]))
+            self._call(take(self.answered, [0]))
         except (Exception, SystemExit):
             self._fault = f"has stopped answering, so there is no result. {cause}"
 
     def _call(self, request: Request) -> np.ndarray:
         (limit_s, flag), start_s = self._limit(len(request)), time.monotonic()
         # The policy may write into its request.
-        first, at_start = request.take([0]) if self.answered is None else None, request.step == 0
+        first, at_start = take(request, [0]) if self.answered is None else None, request.step == 0
         try:
             with _alarm(limit_s):
                 chunks = as_chunks(self._policy.predict(request))
@@ -99,8 +96,7 @@ class WatchedPolicy:
         self._fastest_row_s = min(self._fastest_row_s, took_s / len(request))
         if chunks.shape == request.prefix.shape and np.isfinite(chunks).all():
             # Later in an episode, a checkpoint that strays so far is a poor policy, and is scored as one.
-            if problem := self._robot.other_units(chunks[at_start] if self._ours else chunks):
-                raise UnitsError(f"it {problem}")
+            self._robot.check_units(chunks[at_start] if self._ours else chunks)
             self.answered = self.answered or first
         return chunks
 

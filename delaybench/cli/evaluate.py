@@ -75,7 +75,6 @@ def evaluate(
     """
     from delaybench.analysis.pages.tables import summary_lines
     from delaybench.bench.policies import checkpoint_path
-    from delaybench.methods.loading import method_trained_for
 
     options.require_server_for(remote, policy)
     if not robot:
@@ -87,7 +86,7 @@ def evaluate(
     evaluation = Evaluation(
         task=task,
         policy=policy,
-        method=method or method_trained_for(checkpoint_path(policy)),
+        method=method,
         delays=delays,
         episodes=episodes,
         seed=seed,
@@ -111,8 +110,9 @@ def evaluate(
             result = evaluate_on_rig(evaluation, robot, out, yes=yes)
         else:
             from delaybench.bench.batches import evaluate as evaluate_in_simulation
+            from delaybench.bench.resolve import resolve
 
-            result = evaluate_in_simulation(evaluation, out, workers=workers)
+            result = evaluate_in_simulation(resolve(evaluation), out, workers=workers)
     if json:
         print_json(result.summary())
     else:

@@ -27,7 +27,8 @@ def serve(
         delaybench serve my_module:make_policy --horizon 20 --port 9000
     """
     from delaybench.bench.policies import checkpoint_digest, checkpoint_path, load_policy
-    from delaybench.control.policy import spec_of, with_horizon
+    from delaybench.control.policy import spec_of
+    from delaybench.experiment.requests import with_horizon
     from delaybench.remote.server import check_host, serve_until_interrupted, serving
 
     if source and policy:

@@ -9,7 +9,7 @@ from delaybench.control.channels import Channels
 _MATCHED_S = 0.5  # of the last chunk, which each new one is held against
 _MEMORY_S = 6.0
 # Paths that lie as far apart as the robot moves in this time are different choices. Beyond it, the robot rests.
-_UNDECIDED_S = (0.17, 3.0)
+_MULTIMODAL_S = (0.17, 3.0)
 _SLIGHT = 0.02  # of the range that the arm has covered: such a gap is no choice either
 
 
@@ -18,9 +18,9 @@ class Agreement:
         self._dt_s, self._width = dt_s, max(round(_MATCHED_S / dt_s), 2)
         self._last, self._origin, self._tick = np.zeros((0, 0)), 0, 0
         self._gap = self._speed = 0.0  # sums of squares
-        self.undecided = False
+        self.is_multimodal = False
 
-    def note(self, chunk: np.ndarray, origin: int, start: int, channels: Channels) -> None:
+    def update(self, chunk: np.ndarray, origin: int, start: int, channels: Channels) -> None:
         """Entry i of the (H, joints) `chunk` belongs to tick `origin` + i. It is followed from `start` on."""
         new, arm = chunk[start - origin :][: self._width], ~channels.grippers
         old = self._last[max(start - self._origin, 0) :][: len(new)]
@@ -34,5 +34,5 @@ class Agreement:
             kept = math.exp((self._tick - start) * self._dt_s / _MEMORY_S)
             self._gap = kept * self._gap + max(across - slight, 0)
             self._speed = kept * self._speed + float(steps @ steps) / (len(new) - 1) / self._dt_s**2
-            self.undecided = _UNDECIDED_S[0] ** 2 * self._speed < self._gap < _UNDECIDED_S[1] ** 2 * self._speed
+            self.is_multimodal = _MULTIMODAL_S[0] ** 2 * self._speed < self._gap < _MULTIMODAL_S[1] ** 2 * self._speed
         self._last, self._origin, self._tick = chunk, origin, start

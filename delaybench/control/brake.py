@@ -28,7 +28,7 @@ def coast(plan: Plan, ticks: int, moving: np.ndarray) -> None:
     """Lengthen the plan by `ticks`, in which the channels of the `moving` mask keep their last speed."""
     last = plan.commands(plan.end - 4, 4)
     step = np.median(np.diff(last, axis=0), axis=0) * moving  # a jump between chunks is no speed
-    _, (chunk, entry) = plan.at(plan.end - 1)
+    chunk, entry = plan.label(plan.end - 1)
     plan.write(plan.end, last[-1] + np.arange(1, ticks + 1)[:, None] * step, chunk, entry + 1)
 
 

@@ -74,7 +74,7 @@ class Channels:
         self.ranges = np.zeros(size)  # between those
         self._wraps = Wraps(self.turns, pose, layout.bounds)
 
-    def chunk(self, chunk: np.ndarray, asked_at: np.ndarray, position: np.ndarray, *, watch: bool) -> np.ndarray:
+    def positions_of(self, chunk: np.ndarray, asked_at: np.ndarray, position: np.ndarray, *, watch: bool) -> np.ndarray:
         """(H, joints) as the policy gave it for the state `asked_at` → positions that go on from `position`.
 
         With `watch`, it also learns the ranges, and which grippers snap.
@@ -82,7 +82,7 @@ class Channels:
         if self._relative is not None:
             chunk = chunk + asked_at * self._relative
         if not self.plain:
-            self._wraps.note_range(chunk)
+            self._wraps.widen(chunk)
             chunk = self._continued(chunk, position)
         if watch:
             self._lowest = np.minimum(self._lowest, np.minimum(chunk.min(axis=0), position))
@@ -101,11 +101,11 @@ class Channels:
             joined[:, grippers] = np.where(self.snapping[grippers], wanted, within)
         return joined
 
-    def state(self, state: np.ndarray, near: np.ndarray) -> np.ndarray:
+    def position_of(self, state: np.ndarray, near: np.ndarray) -> np.ndarray:
         """The measured (joints,) `state`, as the position nearest to `near`."""
         return self._continued(state[None], near)[0]
 
-    def command(self, position: np.ndarray) -> np.ndarray:
+    def command_of(self, position: np.ndarray) -> np.ndarray:
         """(joints,) in the policy's own convention."""
         command = position.copy()
         self._wraps.wrap(command)

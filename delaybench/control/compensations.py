@@ -44,7 +44,7 @@ class LagLead(Compensation):
     def lead_ticks(self, chunk: np.ndarray, origin: float) -> float:
         lead, tick = self._excess_lag(chunk, origin), self.plan.tick
         entry = min(round(tick - origin + lead), len(chunk) - 1)
-        if not (self.context.agreement.undecided and self.max_lead_s and entry > 0):
+        if not (self.context.agreement.is_multimodal and self.max_lead_s and entry > 0):
             return lead
         # The robot has not moved along a chunk that makes another choice, so it joins where that is nearest.
         gaps = (chunk[entry::-1] - self.plan.commands(tick, 1))[:, ~self.context.channels.grippers]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delaybench.control.parts import Prior, setting
+from delaybench.control.parts import KnownDelays, setting
 from delaybench.control.schedules import Schedule
 
 _SOON, _LATE = 0.4, 1.3  # of the interval: around a grasp or a release, and elsewhere to make up for that
@@ -22,7 +22,6 @@ class Early(Schedule):
 
     interval_s: float = setting(0.5, low=1e-4)
     reserve_s: float = setting(0.3)
-    first_wait_s: float | None = setting(None)  # a guess to start from, in place of the first reply's wait
     patience: float = setting(3.0, low=1)  # by which the interval grows while chunks choose between different plans
     focus: bool = True  # whether it asks more often just before a gripper acts, and less often elsewhere
 
@@ -31,11 +30,9 @@ class Early(Schedule):
     def reset(self) -> None:
         self._saved, self._last, self._interval = 0.0, 0, super().interval_ticks
 
-    def first_wait_ticks(self, prior: Prior, measured: int, dt_s: float) -> int:
-        if self.first_wait_s is not None:
-            return round(self.first_wait_s / dt_s)
+    def first_wait_ticks(self, known: KnownDelays, measured: int) -> int:
         # Too long a guess only makes it ask sooner, unless it also sets how much of the plan the policy is held to.
-        return super().first_wait_ticks(prior, measured, dt_s) if self.bridges else measured
+        return super().first_wait_ticks(known, measured) if self.sends_plan else measured
 
     def next_request(self, last: int, end: int) -> int:
         usual = super().interval_ticks
@@ -60,7 +57,7 @@ class Early(Schedule):
     @property
     def _patient(self) -> bool:
         """A robot that takes up a different plan at every reply finishes none."""
-        return self.patience > 1 and self.context.agreement.undecided
+        return self.patience > 1 and self.context.agreement.is_multimodal
 
     def _waited(self, usual: int) -> int:
         """The ticks between requests while it is patient."""

@@ -9,7 +9,6 @@ from delaybench.control.plan import Plan
 
 LAG_WINDOW_S = 1.5
 MAX_LAG_S = 0.8
-USUAL_LAG_S = 0.067  # what a policy is told until the lag is measured
 _FINEST_S = 1 / 30  # faster loops are read at about this step
 _LAG_EVERY_S = 0.25
 _KEPT_WAITS = 4
@@ -24,7 +23,7 @@ class DelayEstimator:
         self._lag_tick = -(2**62)
         self.age_s = 0.0  # of the newest frame
 
-    def note_wait(self, ticks: int) -> None:
+    def record_wait(self, ticks: int) -> None:
         self._waits.append(ticks)
 
     @property

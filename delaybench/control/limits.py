@@ -37,7 +37,7 @@ class Limits:
             )
         return replace(self, low=np.where(turns, -np.inf, self.low), high=np.where(turns, np.inf, self.high))
 
-    def placed(self, command: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
+    def clip_position(self, command: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
         """A joint that was at `previous` outside its limits, with no speed limit to lead it in, goes no further out."""
         placed = np.minimum(np.maximum(command, self.low), self.high)
         if previous is None or np.array_equal(placed, command):
@@ -45,7 +45,7 @@ class Limits:
         widened = np.clip(command, np.minimum(self.low, previous), np.maximum(self.high, previous))
         return np.where(np.isinf(self.max_speed), widened, placed)
 
-    def slowed(self, command: np.ndarray, previous: np.ndarray, elapsed_s: float) -> np.ndarray:
+    def clip_speed(self, command: np.ndarray, previous: np.ndarray, elapsed_s: float) -> np.ndarray:
         """A command within the limits passes unchanged, to the last bit."""
         reach = self.max_speed * max(elapsed_s, 1e-300)  # no limit, times no time, is no number
         return np.minimum(np.maximum(command, previous - reach), previous + reach)

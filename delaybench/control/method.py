@@ -1,40 +1,24 @@
-"""A method: the parts that run in the core, and the names of those that live with the policy."""
+"""A method: a schedule, a splice and a compensation."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
+import numpy as np
+
 from delaybench.control.brake import BRAKE_S
 from delaybench.control.compensations import LagLead, LowPass
-from delaybench.control.correction import Correction
 from delaybench.control.early import Early
-from delaybench.control.parts import CORRECTION, PLAN, PREFIX, Compensation, Part, Splice
-from delaybench.control.policy import Corrector, PolicySpec
-from delaybench.control.schedules import Blocking, Continuous, Refill, Schedule, Threshold
+from delaybench.control.parts import CORRECTION, PLAN, PREFIX, Compensation, KnownDelays, Part, Splice
+from delaybench.control.policy import PolicySpec
+from delaybench.control.schedules import Blocking, Continuous, Schedule, Threshold
 from delaybench.control.smooth import Smooth
-from delaybench.control.splices import Blend, Ensemble, Fade, Stepwise, Switch
+from delaybench.control.splices import Blend, Ensemble, Switch
 from delaybench.errors import DelaybenchError, choices
 
+DEFAULT_METHOD = "smooth"
 KINDS: dict[str, type[Part]] = {"schedule": Schedule, "splice": Splice, "compensation": Compensation}
-PARTS: dict[str, dict[str, type[Part]]] = {
-    "schedule": {
-        "every": Schedule,
-        "blocking": Blocking,
-        "threshold": Threshold,
-        "refill": Refill,
-        "continuous": Continuous,
-        "early": Early,
-    },
-    "splice": {
-        "switch": Switch,
-        "blend": Blend,
-        "fade": Fade,
-        "ensemble": Ensemble,
-        "stepwise": Stepwise,
-        "smooth": Smooth,
-    },
-    "compensation": {"none": Compensation, "low-pass": LowPass, "correction": Correction, "lag-lead": LagLead},
-}
-_SETTINGS = ("name", "brake_s", "sampler", "objective", "told")
+_EXAMPLES = {"schedule": Early, "splice": Smooth, "compensation": LagLead}
 
 
 class Method:
@@ -45,19 +29,16 @@ class Method:
     splice: Splice = Switch()
     compensation: Compensation = Compensation()
     brake_s = 0.0  # to come to rest in, where the plan runs out; with 0 it stops dead
-    sampler = ""  # what tells the policy how to draw a chunk, if not in its usual way
-    objective: str | None = None  # what must have trained the policy; "" is the plain objective, and None any
-    told: tuple[str, ...] = ()  # the measurements that its sampler or objective reads, by their names in `Controller`
     recipe: ClassVar[Mapping[str, Any]] = {}  # for the benchmark: a recipe's other keys
 
     def __init__(self, **given: Any) -> None:
         for key, value in given.items():
-            if key not in (known := [*KINDS, *_SETTINGS]):
+            if key not in (known := [*KINDS, "name", "brake_s"]):
                 raise DelaybenchError(f"A method has no '{key}'. {choices(key, known)}")
             setattr(self, key, value)
         for key, kind in KINDS.items():
             if not isinstance(getattr(self, key), kind):
-                example = next(reversed(PARTS[key].values())).__name__
+                example = _EXAMPLES[key].__name__
                 raise DelaybenchError(f"A method's {key} must be a {kind.__name__}, such as {example}().")
         if not 0 <= self.brake_s <= 60:
             raise DelaybenchError(f"brake_s: {self.brake_s} is out of range; give 0 to 60 seconds.")
@@ -70,38 +51,45 @@ class Method:
         return frozenset().union(*(part.requires() for part in self.parts().values()))
 
     def changed(self, **changes: Any) -> "Method":
-        return Method(**{key: getattr(self, key) for key in (*KINDS, *_SETTINGS)} | changes)
+        method = copy.copy(self)
+        Method.__init__(method, **changes)
+        return method
+
+    def hints(self, known: KnownDelays, dt_s: float, schedule: Schedule | None) -> Mapping[str, np.ndarray]:
+        """What goes with each request, for the policy to read. The episode's `schedule` is None at the first."""
+        return {}
 
     def require_served(self, spec: PolicySpec | None) -> None:
         """Refuse a policy that lacks what a part needs. With no `spec`, it gives chunks and takes no more."""
-        method, needs, flow = f"The method '{self.name}'", self.requires(), spec.flow if spec else None
-        if self.objective and flow != self.objective:
-            raise DelaybenchError(
-                f"{method} needs a policy trained by its own recipe. Give the same --method to `delaybench train`."
-            )
-        if (self.sampler and flow is None) or (self.objective == "" and flow != ""):
-            raise DelaybenchError(
-                f"{method} steers the denoising steps, so it needs a plainly trained delaybench checkpoint, "
-                "given directly or through `delaybench serve`."
-            )
+        needs = self.requires()
         if (PREFIX in needs and not (spec and spec.takes_prefix)) or (PLAN in needs and not spec):
             raise DelaybenchError(
-                f"{method} sends a prefix, which this policy does not take. "
+                f"The method '{self.name}' sends a prefix, which this policy does not take. "
                 "Use 'smooth', which needs only chunks, or a policy trained with a prefix."
             )
 
-    def corrector(self, policy: Any) -> Corrector | None:
-        """`policy`, if the method has it correct each command, which it must do inside the control process."""
-        if CORRECTION in self.requires() and not hasattr(policy, "correct"):
+    def corrector(self, policy: Any) -> Any:
+        """`policy` if the method has it correct each command, which it must do in the control process; else None."""
+        if CORRECTION not in self.requires():
+            return None
+        if not hasattr(policy, "correct"):
             raise DelaybenchError(f"The method '{self.name}' corrects every command as it is sent. Give a checkpoint.")
-        return policy if CORRECTION in self.requires() else None
+        return policy
 
-    def with_parts(self, *parts: Part) -> "Method":
-        """With each of `parts` in the place of its kind."""
-        changes = {key: part for part in parts for key, kind in KINDS.items() if isinstance(part, kind)}
-        if len(changes) < len(parts):
-            raise DelaybenchError("Give a method at most one each of a Schedule, a Splice and a Compensation.")
-        return self.changed(name="own", **changes)
+
+def as_method(given: Any) -> Method:
+    """A method, or one or more parts that take their places in the default method. Each may be a class."""
+    listed = given if isinstance(given, list | tuple) else [given]
+    made = [one() if isinstance(one, type) else one for one in listed]
+    if len(made) == 1 and isinstance(made[0], Method):
+        return made[0]
+    changes = {key: part for part in made for key, kind in KINDS.items() if isinstance(part, kind)}
+    if len(changes) < len(made):
+        raise DelaybenchError(
+            "A method must be a name, a Method, or its parts: at most one each of a Schedule, a Splice and a "
+            "Compensation."
+        )
+    return CHUNK_METHODS[DEFAULT_METHOD]().changed(name="own", **changes)
 
 
 # Those that need nothing but chunks. Each has a recipe of the same name, which the benchmark runs.

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 
 from delaybench.control.agreement import Agreement
-from delaybench.control.allowance import Allowance
 from delaybench.control.channels import Channels
 from delaybench.control.estimator import DelayEstimator
 from delaybench.control.plan import Plan
@@ -28,15 +27,12 @@ def setting(default: Any, *, low: float = 0, high: float = math.inf, among: tupl
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prior:
+class KnownDelays:
     """What is known before an episode: from the user's delay profile, and from the policy's training."""
 
     wait_ticks: int | None = None  # for the mean reply
-    assured: bool = False  # whether replies keep to that mean, as simulated ones do
-    composite_ticks: int | None = None  # the three delays together
-    fixed_ticks: int | None = None  # a delay that the user has set
+    latency_is_exact: bool = False  # whether replies keep to that mean, as simulated ones do
     trained_ticks: tuple[int, int] | None = None  # the shortest and the longest delay that the policy has met
-    allowance: Allowance | None = None  # of calls, in a level comparison
 
 
 @dataclass(kw_only=True)
@@ -49,23 +45,10 @@ class Context:
     delays: DelayEstimator
     channels: Channels
     agreement: Agreement
-    prior: Prior
+    known: KnownDelays
 
     def ticks(self, seconds: float) -> int:
         return round(seconds / self.dt_s)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Ask:
-    """What goes with a request made at tick r."""
-
-    committed: int = 0  # the ticks from r on that are sent as planned, whatever the reply
-    prefix_length: int = 0  # how many of them the policy is told to continue
-    planned: np.ndarray | None = None  # (n, joints) commands from r on, to show the policy
-    state: np.ndarray | None = None  # (joints,) to show in place of the measured one
-    states_before: np.ndarray | None = None  # (n, joints) of the ticks before `state`, for a policy that looks back
-    offset: int = 0  # entry 0 of the reply belongs to tick r + offset
-    told: tuple[float, ...] = ()  # the measurements that `Method.told` names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +90,8 @@ class Part:
 
     def bound(self: P, context: Context) -> P:
         part = copy.copy(self)
-        part.context, part.plan = context, context.plan
+        part.context = context
+        part.plan = context.plan
         part.reset()
         return part
 
@@ -134,3 +118,7 @@ class Compensation(Part):
     def command(self, planned: np.ndarray, last: np.ndarray, elapsed_ticks: float) -> np.ndarray:
         """(joints,) to send for `planned`, when `last` was sent `elapsed_ticks` ago."""
         return planned
+
+    def correction(self, policy: Any, observation: Any, time: float, row: int) -> np.ndarray | float:
+        """(joints,) to add, if the part needs CORRECTION. `row` is the command's place in its chunk, or HELD."""
+        return 0.0

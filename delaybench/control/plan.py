@@ -41,31 +41,25 @@ class Plan:
         """How many entries of chunks are behind the robot as `tick` begins. Holding adds none, and braking few."""
         return float(self._progress[min(max(tick - self._first, 1), len(self._progress)) - 1])
 
-    def at(self, tick: int) -> tuple[np.ndarray, tuple[int, int]]:
-        """The command of a tick near the present, with the number of its chunk and its entry in that chunk."""
-        row = tick - self._first
-        return self._commands[row], (self._chunks[row], self._entries[row])
+    def at(self, tick: int) -> np.ndarray:
+        """The (joints,) command of a tick near the present."""
+        return self._commands[tick - self._first]
+
+    def label(self, tick: int) -> tuple[int, int]:
+        """The number of that command's chunk, and its row in that chunk."""
+        return self._chunks[tick - self._first], self._entries[tick - self._first]
 
     def between(self, tick: int, part: float) -> np.ndarray:
         """The command `part` of the way from a tick near the present to the next."""
         row = tick - self._first
         return np.array(cubic_weights(part)).dot(self._commands[row - 1 : row + 3])
 
-    def ahead(self, until: int) -> tuple[np.ndarray, list[int], list[int]]:
-        """The commands, chunks and entries from the present tick to `until`, or as far as there is room."""
-        rows = slice(self.tick - self._first, min(until - self._first, len(self._chunks) - _SPARE_TICKS))
-        return self._commands[rows], self._chunks[rows], self._entries[rows]
-
-    def note(self, tick: int, state: np.ndarray) -> None:
+    def record_state(self, tick: int, state: np.ndarray) -> None:
         """Go on to `tick`, at which the robot is at `state`."""
         self.tick = tick
         if tick - self._first >= len(self._chunks) - _SPARE_TICKS:
             self._make_room(tick)
         self._states[tick - self._first] = state
-
-    def note_earlier(self, tick: int, states: np.ndarray) -> None:
-        """The (n, joints) `states` just before `tick`, at ticks that `ahead` has given."""
-        self._states[tick - len(states) - self._first : tick - self._first] = states
 
     def write(self, tick: int, commands: np.ndarray, chunk: int, entry: int) -> None:
         """Replace all from `tick` on by (n, joints) `commands`, which stand for `chunk`'s entries from `entry` on."""
@@ -73,7 +67,7 @@ class Plan:
 
     def retime(self, tick: int, commands: np.ndarray, progress: np.ndarray) -> None:
         """Replace all from `tick` on by `commands` that lie (n,) `progress` entries along what was planned."""
-        _, (chunk, entry) = self.at(tick)
+        chunk, entry = self.label(tick)
         self._replace(tick, commands, progress, chunk, [entry + int(along) for along in progress])
 
     def _replace(self, tick: int, commands: np.ndarray, progress: np.ndarray, chunk: int, entries: list[int]) -> None:

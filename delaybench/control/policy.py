@@ -1,13 +1,10 @@
 """What a policy is to the core: it turns a request into a chunk, and sees nothing else."""
 
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
-
-from delaybench.errors import DelaybenchError
 
 HORIZON = 50
 
@@ -16,16 +13,9 @@ HORIZON = 50
 Observation = dict[str, Any]
 
 
-def map_arrays(function: Callable[..., Any], *trees: Any) -> Any:
-    """Apply `function` across the matching arrays of equally nested dictionaries."""
-    if isinstance(trees[0], Mapping):
-        return {key: map_arrays(function, *(tree[key] for tree in trees)) for key in trees[0]}
-    return function(*trees)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """A batch of requests for a chunk. Entry i of each reply belongs to tick `step` + i."""
+    """What a policy's `predict` gets, with a row for each robot. Row i of each chunk belongs to tick `step` + i."""
 
     observation: Observation
     step: np.ndarray  # (batch,) the tick of each request
@@ -41,18 +31,49 @@ class Request:
     def __len__(self) -> int:
         return len(self.step)
 
-    def take(self, rows: Sequence[int] | np.ndarray) -> "Request":
-        """A copy that holds only `rows`."""
-        return _combine(lambda array: array[np.asarray(rows)], self)
 
-    @staticmethod
-    def join(requests: Sequence["Request"]) -> "Request":
-        return _combine(lambda *arrays: np.concatenate(arrays), *requests)
+@dataclass(frozen=True, kw_only=True)
+class ChunkRequest:
+    """What a schedule sends with a request made at tick r."""
 
+    committed: int = 0  # the ticks from r on that are sent as planned, whatever the reply
+    prefix_length: int = 0  # how many of them the policy is told to continue
+    planned: np.ndarray | None = None  # (n, joints) commands from r on, to show the policy
+    state: np.ndarray | None = None  # (joints,) to show in place of the measured one
+    states_before: np.ndarray | None = None  # (n, joints) of the ticks before `state`, for a policy that looks back
+    offset: int = 0  # row 0 of the reply belongs to tick r + offset
+    hints: Mapping[str, np.ndarray] = field(default_factory=dict)  # as in `Request`, with no batch
 
-def _combine(function: Callable[..., np.ndarray], *requests: Request) -> Request:
-    names = [own.name for own in fields(Request)]
-    return Request(**{name: map_arrays(function, *(getattr(r, name) for r in requests)) for name in names})
+    def for_predict(
+        self, observation: Observation, horizon: int, tick: int = 0, seed: int = 0, history: Observation | None = None
+    ) -> Request:
+        """A batch of one. `observation` has no batch, and may hold a `prompt`. `history` is of the ticks before."""
+        state = np.array(observation["agent_pos"] if self.state is None else self.state, float)
+        planned = np.empty((0, len(state))) if self.planned is None else self.planned
+        prefix = np.empty((1, horizon, len(state)))
+        prefix[0] = planned[-1] if len(planned) else state
+        prefix[0, : len(planned)] = planned
+        hints = {"planned_length": len(planned), "lead": max(self.offset, 0), **self.hints}
+        if history:
+            hints["history"] = history | {"agent_pos": self._states_before(history["agent_pos"], state)}
+        seen, prompts = batch_of_one(observation | {"agent_pos": state})
+        return Request(
+            observation=seen,
+            step=np.array([tick + min(self.offset, 0)]),  # an observation that is all from the past is that tick's
+            prompt=prompts,
+            prefix=prefix,
+            prefix_length=np.array([self.prefix_length]),
+            seed=np.array([seed], np.uint64),
+            hints=map_arrays(_with_batch, hints),
+        )
+
+    def _states_before(self, usual: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """A state from the past needs the states before it. After the `usual` ones, it would seem to move backwards."""
+        if self.states_before is None:
+            return usual.astype(float)
+        known = np.vstack([self.states_before, state])
+        earlier = known[(len(known) - 1 + np.arange(-len(usual), 0)).clip(min=0)]
+        return np.where(np.isfinite(earlier), earlier, state)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,33 +97,9 @@ class PolicySpec:
     task: str | None = None  # the task whose `environment_state` it reads, if only one
 
 
-def with_horizon(spec: PolicySpec, horizon: int | None, source: str) -> PolicySpec:
-    """`spec` with the H that the user gave, which a checkpoint's own must equal."""
-    if spec.flow is not None and horizon not in (None, spec.horizon):
-        raise DelaybenchError(f"The policy '{source}' has a horizon of {spec.horizon}. Leave --horizon out.")
-    return replace(spec, horizon=horizon or spec.horizon)
-
-
 class Policy(Protocol):
     def predict(self, request: Request) -> Any:
         """(batch, H, joints) absolute commands, as an array or anything that converts to one."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Glance:
-    """What a corrector is given of one episode, beside its observation."""
-
-    planned: np.ndarray  # (H, joints) the commands from this tick on, before any correction
-    entry: int  # of the first of them, in its chunk
-    time: float  # in ticks
-    memory: deque[tuple[float, np.ndarray]]  # the corrector's own notes, by time; empty as an episode starts
-
-
-class Corrector(Protocol):
-    """Runs inside the control loop, at every tick, for methods that correct commands as they are sent."""
-
-    def correct(self, observation: Observation, prompts: np.ndarray, glances: Sequence[Glance]) -> np.ndarray:
-        """(batch, n, joints) offsets to the first n planned commands, in the light of `observation`."""
 
 
 def spec_of(policy: Policy) -> PolicySpec:
@@ -115,35 +112,21 @@ def as_chunks(reply: Any) -> np.ndarray:
     return np.array(reply.detach().cpu().double().numpy() if hasattr(reply, "detach") else reply, float)
 
 
-def checked_chunk(chunk: np.ndarray) -> np.ndarray | str:
-    """`chunk`, or why it must not reach a robot. The bound also keeps the squares in the metrics finite."""
-    return chunk if (np.abs(chunk) < 1e12).all() else "the policy returned NaN or infinity"
+def map_arrays(function: Callable[..., Any], *trees: Any) -> Any:
+    """Apply `function` across the matching arrays of equally nested dictionaries."""
+    if isinstance(trees[0], Mapping):
+        return {key: map_arrays(function, *(tree[key] for tree in trees)) for key in trees[0]}
+    return function(*trees)
 
 
-def raised(error: BaseException) -> str:
-    return f"the policy raised {type(error).__name__}: {error}"
+def without_prompt(observation: Observation) -> Observation:
+    return {key: value for key, value in observation.items() if key != "prompt"}
 
 
-def predict_each(policy: Policy, request: Request) -> list[np.ndarray | str]:
-    """Each row's (H, joints) chunk, or a message that says why it has none.
-
-    A batch that fails is asked again row by row, so that a fault costs only its own episode.
-    """
-    try:
-        chunks = as_chunks(policy.predict(request.take(range(len(request)))))
-    except (Exception, SystemExit) as error:
-        fault = raised(error)
-        if isinstance(error, KeyError) and error.args == ("pixels",):
-            fault += " (pass --obs pixels to give it images)"
-    else:
-        if chunks.shape == request.prefix.shape:
-            return list(map(checked_chunk, chunks))
-        fault = f"the policy returned shape {chunks.shape}, not {request.prefix.shape}: batch, --horizon, joints"
-    if len(request) == 1:
-        return [fault]
-    return [predict_each(policy, request.take([row]))[0] for row in range(len(request))]
+def batch_of_one(observation: Observation) -> tuple[Observation, np.ndarray]:
+    """One robot's arrays, and its prompt."""
+    return map_arrays(_with_batch, without_prompt(observation)), np.array([observation.get("prompt", "")], object)
 
 
-def padded_groups(rows: int, size: int) -> list[np.ndarray]:
-    """The indices of `rows` in groups of exactly `size`. The last is filled up with the last row."""
-    return [np.minimum(start + np.arange(size), rows - 1) for start in range(0, rows, size)]
+def _with_batch(value: Any) -> np.ndarray:
+    return np.asarray(value)[None]

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from delaybench.control.parts import PLAN, PREFIX, Ask, Part, Prior, setting
+from delaybench.control.parts import PLAN, PREFIX, KnownDelays, Part, setting
+from delaybench.control.policy import ChunkRequest
 
 _SENT = ("nothing", "prefix", "prefix-and-plan", "plan", "future-state", "past-state")
 _NEEDS = {"prefix": {PREFIX}, "prefix-and-plan": {PREFIX, PLAN}, "plan": {PLAN}}
@@ -16,8 +17,8 @@ class Schedule(Part):
 
     interval_s: float = setting(1.5, low=1e-4)
     send: str = setting("nothing", among=_SENT)
-    # How far ahead the plan is committed: a slow reply's "measured" wait, the profile's three delays together
-    # ("composite") or its "inference" delay alone, or seconds.
+    # How far ahead the plan is committed: seconds, or a slow reply's "measured" wait. An evaluation puts its profile's
+    # three delays in place of "composite", and its latency in place of "inference". With no profile they are measured.
     delay: str | float = setting("measured", among=("measured", "composite", "inference"))
 
     blocks: ClassVar[bool] = False  # whether the robot waits for each chunk, and then starts at its entry 0
@@ -25,9 +26,9 @@ class Schedule(Part):
     def requires(self) -> frozenset[str]:
         return self.needs | _NEEDS.get(self.send, set())
 
-    def first_wait_ticks(self, prior: Prior, measured: int, dt_s: float) -> int:
+    def first_wait_ticks(self, known: KnownDelays, measured: int) -> int:
         """What the estimate of the latency starts from: the profile's mean, or a real first reply that was slower."""
-        return max(prior.wait_ticks or 0, 0 if prior.assured else measured)
+        return max(known.wait_ticks or 0, 0 if known.latency_is_exact else measured)
 
     def first_request(self, phase: float) -> int:
         """The tick of the request after the first chunk's. `phase` is in [0, 1)."""
@@ -37,26 +38,26 @@ class Schedule(Part):
         """The tick of the next request, given the last one's, and the tick at which its chunk ends."""
         return max(min(last + self.interval_ticks, end - self.margin_ticks), last + 1)
 
-    def ask(self, tick: int) -> Ask:
+    def ask(self, tick: int) -> ChunkRequest:
         plan, context = self.plan, self.context
         if self.send == "nothing":
-            return Ask()
+            return ChunkRequest()
         if self.send == "past-state":
             age = min(context.ticks(context.delays.age_s - USUAL_AGE_S), context.horizon // 3, plan.history_ticks)
             if age <= 1:
-                return Ask()
+                return ChunkRequest()
             states = plan.states(tick - plan.history_ticks, plan.history_ticks - age + 1).copy()
-            return Ask(state=states[-1], states_before=states[:-1], offset=-age)
+            return ChunkRequest(state=states[-1], states_before=states[:-1], offset=-age)
         shown = min(plan.remaining(tick), context.horizon) if PLAN in self.requires() else 0
         if self.send == "plan":
-            return Ask(planned=plan.commands(tick, shown))
+            return ChunkRequest(planned=plan.commands(tick, shown))
         # Commit to a hold only for as long as the reply cannot be there anyway.
-        ticks = min(self.delay_ticks, max(plan.remaining(tick), context.prior.wait_ticks or 0))
+        ticks = min(self.delay_ticks, max(plan.remaining(tick), context.known.wait_ticks or 0))
         ticks = min(ticks and max(ticks, self._trained_ticks[0]), context.horizon - 1)
         if self.send == "future-state":
             state = plan.commands(tick + ticks - 1, 1)[0] if ticks else None
-            return Ask(committed=ticks, state=state, offset=ticks)
-        return Ask(committed=ticks, prefix_length=ticks, planned=plan.commands(tick, max(ticks, shown)))
+            return ChunkRequest(committed=ticks, state=state, offset=ticks)
+        return ChunkRequest(committed=ticks, prefix_length=ticks, planned=plan.commands(tick, max(ticks, shown)))
 
     @property
     def interval_ticks(self) -> int:
@@ -65,31 +66,23 @@ class Schedule(Part):
     @property
     def delay_ticks(self) -> int:
         """The delay that the policy is asked to bridge, within those that it was trained for."""
-        prior = self.context.prior
-        if prior.fixed_ticks is not None:
-            return prior.fixed_ticks
-        if isinstance(self.delay, str):
-            told = {"composite": prior.composite_ticks, "inference": prior.wait_ticks}.get(self.delay)
-            ticks = self.context.delays.wait_ticks if told is None else told
-        else:
-            ticks = self.context.ticks(self.delay)
+        ticks = self.context.delays.wait_ticks if isinstance(self.delay, str) else self.context.ticks(self.delay)
         return min(ticks, self._trained_ticks[1])
 
     @property
     def margin_ticks(self) -> int:
         """How long the plan must last after a request."""
         wait = self.context.delays.wait_ticks
-        return max(wait, self.delay_ticks) if self.bridges else wait
+        return max(wait, self.delay_ticks) if self.sends_plan else wait
 
     @property
-    def bridges(self) -> bool:
+    def sends_plan(self) -> bool:
         """Whether the policy is told of the plan, and so of the delay."""
         return self.send not in ("nothing", "past-state")
 
     @property
     def _trained_ticks(self) -> tuple[int, int]:
-        prior = self.context.prior
-        return prior.trained_ticks if prior.trained_ticks and prior.fixed_ticks is None else (0, self.context.horizon)
+        return self.context.known.trained_ticks or (0, self.context.horizon)
 
 
 class Blocking(Schedule):
@@ -113,17 +106,6 @@ class Threshold(Schedule):
     @property
     def margin_ticks(self) -> int:
         return max(super().margin_ticks, round(self.queue_share * self.context.horizon))
-
-
-@dataclass(kw_only=True)
-class Refill(Schedule):
-    """LeRobot's `remote` engine: asks once `refill_s` of plan is left, or the slowest recent wait if longer."""
-
-    refill_s: float = setting(0.5)
-
-    def next_request(self, last: int, end: int) -> int:
-        left = max(self.context.ticks(self.refill_s), self.context.delays.worst_wait_ticks)
-        return max(end - left - 1, last + 1)  # it counts what is left after a tick's command has gone
 
 
 class Continuous(Schedule):

@@ -8,7 +8,7 @@ import numpy as np
 from delaybench.control.channels import Channels, Layout
 from delaybench.control.limits import Limits
 from delaybench.control.names import is_arm_part, is_velocity
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, PolicyError
 
 _NEAR = 0.2  # radians, by which a first chunk may miss the pose
 _LEAST_NEAR = 0.1  # in any units, however near to zero the pose is
@@ -36,7 +36,7 @@ def require_plausible(layout: Layout, channels: Channels, pose: np.ndarray) -> N
 
 
 class Screen:
-    """From one start on. Each test gives the reason to refuse, or None. The units are unknown, so each is wide."""
+    """From one start on. A refusal is a `PolicyError`. The units are unknown, so each test is wide."""
 
     def __init__(self, layout: Layout, channels: Channels, limits: Limits | None, pose: np.ndarray) -> None:
         size = len(pose)
@@ -57,7 +57,7 @@ class Screen:
         return self._largest(state) >= 2 * self._near(chunk, state)
 
     def far_start(self, chunk: np.ndarray, state: np.ndarray) -> str | None:
-        """A first (H, joints) `chunk` must start near the measured (joints,) `state`."""
+        """In words, how a first (H, joints) `chunk` misses the measured (joints,) `state`; None if it starts near."""
         first = chunk[0]
         gaps = np.abs(first - state) * self._arm
         if gaps[worst := int(gaps.argmax())] <= self._near(chunk, state):
@@ -67,20 +67,20 @@ class Screen:
             f"and the chunk starts at {first[worst]:.4g}"
         )
 
-    def leap(self, chunk: np.ndarray, last: np.ndarray) -> str | None:
+    def refuse_leap(self, chunk: np.ndarray, last: np.ndarray) -> None:
         """No row of an (H, joints) `chunk` may lie absurdly far from the row before, or from the `last` command."""
         rows = np.vstack([last * self._absolute, chunk])
         if not (leaps := np.abs(rows[1:] - rows[:-1]) > _LEAP * self._sizes).any():
             # It grows slowly, or a policy that diverges would take the bound along.
             self._sizes = np.clip(self._largest(chunk), self._sizes, 2 * self._sizes)
-            return None
+            return
         row, joint = np.argwhere(leaps)[0]
-        return (
+        raise PolicyError(
             f"the policy makes {self.names[joint]} leap from {rows[row, joint]:.4g} to {rows[row + 1, joint]:.4g}. "
             "If the robot really goes that far, give its low and high, or list a gripper in grippers"
         )
 
-    def wrap(self, states: np.ndarray, chunk: np.ndarray) -> str | None:
+    def refuse_wrap(self, states: np.ndarray, chunk: np.ndarray) -> None:
         """Neither the (n, joints) `states` up to a request, nor its `chunk`, may step across the cut of an angle.
 
         Such a step goes from one end of a turn to the other, and the short way round it is an ordinary one.
@@ -89,7 +89,7 @@ class Screen:
         steps = np.abs(rows[1:] - rows[:-1]) * self._may_wrap
         steps[[len(states) - 1, -1]] = 0  # a seam, or the start of a fast move, may be as long by chance
         if not (steps > 5).any():
-            return None
+            return
         steps, spans = np.nan_to_num(steps), np.fmax.reduce(rows) - np.fmin.reduce(rows)
         for turn in _TURNS:
             long = steps > turn / 2
@@ -99,11 +99,10 @@ class Screen:
             for row, joint in np.argwhere(long & fits):
                 before, after = rows[row : row + 2, joint]
                 if min(abs(before + after), abs(before + after - turn)) < turn / 12:
-                    return (
+                    raise PolicyError(
                         f"{self.names[joint]} steps from {before:.4g} to {after:.4g}, as an angle does that wraps. "
                         f"If it is, give wrapping={{{self._keys[joint]}: {turn}}}. If none is, give wrapping={{}}"
                     )
-        return None
 
     def _near(self, chunk: np.ndarray, state: np.ndarray) -> float:
         """The gap that is small beside the pose, or beside the chunk's own travel."""

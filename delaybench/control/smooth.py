@@ -95,7 +95,7 @@ class Smooth(Splice):
         overlap = min(self.plan.remaining(arrival.start), count)
         gaps = self.plan.commands(arrival.start, overlap) - past[-1] - chunk[skipped : skipped + overlap]
         cutoffs = self._cutoffs(bank, bank.analysis @ chunk, gaps[: context.ticks(_COMPARED_S)], arrival.start)
-        if context.agreement.undecided:  # the mean of two choices is neither
+        if context.agreement.is_multimodal:  # the mean of two choices is neither
             cutoffs = np.maximum(cutoffs - 2, 0)
         elif overlap:
             shift = self.old_weight * _fading(overlap) * gaps

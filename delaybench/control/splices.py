@@ -72,19 +72,3 @@ class Ensemble(Splice):
             rest = old.chunk[max(arrival.start - old.origin, 0) :][: covered.shape[1]]
             predictions[row, : len(rest)], covered[row, : len(rest)] = rest, True
         return (ensemble_weights(covered, self.decay)[:, :, None] * predictions).sum(axis=0)
-
-
-@dataclass(kw_only=True)
-class Stepwise(Splice):
-    """Temporal ensembling in a loop that waits for the policy, as LeRobot's does: a reply gives one command."""
-
-    decay: float = setting(0.01, low=-1, high=1)
-
-    def reset(self) -> None:
-        self._rests: list[np.ndarray] = []  # of each chunk, from the present step on
-
-    def join(self, arrival: Arrival) -> np.ndarray:
-        self._rests = [rest[1:] for rest in self._rests if len(rest) > 1] + [arrival.chunk]
-        weights = ensemble_weights(np.ones((len(self._rests), 1)), self.decay)
-        command = (weights * [rest[0] for rest in self._rests]).sum(axis=0)
-        return np.tile(command, (len(arrival.coming), 1))

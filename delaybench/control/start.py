@@ -8,6 +8,7 @@ from delaybench.control.channels import Channels, Layout
 from delaybench.control.easing import minimum_jerk
 from delaybench.control.limits import Limits
 from delaybench.control.screening import Screen
+from delaybench.errors import PolicyError
 
 _LEAST_S = 0.5  # of an approach
 _PEAK = 1.875  # of a minimum-jerk move's speed, over its mean
@@ -33,30 +34,29 @@ class Start:
         self._max_speed = np.where(self.channels.grippers, 1.0, limits.max_speed if limits else math.inf)
         self._time_s = self._duration_s = 0.0  # of the approach
 
-    def accept(self, chunk: np.ndarray, state: np.ndarray, *, declared: bool) -> str | None:
-        """Settle where the (H, joints) reply to `state` takes over, or say why it may not.
+    def accept(self, chunk: np.ndarray, state: np.ndarray, *, declared: bool) -> None:
+        """Settle where the (H, joints) reply to `state` takes over, or raise a `PolicyError`.
 
         One that starts far away is approached, if its rows are `declared` to be positions and every joint has a speed.
         """
         screen, channels = self.screen, self.channels
-        positions = channels.chunk(chunk, state, self.held, watch=False)
+        positions = channels.positions_of(chunk, state, self.held, watch=False)
         far = screen.far_start(positions, state)
         if far and not declared:
-            return f"{far}. {_FAR_CAUSES}"
+            raise PolicyError(f"{far}. {_FAR_CAUSES}")
         if far and np.isinf(self._max_speed).any():
             lacking = screen.names[int(self._max_speed.argmax())]
-            return f"{far}. Move the arm there, or give a max_speed for every joint: {lacking} has none"
-        if fault := screen.leap(chunk, self.held) or screen.wrap(state[None], chunk):
-            return fault
+            raise PolicyError(f"{far}. Move the arm there, or give a max_speed for every joint: {lacking} has none")
+        screen.refuse_leap(chunk, self.held)
+        screen.refuse_wrap(state[None], chunk)
         self.shows_positions = screen.tells_positions(positions, state)
         if far:
             self.takeover = np.where(channels.grippers, self.held, positions[0])
             self._duration_s = max(_PEAK * float((np.abs(self.takeover - self.held) / self._max_speed).max()), _LEAST_S)
-            return None
+            return
         if self.maybe_grip is not None:
             self.held = np.median([self.held, self.maybe_grip, positions[0]], axis=0)
         self.takeover = self.held
-        return None
 
     @property
     def approaches(self) -> bool:

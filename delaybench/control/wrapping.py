@@ -10,9 +10,9 @@ class Wraps:
         self._turns = turns[own]
         self._bounds = (bounds[0][own], bounds[1][own] - self._turns) if bounds else (-np.inf, np.inf)
         self._lowest = self._highest = pose[own]
-        self.note_range(pose[None])
+        self.widen(pose[None])
 
-    def note_range(self, chunk: np.ndarray) -> None:
+    def widen(self, chunk: np.ndarray) -> None:
         """Write commands in the turn around all that the policy has given, this (H, joints) `chunk` included.
 
         Values that nearly fill a turn show where it is cut: at 0, or at half a turn.

@@ -1,7 +1,6 @@
 """Draws a profile's inference delay, and the noise in its chunks."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,8 +8,6 @@ from delaybench import seeding
 from delaybench.delays.profile import Profile
 from delaybench.delays.quantity import quantile_ms
 from delaybench.seeding import EpisodeId
-
-Chunk = TypeVar("Chunk", bound=np.ndarray | str)
 
 
 class InferenceInjector:
@@ -36,9 +33,25 @@ class InferenceInjector:
             latency_ms = np.where(calls < inference.cold_calls, inference.cold_start_ms, latency_ms)
         return latency_ms
 
-    def noisy(self, chunk: Chunk, row: int, tick: int, arm: np.ndarray | None) -> Chunk | np.ndarray:
-        """(H, joints) `chunk` with the profile's noise on the `arm` mask, or on all. A fault's message passes."""
-        if isinstance(chunk, str) or not self._inference.noise_mrad:
+    def noisy(self, chunk: np.ndarray, row: int, tick: int, arm: np.ndarray | None) -> np.ndarray:
+        """(H, joints) `chunk` with the profile's noise on the `arm` mask, or on all."""
+        if not self._inference.noise_mrad:
             return chunk
         noise = self._episodes[row].generator(f"chunk/{tick}").standard_normal(chunk.shape)
         return chunk + self._inference.noise_mrad / 1000 * (noise if arm is None else noise * arm)
+
+
+class EpisodeInference:
+    """The same for the runtime's one episode. It learns its (joints,) `arm` mask only at its first step."""
+
+    def __init__(
+        self, profile: Profile, episode: EpisodeId, dt_s: float, factor: float, arm: Callable[[], np.ndarray]
+    ) -> None:
+        self._injector = InferenceInjector(profile, [episode], dt_s, factor)
+        self._arm = arm
+
+    def latency_ms(self, tick: int) -> float:
+        return float(self._injector.latency_ms(np.zeros(1, int), np.array([tick]))[0])
+
+    def noisy(self, chunk: np.ndarray, tick: int) -> np.ndarray:
+        return self._injector.noisy(chunk, 0, tick, self._arm())

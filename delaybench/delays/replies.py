@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from delaybench.control.policy import Policy, Request, predict_each
-from delaybench.control.replies import Reply
+from delaybench.control.policy import Policy, Request
 from delaybench.delays.inference import InferenceInjector
 from delaybench.delays.profile import Profile, ticks_until
+from delaybench.errors import PolicyError
+from delaybench.experiment.replies import Reply
+from delaybench.experiment.requests import predict_each
 from delaybench.seeding import EpisodeId
 
 
@@ -36,35 +38,30 @@ class SimulatedReplies:
         """
         self._policy, self._dt_s, self._measured = policy, dt_s, measured
         self._injector, self._arm = InferenceInjector(profile, episodes, dt_s, latency_factor), arm
-        self._unanswered = np.zeros(len(episodes), bool)
-        self._queue: list[tuple[np.ndarray, np.ndarray, Request]] = []
+        self.unanswered: dict[int, Request] = {}  # by row
+        self._waits = np.zeros(len(episodes), bool)  # the same rows, as a mask
+        self._asked_tick = np.zeros(len(episodes), int)
         self._replies: dict[int, Reply] = {}
         self._arrival_tick = np.full(len(episodes), np.inf)
 
-    @property
-    def unanswered(self) -> list[Request]:
-        return [request for _, _, request in self._queue]
+    def first(self, requests: dict[int, Request]) -> list[Reply]:
+        return self._answer(requests)
 
-    def first(self, rows: np.ndarray, request: Request) -> list[Reply]:
-        return self._answer(rows, np.zeros(len(rows), int), request)
-
-    def submit(self, rows: np.ndarray, ticks: np.ndarray, request: Request) -> None:
-        self._queue.append((rows, ticks, request))
-        self._unanswered[rows] = True
+    def submit(self, row: int, tick: int, request: Request) -> None:
+        self.unanswered[row] = request
+        self._waits[row] = True
+        self._asked_tick[row] = tick
 
     def runnable(self, rows: np.ndarray) -> np.ndarray:
-        if not self._queue:
+        if not self.unanswered:
             return rows
-        if self._unanswered[rows].all():
-            asked, when, requests = zip(*self._queue, strict=True)
-            ticks = np.concatenate(when)
-            replies = self._answer(np.concatenate(asked), ticks, Request.join(requests))
-            for tick, reply in zip(ticks, replies, strict=True):
+        if self._waits[rows].all():
+            for reply in self._answer(self.unanswered):
                 self._replies[reply.row] = reply
-                self._arrival_tick[reply.row] = tick + ticks_until(reply.latency_ms, self._dt_s)
-            self._queue.clear()
-            self._unanswered[:] = False
-        return rows[~self._unanswered[rows]]
+                self._arrival_tick[reply.row] = self._asked_tick[reply.row] + ticks_until(reply.latency_ms, self._dt_s)
+            self.unanswered.clear()
+            self._waits[:] = False
+        return rows[~self._waits[rows]]
 
     def arrived(self, rows: np.ndarray, ticks: np.ndarray) -> list[Reply]:
         if not self._replies:
@@ -73,18 +70,21 @@ class SimulatedReplies:
         self._arrival_tick[due] = np.inf
         return [self._replies.pop(row) for row in due]
 
-    def _answer(self, rows: np.ndarray, ticks: np.ndarray, request: Request) -> list[Reply]:
+    def _answer(self, requests: dict[int, Request]) -> list[Reply]:
+        rows = np.array(list(requests))
+        ticks = self._asked_tick[rows]
         if self._measured:
-            chunks, latencies_ms = zip(*(self._timed(request.take([i])) for i in range(len(rows))), strict=True)
+            answers = list(map(self._timed, requests.values()))
         else:
-            chunks = tuple(predict_each(self._policy, request))
-            latencies_ms = tuple(self._injector.latency_ms(rows, ticks).tolist())
-        return [
-            Reply(row=row, chunk=self._injector.noisy(chunk, row, tick, self._arm), latency_ms=ms)
-            for row, tick, chunk, ms in zip(rows.tolist(), ticks.tolist(), chunks, latencies_ms, strict=True)
-        ]
+            chunks = predict_each(self._policy, list(requests.values()))
+            answers = list(zip(chunks, self._injector.latency_ms(rows, ticks).tolist(), strict=True))
+        replies = []
+        for row, tick, (chunk, latency_ms) in zip(requests, ticks.tolist(), answers, strict=True):
+            noisy = chunk if isinstance(chunk, PolicyError) else self._injector.noisy(chunk, row, tick, self._arm)
+            replies.append(Reply(row=row, chunk=noisy, latency_ms=latency_ms))
+        return replies
 
-    def _timed(self, request: Request) -> tuple[np.ndarray | str, float]:
+    def _timed(self, request: Request) -> tuple[np.ndarray | PolicyError, float]:
         start_s = time.perf_counter()
-        (chunk,) = predict_each(self._policy, request)
+        (chunk,) = predict_each(self._policy, [request])
         return chunk, 1000 * (time.perf_counter() - start_s)

@@ -10,7 +10,6 @@ from gymnasium.vector.utils import batch_space
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from delaybench.analysis.metrics import score_trace
-from delaybench.control.loop import ControlLoop
 from delaybench.control.method import Method
 from delaybench.control.policy import HORIZON, PolicySpec, Request
 from delaybench.delays.profile import DEFAULT_PROFILE, Delays, load_profile
@@ -22,6 +21,7 @@ from delaybench.envs.rig_robot import RigRobot
 from delaybench.envs.robot import EnvRobot, own_observation, require_place
 from delaybench.envs.single import ROW, RigEnv
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.loop import ControlLoop
 from delaybench.methods.fitting import fit
 from delaybench.methods.loading import load_method
 from delaybench.methods.rules import Rules
@@ -100,7 +100,7 @@ class ChunkedEnv(gymnasium.Wrapper[Any, np.ndarray, Any, np.ndarray], gymnasium.
             loop.advance()
         reward, info = float(robot.earned[0]), robot.infos[0]
         if loop.running:
-            (request,) = self._replies.unanswered
+            request = self._replies.unanswered[0]
             asked = {"step": int(request.step[0]), "prefix": Prefix(request.prefix[0, : request.prefix_length[0]])}
             return own_observation(robot.interface, request.observation, 0), reward, False, False, info | asked
         (trace,) = loop.traces()

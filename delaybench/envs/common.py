@@ -6,11 +6,11 @@ from typing import Any, get_args
 import numpy as np
 from gymnasium import spaces
 
-from delaybench.control.outcomes import SUCCESS
 from delaybench.control.policy import Observation, PolicySpec
 from delaybench.delays.profile import Delays, load_profile
 from delaybench.envs.episodes import next_episode
 from delaybench.errors import DelaybenchError, choices
+from delaybench.experiment.outcomes import SUCCESS
 from delaybench.rig import CAMERAS, JOINT_HIGH, JOINT_LOW, JOINTS, RATE_HZ
 from delaybench.seeding import EpisodeId, Split
 from delaybench.sim.model import RIG_POSITIONS

@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from delaybench.control.policy import Observation
-from delaybench.control.robot import Reading, Sent
 from delaybench.envs.interface import USUAL_STATE, Interface, layers_of
 from delaybench.envs.robot import EnvRobot
 from delaybench.envs.single import ROW, RigEnv
+from delaybench.experiment.robot import Reading, Sent
 from delaybench.rig import JOINTS, RATE_HZ
 
 

@@ -8,11 +8,11 @@ import gymnasium
 import numpy as np
 
 from delaybench.control.method import Method
-from delaybench.control.outcomes import SUCCESS, TIMEOUT, UNMARKED
 from delaybench.control.policy import Observation, map_arrays
-from delaybench.control.robot import Reading, Sent
 from delaybench.envs.interface import USUAL_STATE, Interface
 from delaybench.errors import DelaybenchError, choices
+from delaybench.experiment.outcomes import SUCCESS, TIMEOUT, UNMARKED
+from delaybench.experiment.robot import Reading, Sent
 
 FAILURE = "failure"
 WHOLE = "observation"  # a request's key for an observation whose joint positions are not its `agent_pos`

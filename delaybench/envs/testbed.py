@@ -11,14 +11,14 @@ import numpy as np
 
 from delaybench import config
 from delaybench.analysis.trace import Trace, joint_columns
-from delaybench.control.embodiment import Embodiment, Range
 from delaybench.control.policy import PolicySpec, Request
-from delaybench.delays.profile import Delays, load_profile
+from delaybench.delays.profile import Profile
 from delaybench.envs.delayed import CameraDelay, MechanicalDelay
 from delaybench.envs.interface import Interface, step_limit
 from delaybench.envs.options import EnvOptions
 from delaybench.envs.robot import EnvRobot, is_usual, own_observation
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.embodiment import Embodiment, Range
 from delaybench.imports import import_object
 from delaybench.provenance import Code, code_behind
 from delaybench.remote.options import is_server
@@ -29,11 +29,11 @@ class EnvTestbed:
     simulated = True
 
     def __init__(
-        self, task: str, delays: Delays, options: EnvOptions, prompt: str | None = None, limit_s: float | None = None
+        self, task: str, profile: Profile, options: EnvOptions, prompt: str | None = None, limit_s: float | None = None
     ) -> None:
         if task.startswith("delaybench/"):
             raise DelaybenchError(f"{task} is a built-in task. Give --task {task[11:].rpartition('-v')[0]}.")
-        self.task, self.profile = task.rpartition(":")[2], load_profile(delays)
+        self.task, self.profile = task.rpartition(":")[2], profile
         self._given, self._options, self._prompt = task, options, prompt
         with self._make() as env:
             self._interface = interface = Interface(env, options.state, options.rate_hz)
@@ -87,7 +87,7 @@ class EnvTestbed:
         return {"environment": {"id": self._given, "options": self._options.model_dump(mode="json")}}
 
     def code(self) -> Code:
-        return code_behind(EnvTestbed, self._kind)
+        return code_behind(self._kind)
 
     def frames(self, episode: EpisodeId, trace: Trace) -> Iterator[np.ndarray]:
         """What it renders at each tick, when the trace's commands are sent again."""

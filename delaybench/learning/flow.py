@@ -55,7 +55,7 @@ class Flow(nn.Module):
     """Plain flow matching, with a clean prefix where there is one. Other objectives subclass it."""
 
     Options: ClassVar[type[Settings]] = Settings
-    told: ClassVar[tuple[str, ...]] = ()  # the measurements that it reads as `Query.conditioning`
+    conditioning: ClassVar[tuple[str, ...]] = ()  # the measurements that it reads as `Query.conditioning`
     trains_for: ClassVar[str] = ""  # in words, the delays that its loss draws where the recipe names none
     continues: ClassVar[bool] = True  # whether it goes on from a prefix, which must then be as long as in training
     temperature: ClassVar[float] = 1.0  # of its first noise, unless the sampler sets one

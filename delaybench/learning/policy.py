@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from delaybench import config
-from delaybench.control.policy import Glance, Observation, PolicySpec, Request, map_arrays, padded_groups
+from delaybench.control.policy import Observation, PolicySpec, Request, map_arrays
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.correction import CorrectionInput
+from delaybench.experiment.requests import padded_groups
 from delaybench.learning import catalogue
 from delaybench.learning.checkpoint import load_checkpoint
 from delaybench.learning.coding import bag_of_words
@@ -84,12 +86,12 @@ class FlowPolicy:
         committed = np.arange(self.spec.horizon) < request.prefix_length[:, None]
         return np.where(committed[:, :, None], request.prefix, chunks)
 
-    def correct(self, observation: Observation, prompts: np.ndarray, glances: Sequence[Glance]) -> np.ndarray:
-        planned, entries = np.array([g.planned for g in glances]), np.array([g.entry for g in glances])
+    def correct(self, observation: Observation, prompts: np.ndarray, inputs: Sequence[CorrectionInput]) -> np.ndarray:
+        planned, entries = np.array([given.planned for given in inputs]), np.array([given.entry for given in inputs])
 
         def correct_group(rows: np.ndarray, state: Tensor, scene: Tensor, words: Tensor) -> Tensor:
             now = self.flow.network.observed(state, scene, words).cpu().numpy()
-            seen = [_recalled(glances[row], own, self.flow.recalls) for row, own in zip(rows, now, strict=True)]
+            seen = [_recalled(inputs[row], own, self.flow.recalls) for row, own in zip(rows, now, strict=True)]
             return self.flow.correct(_tensor(np.array(seen)), _tensor(planned[rows]), torch.as_tensor(entries[rows]))
 
         return self._in_groups(correct_group, observation, prompts)
@@ -122,9 +124,9 @@ class FlowPolicy:
         return torch.cat(parts)[:size].cpu().double().numpy()
 
 
-def _recalled(glance: Glance, observed: np.ndarray, ages: tuple[int, ...]) -> list[np.ndarray]:
+def _recalled(given: CorrectionInput, observed: np.ndarray, ages: tuple[int, ...]) -> list[np.ndarray]:
     """`observed`, which is noted, then the newest note that is at least each of `ages` ticks old, or the oldest."""
-    memory, time = glance.memory, glance.time
+    memory, time = given.memory, given.time
     if not memory or memory[-1][0] != time:
         memory.append((time, observed))
     while len(memory) > 1 and memory[1][0] <= time - max(ages, default=0):

@@ -23,7 +23,7 @@ class Sampler:
     """Draws a chunk as the policy's objective does."""
 
     Options: ClassVar[type[Settings]] = Settings
-    told: ClassVar[tuple[str, ...]] = ()  # the measurements that it reads as `Query.conditioning`
+    conditioning: ClassVar[tuple[str, ...]] = ()  # the measurements that it reads as `Query.conditioning`
     steers: ClassVar[bool] = False
 
     def __init__(self, options: Any) -> None:
@@ -41,5 +41,5 @@ class Sampler:
 class Steering(Sampler):
     """Steers a plainly trained network towards the old plan, of which the first d entries will be past."""
 
-    told: ClassVar[tuple[str, ...]] = ("delay_ticks",)
+    conditioning: ClassVar[tuple[str, ...]] = ("delay_ticks",)
     steers = True

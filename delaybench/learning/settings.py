@@ -7,6 +7,7 @@ from pydantic import Field, model_serializer
 from delaybench.config import Settings
 from delaybench.delays.profile import DelaysName, Profile
 
+USUAL_LAG_S = 0.067  # what a policy that reads the arm's lag is told until that is measured
 _BACKBONE_KEYS = ("ease_in_ticks", "carry_ticks")
 
 

@@ -58,9 +58,9 @@ class TrainingJob:
         }
 
     def code(self) -> provenance.Code:
-        """Of the training and its loss. What a method does at run time leaves the weights as they are."""
+        """With the loss's. What a user's method does at run time leaves the weights as they are."""
         loss = catalogue.find("objective", self.training.flow) if self.training.flow else None
-        return provenance.code_behind(train) | provenance.code_behind(loss)
+        return provenance.code_behind(loss)
 
     def architecture(self) -> Architecture:
         data, budget = self.demonstrations, self.budget

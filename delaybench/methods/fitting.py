@@ -2,16 +2,15 @@
 
 import dataclasses
 import logging
-from typing import Any
 
-from delaybench.control.allowance import Allowance
 from delaybench.control.limits import Limits
-from delaybench.control.loop import Setup
-from delaybench.control.parts import Prior
+from delaybench.control.parts import KnownDelays
 from delaybench.control.policy import PolicySpec
 from delaybench.delays.profile import Profile, ticks_until
 from delaybench.delays.quantity import mean_ms
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.controller import CallBudget
+from delaybench.experiment.loop import Setup
 from delaybench.methods.loading import LoadedMethod
 from delaybench.methods.rules import Rules
 
@@ -43,36 +42,26 @@ def fit(
         logging.getLogger(__name__).warning(message, delay_ticks, *spec.trained_ticks)
     latency_ms = mean_ms(profile.inference.latency_ms)
     wait_ticks = int(ticks_until(profile.inference.charged_ms(latency_ms, loaded.recipe.latency_factor), dt_s))
-    allowance, rules = None, rules or Rules()
+    delay = method.schedule.delay
+    if delay_ticks is not None:
+        delay = delay_ticks * dt_s
+    elif delay == "composite":
+        delay = max(profile.delay_ticks(dt_s), wait_ticks) * dt_s
+    elif delay == "inference":
+        delay = wait_ticks * dt_s
+    schedule = dataclasses.replace(method.schedule, interval_s=execution_horizon * dt_s, delay=delay)
+    rules = rules or Rules()
+    budget = None
     if rules.level:
-        allowance = Allowance(interval_ticks=execution_horizon, reserve_ticks=round(rules.level.reserve_s / dt_s))
+        budget = CallBudget(interval_ticks=execution_horizon, reserve_ticks=round(rules.level.reserve_s / dt_s))
         method = method.changed(brake_s=rules.level.brake_s)
-    prior = Prior(
-        wait_ticks=wait_ticks,
-        assured=simulated,
-        allowance=allowance,
-        composite_ticks=max(profile.delay_ticks(dt_s), wait_ticks),
-        fixed_ticks=delay_ticks,
-        trained_ticks=spec.trained_ticks,
-    )
-    schedule = dataclasses.replace(method.schedule, interval_s=execution_horizon * dt_s)
+    trained_ticks = spec.trained_ticks if delay_ticks is None else None  # a delay that the user sets may go beyond
     return Setup(
         method=method.changed(schedule=schedule),
-        prior=prior,
+        known=KnownDelays(wait_ticks=wait_ticks, latency_is_exact=simulated, trained_ticks=trained_ticks),
+        budget=budget,
         horizon=spec.horizon,
         dt_s=dt_s,
         history=spec.history,
         limits=Limits.of(len(rules.max_speed), None, None, rules.max_speed) if rules.max_speed else None,
     )
-
-
-def timing_table(setup: Setup) -> dict[str, Any]:
-    """For a manifest."""
-    fixed = setup.prior.fixed_ticks
-    return {
-        "horizon": setup.horizon,
-        "execution_horizon": round(setup.method.schedule.interval_s / setup.dt_s),
-        "delay_ticks": fixed,
-        "fixed_delay": fixed is not None,
-        "trained_ticks": setup.prior.trained_ticks and list(setup.prior.trained_ticks),
-    }

@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.util
 import json
+import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from delaybench import config, content
-from delaybench.control.method import KINDS, PARTS, Method
+from delaybench.control.method import DEFAULT_METHOD, KINDS, Method
 from delaybench.control.parts import CORRECTION, PLAN, Part
 from delaybench.delays.profile import load_profile, located, profile_files
 from delaybench.errors import DelaybenchError, MissingPackageError, choices
@@ -19,10 +20,11 @@ from delaybench.imports import added_classes, import_object
 from delaybench.learning import catalogue
 from delaybench.learning.archive import CHECKPOINT
 from delaybench.learning.settings import Training
+from delaybench.methods.method import RecipeMethod
+from delaybench.methods.parts import PARTS
 from delaybench.methods.peers import PEERS
 from delaybench.methods.recipe import PART_KEYS, Recipe
 
-DEFAULT_METHOD = "smooth"
 _CLASS = re.compile(r"[\w.]+:[^\W\d][\w.]*")
 _MAX_BASES = 20
 
@@ -188,13 +190,14 @@ def _resolved(name: str, recipe: Recipe, made: dict[str, type], folder: Path) ->
     steers = getattr(classes.get("sampler"), "steers", False)
     if steers and (flow or PLAN not in parts["schedule"].requires()):
         raise DelaybenchError(f"sampler: '{sampler}' needs the plain objective, and a schedule with send = 'plan'.")
-    method = Method(
+    conditioning = (getattr(classes.get(key), "conditioning", ()) for key in ("objective", "sampler"))
+    method = RecipeMethod(
         name=name,
         **parts,
         brake_s=recipe.brake_s,
         sampler=json.dumps([sampler, sampling]) if sampling or sampler != catalogue.PLAIN else "",
         objective=flow if flow or steers else None,
-        told=tuple(told for key in ("objective", "sampler") for told in getattr(classes.get(key), "told", ())),
+        conditioning=sum(conditioning, ()),
     )
     training = recipe.training.model_copy(update={"flow": flow, "options": loss})
     factor = max(recipe.latency_factor, sampler_cost(tables["sampler"]))
@@ -233,6 +236,8 @@ def _core_class(key: str, name: str, folder: Path) -> type:
 
 def _core_part(key: str, kind: type, settings: dict[str, Any]) -> Part:
     known = [own.name for own in dataclasses.fields(kind)]
+    if "first_wait_s" not in known and settings.pop("first_wait_s", None) is not None:  # stored recipes may hold it
+        logging.getLogger(__name__).warning("%s: first_wait_s is no longer read, as the wait is measured.", key)
     for unknown in settings.keys() - known:
         raise DelaybenchError(f"unknown key '{unknown}'. {choices(unknown, ['name', *known])}")
     try:

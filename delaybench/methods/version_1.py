@@ -30,14 +30,7 @@ _RULES: dict[str, dict[str, Any]] = {
     "xiaomi": {"schedule": _PREFIX, "objective": {"name": "xiaomi"}},
     "dadp": {"schedule": {"name": "blocking"}, "objective": {"name": "dadp"}},
     "adaptive": {
-        "schedule": {
-            "name": "early",
-            "send": "prefix",
-            "interval_s": 1.5,
-            "first_wait_s": 0.1,
-            "patience": 1,
-            "focus": False,
-        },
+        "schedule": {"name": "early", "send": "prefix", "interval_s": 1.5, "patience": 1, "focus": False},
         "splice": {"name": "fade"},
         "objective": {"name": "adaptive"},
     },

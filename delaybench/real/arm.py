@@ -19,6 +19,7 @@ from delaybench.rig import JOINT_HIGH, JOINT_LOW, JOINTS
 _DRIVER_ERRORS = (RuntimeError, AssertionError)
 _HANDOVER_S = 0.003  # for the driver's thread to send a goal before the mode changes
 _NEAR = np.array([0.01] * 6 + [0.001])  # rad or m outside the limits that count as sensor noise
+_CONNECT_TRIES = 5
 _OLDEST = (1, 9, 3)
 
 
@@ -44,9 +45,8 @@ class Arm:
         model, address = self._api.Model.wxai_v0, str(self._address)
         # What the driver logs, it also raises.
         logging.getLogger(self._driver.get_logger_name(model, address)).disabled = True
-        end_effector = self._api.StandardEndEffector.wxai_v0_follower
         try:
-            self._driver.configure(model, end_effector, address, clear_error, self._timeouts.connect_s)
+            self._configure(model, address, clear_error)
             limits = self._driver.get_joint_limits()
             self.details = {
                 "driver": self._driver.get_driver_version(),
@@ -68,6 +68,18 @@ class Arm:
             ) from None
         self._require_recent()
         self._narrow_limits()
+
+    def _configure(self, model: Any, address: str, clear_error: bool) -> None:
+        """The driver gives its first reading only a moment, which a busy computer can miss."""
+        end_effector = self._api.StandardEndEffector.wxai_v0_follower
+        for attempt in range(1, _CONNECT_TRIES + 1):
+            try:
+                self._driver.configure(model, end_effector, address, clear_error, self._timeouts.connect_s)
+                return
+            except RuntimeError as error:
+                if attempt == _CONNECT_TRIES or "initial joint outputs" not in str(error):
+                    raise
+                self._driver.cleanup()
 
     def _require_recent(self) -> None:
         if _too_old(self.details["driver"]):

@@ -10,12 +10,12 @@ import numpy as np
 
 from delaybench.analysis.trace import Trace
 from delaybench.control.limits import Limits
-from delaybench.control.loop import ControlLoop, Setup
 from delaybench.control.method import Method
 from delaybench.control.policy import HORIZON, Observation, PolicySpec, Request
 from delaybench.delays.profile import Profile
 from delaybench.delays.replies import SimulatedReplies
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.loop import ControlLoop, Setup
 from delaybench.real.camera import Camera
 from delaybench.real.faults import Stopped
 from delaybench.real.inference import resized
@@ -114,7 +114,7 @@ def record_cameras(rig_path: Path, *, duration_s: float = 5.0) -> Trace:
 def observe_rig(rig_path: Path, spec: PolicySpec) -> Observation:
     """One observation, as a policy with `spec` would get it. Moves nothing."""
     rig = load_rig(rig_path)
-    spec = replace(TROSSEN, cameras=tuple(rig.cameras)).settled(suited(spec, rig, "--policy"), "--policy")
+    spec = replace(TROSSEN, cameras=tuple(rig.cameras)).fill_spec(suited(spec, rig, "--policy"), "--policy")
     with Station(rig).connected() as station:
         return resized(observe(station, spec.cameras or ()), spec.image_size)
 

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-import numpy as np
-
 from delaybench.analysis.logs.lerobot import rig_joint
-from delaybench.control.policy import PolicySpec, Request
-from delaybench.errors import DelaybenchError
+from delaybench.control.policy import ChunkRequest, PolicySpec
+from delaybench.errors import DelaybenchError, PolicyError
+from delaybench.experiment.embodiment import UnitsError
+from delaybench.experiment.requests import row_of
 from delaybench.real.inference import PolicyLine
 from delaybench.real.rigfile import RigFile
 from delaybench.real.robot import observe
@@ -49,21 +49,15 @@ def probe(policy: PolicyLine, spec: PolicySpec, station: Station, prompt: str) -
     """Ask for one chunk from a real observation, and discard it. This finds needs that no spec declares."""
     station.hold()
     cameras = spec.cameras or ()
-    request = Request(
-        observation=observe(station, cameras),
-        step=np.zeros(1, int),
-        prompt=np.array([prompt], object),
-        prefix=np.tile(station.state, (1, spec.horizon, 1)),
-        prefix_length=np.zeros(1, int),
-        seed=np.zeros(1, np.uint64),
-    )
+    request = ChunkRequest().for_predict(row_of(observe(station, cameras), 0) | {"prompt": prompt}, spec.horizon)
     policy.ask(request, spec.image_size, station.rig.timeouts.first_reply_s)
-    answer, _ = policy.wait(station.hold)
-    if isinstance(answer, str):
-        need = f" It needs {_NO_STATE}." if "environment_state" in answer else ""
+    refusal = f"The policy '{policy.source}' cannot run on this rig"
+    try:
+        TROSSEN.check_units(policy.wait(station.hold).result())
+    except UnitsError as error:
+        raise DelaybenchError(f"{refusal}: {error} Nothing has moved.") from None
+    except PolicyError as fault:
+        need = f" It needs {_NO_STATE}." if "environment_state" in str(fault) else ""
         raise DelaybenchError(
-            f"The policy '{policy.source}' cannot run on this rig: given `agent_pos` and the cameras "
-            f"[{', '.join(cameras)}], {answer}.{need} Nothing has moved."
-        )
-    if problem := TROSSEN.other_units(answer):
-        raise DelaybenchError(f"The policy '{policy.source}' {problem} Nothing has moved.")
+            f"{refusal}: given `agent_pos` and the cameras [{', '.join(cameras)}], {fault}.{need} Nothing has moved."
+        ) from None

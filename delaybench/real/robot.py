@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from delaybench.analysis.trace import Trace, joint_columns
-from delaybench.control.loop import ControlLoop
-from delaybench.control.outcomes import POLICY_ERROR
 from delaybench.control.policy import Observation
-from delaybench.control.robot import Reading, Sent
+from delaybench.experiment.loop import ControlLoop
+from delaybench.experiment.outcomes import POLICY_ERROR
+from delaybench.experiment.robot import Reading, Sent
 from delaybench.real.faults import ARM_BLOCKED, CRASHED, Stopped
 from delaybench.real.station import Station
 from delaybench.rig import IS_ARM, JOINTS, SIDES
@@ -90,7 +90,7 @@ class RealRobot:
         self.station.require_punctual(self.read_s)
         self.station.command(limited)
         extra = {"command_s": np.array([max(arm.commanded_s for arm in self.station.arms.values()) - self._start_s])}
-        placed = self.station.limits.placed(commands[0])
+        placed = self.station.limits.clip_position(commands[0])
         for kind, clamped in (("position", placed != commands[0]), ("speed", limited != placed)):
             extra[f"{kind}_clamps"] = np.array([clamped.sum()])
         extra |= dict(zip(_UNCLAMPED, commands.T.copy(), strict=True))

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from delaybench.control.easing import minimum_jerk
 from delaybench.control.limits import Limits
-from delaybench.control.outcomes import POLICY_ERROR
+from delaybench.experiment.outcomes import POLICY_ERROR
 from delaybench.real.arm import Arm
 from delaybench.real.camera import Camera, Frame
 from delaybench.real.faults import ARM_BLOCKED, ARM_FROZEN, ARM_LOST, LOOP_STALLED, Stopped
@@ -89,7 +90,7 @@ class Station:
     @property
     def outside_note(self) -> str:
         """For whoever confirms a move: which joints stand outside the limits, if any."""
-        outside = IS_ARM & (np.abs(self.limits.placed(self.state) - self.state) > _AT_POSE_RAD)
+        outside = IS_ARM & (np.abs(self.limits.clip_position(self.state) - self.state) > _AT_POSE_RAD)
         names = ", ".join(np.array(JOINTS)[outside])
         return names and f" These joints are outside the limits, and first go straight to the nearest one: {names}."
 
@@ -129,7 +130,7 @@ class Station:
         if not (finite := np.isfinite(goal)).all():
             joint = JOINTS[int(finite.argmin())]
             raise Stopped(POLICY_ERROR, f"the command for {joint} is NaN or infinite, and was not sent")
-        return self.limits.slowed(self.limits.placed(goal), self.goal, DT_S)
+        return self.limits.clip_speed(self.limits.clip_position(goal), self.goal, DT_S)
 
     def hold(self) -> None:
         """One tick at rest. The goal is repeated, or the driver would go on sending its last slope."""
@@ -151,7 +152,7 @@ class Station:
         The grippers stay as they are: they may hold something.
         """
         self.tick(arms_only=True)
-        rest = self.limits.placed(SLEEP_POSE)
+        rest = self.limits.clip_position(SLEEP_POSE)
         if self.goal is None and _alike(self.state, SLEEP_POSE):
             rest = SLEEP_POSE
         elif self.goal is not None or not _alike(self.state, rest):
@@ -210,7 +211,7 @@ class Station:
         self.deadlines.restart()
         self.tick(arms_only=arms_only)
         start = self._release(arms_only) if self.goal is None else self.goal
-        way = self.limits.placed(target) - start
+        way = self.limits.clip_position(target) - start
         # Half a cosine, whose peak speed is π/2 of its mean; then repeats, to end the driver's slope.
         ticks = math.ceil(np.pi / 2 * (np.abs(way) / self._move_step).max())
         shares = (1 - np.cos(np.linspace(0, np.pi, ticks + 1))) / 2
@@ -232,7 +233,7 @@ class Station:
         """
         self._moved, self._braking = True, {}
         found = np.concatenate([arm.release() for arm in self.arms.values()])
-        goal = self.limits.placed(found)
+        goal = self.limits.clip_position(found)
         if (goal == found).all():
             self.goal = goal
             return goal
@@ -243,7 +244,7 @@ class Station:
         while done < 1:
             self.require_punctual(self.tick(arms_only=arms_only))
             done = min((time.monotonic() - sent_s) / (ticks * DT_S), 1)
-            expected = found + (10 - 15 * done + 6 * done**2) * done**3 * (goal - found)
+            expected = found + minimum_jerk(np.float64(done)) * (goal - found)
             if joint := self._trailing(expected):
                 raise Stopped(ARM_BLOCKED, f"{joint} does not follow the move into its limits; is it blocked?")
         return goal

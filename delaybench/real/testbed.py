@@ -6,8 +6,7 @@ from typing import Any
 
 from delaybench import content
 from delaybench.control.policy import PolicySpec
-from delaybench.delays.profile import Profile, load_profile
-from delaybench.provenance import Code
+from delaybench.delays.profile import Profile
 from delaybench.real.needs import require_understood, suited
 from delaybench.real.rigfile import RigFile
 from delaybench.remote.options import is_server
@@ -19,9 +18,10 @@ DEFAULT_TIME_LIMIT_S = 30.0
 class RigTestbed:
     simulated = False
 
-    def __init__(self, rig: RigFile, task: str, delays: str | Profile, prompt: str | None, source: str) -> None:
+    def __init__(self, rig: RigFile, task: str, profile: Profile, prompt: str | None, source: str) -> None:
         """`source` names the policy."""
-        self._rig, self.profile = rig, load_profile(delays)
+        self._rig = rig
+        self.profile = profile
         self.embodiment = replace(TROSSEN, cameras=tuple(rig.cameras))
         self.task, built_in = _task_named(task)
         # Any prompt would replace a server's trained default, so it gets only one that the user gave.
@@ -43,10 +43,6 @@ class RigTestbed:
             **{key: rig.both(key).tolist() for key in ("staging_pose", "low", "high")},
         }
         return {"setup": setup}
-
-    def code(self) -> Code:
-        """None: real trials cost too much to lose to a change in a driver."""
-        return {}
 
 
 def _task_named(label: str) -> tuple[str, dict[str, Any]]:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from delaybench.control.history import row_of
 from delaybench.control.names import is_gripper
-from delaybench.control.policy import Observation, PolicySpec, Request, padded_groups
+from delaybench.control.policy import Observation, PolicySpec, Request
 from delaybench.errors import DelaybenchError, choices
+from delaybench.experiment.requests import padded_groups, row_of
 from delaybench.remote.images import capture_size, fit
 from delaybench.remote.lerobot_chunks import Chunks, Frame, require_fitting_lerobot
 from delaybench.remote.messages import EXTENSION, to_request

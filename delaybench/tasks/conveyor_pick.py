@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from delaybench.config import Settings
-from delaybench.control.outcomes import SUCCESS
+from delaybench.experiment.outcomes import SUCCESS
 from delaybench.rig import GRIPPER_OPEN_M
 from delaybench.seeding import EpisodeId
 from delaybench.sim.world import World

@@ -7,7 +7,7 @@ from pydantic import Field
 from scipy.spatial.transform import Rotation
 
 from delaybench.config import Settings
-from delaybench.control.outcomes import SUCCESS
+from delaybench.experiment.outcomes import SUCCESS
 from delaybench.rig import GRIPPER_OPEN_M, JOINTS
 from delaybench.seeding import EpisodeId
 from delaybench.sim.world import World

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from delaybench.control.outcomes import DIVERGED
 from delaybench.control.policy import Observation, PolicySpec
-from delaybench.control.robot import Reading, Sent
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError, choices
+from delaybench.experiment.outcomes import DIVERGED
+from delaybench.experiment.robot import Reading, Sent
 from delaybench.rig import CAMERAS, DT_S, JOINTS
 from delaybench.seeding import EpisodeId
 from delaybench.sim.cameras import Cameras

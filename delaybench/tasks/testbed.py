@@ -4,14 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from delaybench import content
-from delaybench.control.policy import PolicySpec, Request, map_arrays
-from delaybench.delays.profile import Profile, load_profile
+from delaybench.control.policy import PolicySpec, Request
+from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
-from delaybench.provenance import Code, code_behind
+from delaybench.experiment.requests import row_of
+from delaybench.provenance import Code
 from delaybench.rig import TROSSEN
 from delaybench.seeding import EpisodeId
 from delaybench.sim import opengl
-from delaybench.tasks.definition import load_task
+from delaybench.tasks.definition import TaskDefinition
 from delaybench.tasks.robot import SimulatedRobot
 
 
@@ -19,11 +20,13 @@ class TaskTestbed:
     embodiment, simulated = TROSSEN, True
     most_rows = 10_000
 
-    def __init__(self, task: str, delays: str | Profile, prompt: str | None) -> None:
-        self.definition, self._prompt = load_task(task), prompt
-        self.task, self.max_ticks = self.definition.name, self.definition.max_ticks
-        self.profile = load_profile(delays, simulated=True)
-        self.profile.require_simulable()
+    def __init__(self, definition: TaskDefinition, profile: Profile, prompt: str | None) -> None:
+        profile.require_simulable()
+        self.definition = definition
+        self.profile = profile
+        self.task = definition.name
+        self.max_ticks = definition.max_ticks
+        self._prompt = prompt
         if prompt is not None:  # refuses one that the task cannot judge
             self.robot(1, PolicySpec(obs="state"), 1).reset([EpisodeId(0, 0)])
 
@@ -48,7 +51,7 @@ class TaskTestbed:
         )
 
     def own_observation(self, request: Request, row: int) -> Any:
-        return map_arrays(lambda array: array[row], request.observation) | {"prompt": request.prompt[row]}
+        return row_of(request.observation, row) | {"prompt": request.prompt[row]}
 
     def runs_in_threads(self, spec: PolicySpec) -> bool:
         return spec.obs != "pixels" or opengl.backend() in opengl.HEADLESS
@@ -61,4 +64,4 @@ class TaskTestbed:
         return {} if content.TASKS.holds(path) else {"task_file": str(path.resolve())}
 
     def code(self) -> Code:
-        return code_behind(TaskTestbed) | self.definition.code()
+        return self.definition.code()

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from delaybench.config import Settings
-from delaybench.control.outcomes import SUCCESS
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.outcomes import SUCCESS
 from delaybench.rig import GRIPPER_OPEN_M, SIDES
 from delaybench.seeding import EpisodeId
 from delaybench.sim.world import World

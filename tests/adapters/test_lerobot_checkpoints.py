@@ -9,8 +9,8 @@ from support import delaybench as command
 import delaybench
 from delaybench import DelaybenchError, content
 from delaybench.bench.policies import checkpoint_digest, checkpoint_path, load_policy
-from delaybench.control.parts import Ask
-from delaybench.control.requests import compose
+from delaybench.control.policy import ChunkRequest
+from delaybench.experiment.requests import join, row_of, take
 
 pytestmark = pytest.mark.manual
 pytest.importorskip("lerobot")
@@ -37,8 +37,8 @@ def random_request(rows):
     rng = np.random.default_rng(0)
     seen = {"agent_pos": rng.uniform(0, 0.04, (rows, 2, 14)), "environment_state": rng.uniform(0, 0.1, (rows, 2, 7))}
     now, before = {key: v[:, 1] for key, v in seen.items()}, {key: v[:, :1] for key, v in seen.items()}
-    given = {"ticks": np.ones(rows, int), "prompts": np.full(rows, "", object), "seeds": np.arange(rows, dtype="u8")}
-    return compose([Ask()] * rows, now, horizon=50, sampler="", history=before, **given), seen
+    each = [ChunkRequest().for_predict(row_of(now, row), 50, 1, row, row_of(before, row)) for row in range(rows)]
+    return join(each), seen
 
 
 def test_the_batches_in_memory_hold_lerobots_own_samples(out):
@@ -82,7 +82,7 @@ def test_each_row_of_a_batch_gets_what_select_action_gives_it(out, name):
 def test_a_chunk_is_the_same_to_the_last_bit_in_any_batch(out, name):
     policy, (request, _) = load_policy(str(out / "policies" / name)), random_request(11)
     rows = [9, 2, 5]
-    np.testing.assert_array_equal(policy.predict(request.take(rows)), policy.predict(request)[rows])
+    np.testing.assert_array_equal(policy.predict(take(request, rows)), policy.predict(request)[rows])
 
 
 def test_eval_takes_a_training_run_resumes_and_refuses_other_weights(out, tmp_path):

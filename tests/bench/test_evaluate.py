@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import Still, assert_same_traces
+from support import Still, assert_same_traces, evaluate
 
+from delaybench import config, content
 from delaybench.bench import batches as stage
 from delaybench.bench import simulated
-from delaybench.bench.batches import evaluate
 from delaybench.bench.collect import Collection, collect
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.storage import locked, trace_files
 from delaybench.errors import DelaybenchError
@@ -19,8 +20,8 @@ SHORT = Evaluation(task="ConveyorPick", policy="ConveyorPick-shifted", method="s
 
 def test_an_episode_is_the_same_in_any_batch_on_any_threads():
     ids = SHORT.episode_ids()
-    together = SimulatedExperiment(SHORT, threads=2).run(ids)
-    assert_same_traces([together[3], together[1]], SimulatedExperiment(SHORT).run([ids[3], ids[1]]))
+    together = SimulatedExperiment(resolve(SHORT), threads=2).run(ids)
+    assert_same_traces([together[3], together[1]], SimulatedExperiment(resolve(SHORT)).run([ids[3], ids[1]]))
 
 
 @pytest.mark.parametrize(("batch", "lanes"), [(1, 1), (1, 2), (2, 2)], ids=["processes", "lanes", "cut-up"])
@@ -36,6 +37,17 @@ def test_workers_and_resuming_change_nothing(tmp_path, monkeypatch, batch, lanes
     lost.unlink()
     assert evaluate(SHORT, tmp_path / "pooled").rows == whole.rows
     assert (kept.stat().st_mtime_ns, lost.exists()) == (written_ns, True)
+
+
+def test_each_name_is_read_once_and_nothing_below_the_edge_reads_one(tmp_path, monkeypatch):
+    read, load = [], config.load
+    monkeypatch.setattr(config, "load", lambda kind, path: read.append(path.name) or load(kind, path))
+    monkeypatch.setattr(stage, "LEAST_LANE_EPISODES", 1)
+    resolved = resolve(SHORT)
+    assert sorted(read) == ["ConveyorPick.toml", "shifted.toml", "trossen.toml"]
+    monkeypatch.setattr(content.Catalogue, "find", None)
+    assert len(stage.evaluate(resolved, tmp_path, workers=2).rows) == 5
+    assert len(read) == 3
 
 
 def test_another_runs_folder_is_never_taken_over(tmp_path):
@@ -63,7 +75,7 @@ def test_a_shipped_prefix_policy_works_with_no_delay_too(tmp_path):
 
 def test_a_simulation_that_diverges_fails_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    experiment, ids = SimulatedExperiment(SHORT), SHORT.episode_ids(0, 3)
+    experiment, ids = SimulatedExperiment(resolve(SHORT)), SHORT.episode_ids(0, 3)
     robot = experiment.robot(3)
     drive = robot.task.drive
 
@@ -92,7 +104,7 @@ def test_a_simulation_that_diverges_fails_alone(tmp_path, monkeypatch):
 )
 def test_what_cannot_run_is_refused_by_name(change, message):
     with pytest.raises(DelaybenchError, match=message):
-        SimulatedExperiment(replace(SHORT, **change))
+        SimulatedExperiment(resolve(replace(SHORT, **change)))
 
 
 def test_demonstrations_show_a_lagging_follower_and_stamped_frames():
@@ -116,4 +128,4 @@ def test_a_straying_expert_wanders_by_about_that_much_and_still_succeeds():
 def test_a_long_prefix_is_rounded_alike_in_odd_and_even_rows():
     slow = replace(SHORT, task="Handover", policy="Handover-shifted", delays="slow", time_limit_s=3)
     ids = slow.episode_ids()
-    assert_same_traces(SimulatedExperiment(slow).run(ids)[1:], SimulatedExperiment(slow).run(ids[1:]))
+    assert_same_traces(SimulatedExperiment(resolve(slow)).run(ids)[1:], SimulatedExperiment(resolve(slow)).run(ids[1:]))

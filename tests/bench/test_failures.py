@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import Still
+from support import Still, evaluate
 
-from delaybench.bench.batches import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.storage import find_results, read_result, trace_files
 from delaybench.bench.watch import PolicyFailedError

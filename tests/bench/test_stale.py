@@ -1,13 +1,14 @@
 """After an edit, a repeated command recomputes or refuses. Without one, it says what it reuses."""
 
+import importlib
 import json
 import shutil
 import sys
 
 import pytest
+from support import evaluate
 
 from delaybench import content, provenance
-from delaybench.bench.batches import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.storage import read_result
 from delaybench.provenance import StaleError, code_behind
@@ -16,7 +17,7 @@ from delaybench.tasks.definition import load_task
 BRIEF = Evaluation(task="Handover", policy="Handover-base", episodes=1, time_limit_s=0.2)
 SUITE = """
 tasks = ["Handover"]
-methods = ["naive", "sync", "legato"]
+methods = ["naive", "sync", "my_loss:Mine"]
 episodes = 1
 demonstrations = { episodes = 1 }
 training = { steps = 2, width = 16, batch = 8 }
@@ -25,48 +26,58 @@ training = { steps = 2, width = 16, batch = 8 }
 
 @pytest.fixture
 def edit(monkeypatch):
-    """Makes one of our modules read as if a statement had been added to its file."""
-    read, edited = provenance._read, set()
-
-    def read_edited(name, path):
-        return provenance._parse(name, path.read_bytes() + b"\nEDITED = 1") if name in edited else read(name, path)
-
-    monkeypatch.setattr(provenance, "_read", read_edited)
-    return lambda module: edited.add(f"delaybench.{module}")
+    """Makes delaybench read as another release."""
+    return lambda: monkeypatch.setattr(provenance, "package_digest", lambda folders: "edited")
 
 
-def test_the_digest_follows_imports_and_ignores_comments(tmp_path, monkeypatch):
-    files = {
-        "my_rule.py": "import numpy, json\nclass Mine:\n    def gain(self):\n        from my_parts import gains\n",
-        "my_parts/__init__.py": "",
-        "my_parts/gains.py": "from .deep.base import BASE\nGAIN = 2 * BASE\n",
-        "my_parts/deep/base.py": "BASE = 1\n",
-        "my_parts/unused.py": "",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
+@pytest.fixture
+def own_code(tmp_path, monkeypatch):
+    """Writes a user's files, and forgets what was read of them, as a new process would."""
     monkeypatch.syspath_prepend(tmp_path)
-    mine = __import__("my_rule").Mine()
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        importlib.invalidate_caches()
+        provenance._read.clear()
+
+    return write
+
+
+def test_the_digest_covers_what_a_users_module_imports_from_beside_it(own_code):
+    own_code(
+        {
+            "my_rule.py": "import numpy, json\nclass Mine:\n    def gain(self):\n        from my_parts import gains\n",
+            "my_parts/gains.py": "from my_base import BASE\nGAIN = 2 * BASE\n",
+            "my_base.py": "BASE = 1\n",
+        }
+    )
+    mine = importlib.import_module("my_rule").Mine()
     before = code_behind(mine)
-    assert set(before) == {"my_rule", "my_parts.gains", "my_parts.deep.base"}
+    assert set(before) == {"delaybench", "my_rule"}
     assert "my_parts" not in sys.modules
-    (tmp_path / "my_parts/deep/base.py").write_text('"""Words."""\n\nBASE = (1)  # and more\n')
-    provenance._read_while_loaded.clear()
+    own_code({"my_plots.py": "import my_rule\n"})
     assert code_behind(mine) == before
-    (tmp_path / "my_parts/deep/base.py").write_text("BASE = 3\n")
-    provenance._read_while_loaded.clear()
-    assert [name for name, digest in code_behind(mine).items() if digest != before[name]] == ["my_parts.deep.base"]
+    own_code({"my_base.py": "BASE = 3\n"})
+    assert code_behind(mine)["my_rule"] != before["my_rule"]
 
 
-@pytest.mark.parametrize("module", ["control.splices", "tasks.handover", "control.loop", "learning.flow"])
-def test_an_evaluation_is_refused_after_an_edit(tmp_path, edit, module, capfd):
+def test_an_edit_counts_once_its_module_is_loaded_again(own_code, tmp_path):
+    own_code({"my_gain.py": "def gain(): return 1"})
+    module = importlib.import_module("my_gain")
+    before = code_behind(module.gain)
+    (tmp_path / "my_gain.py").write_text("def gain(): return 22")
+    assert code_behind(module.gain) == before
+    assert code_behind(importlib.reload(module).gain) != before
+
+
+def test_an_evaluation_is_refused_after_an_edit(tmp_path, edit, capfd):
     evaluate(BRIEF, tmp_path)
-    edit("learning.objectives.legato")
     evaluate(BRIEF, tmp_path)
     assert "Reusing 1 of the 1 episodes" in capfd.readouterr().err
-    edit(module)
-    with pytest.raises(StaleError, match=module):
+    edit()
+    with pytest.raises(StaleError, match="a change to delaybench"):
         evaluate(BRIEF, tmp_path)
 
 
@@ -95,17 +106,18 @@ def test_a_result_that_records_no_code_opens_but_is_not_reused(tmp_path):
 def test_collect_and_train_say_what_they_reuse_and_refuse_what_is_stale(command, edit):
     collect = ["collect", "--task", "Handover", "--episodes", 1, "--workers", 1, "--out", "data.safetensors"]
     train = ["train", "data.safetensors", "--steps", 2, "--width", 16, "--batch", 8, "--out", "policy.safetensors"]
-    for arguments, module in ((collect, "tasks.expert"), (train, "learning.augment")):
+    for arguments in collect, train:
         assert "Reusing" not in command(*arguments)[2]
-        edit("control.schedules")
         assert f"Reusing {arguments[-1]}" in command(*arguments)[2]
-        edit(module)
+    edit()
+    for arguments in collect, train:
         status, _, messages = command(*arguments)
-        assert (status, module in messages) == (2, True)
+        assert (status, "a change to delaybench" in messages) == (2, True)
 
 
-def test_a_suite_makes_again_only_what_an_edit_touches(command, edit, tmp_path):
-    (tmp_path / "s.toml").write_text(SUITE)
+def test_a_suite_makes_again_only_what_an_edit_touches(command, own_code, tmp_path):
+    loss = "from delaybench.learning.flow import Flow\nclass Mine(Flow): pass\n"
+    own_code({"s.toml": SUITE, "my_loss.py": loss})
 
     def made_again():
         shutil.rmtree(tmp_path / "run/.superseded", ignore_errors=True)
@@ -116,6 +128,6 @@ def test_a_suite_makes_again_only_what_an_edit_touches(command, edit, tmp_path):
 
     assert made_again() == set()
     assert "Reusing 6 of the 6 jobs" in command("run", "s.toml", "--out", "run", "--workers", 1, "--no-videos")[2]
-    edit("learning.objectives.legato")
-    assert made_again() == {"Handover-legato", "legato"}
+    own_code({"my_loss.py": loss + "EDITED = 1"})
+    assert made_again() == {"Handover-mine", "mine"}
     assert len(json.loads(command("report", "run", "--no-videos", "--json")[1])["results"]) == 3

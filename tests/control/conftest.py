@@ -15,7 +15,7 @@ class FakeTime:
         """A step at that time, after which the policy's thread has answered."""
         self.now_s = 100 + time_s
         command = runtime.step(observation, state)
-        while (call := runtime._link.call) and call.done_s is None:
+        while (pending := runtime._worker.pending) and not pending.done():
             time.sleep(0.0005)
         return command
 

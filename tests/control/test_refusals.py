@@ -85,7 +85,7 @@ def test_a_velocity_that_matches_the_last_command_after_a_pause_is_no_position(c
 def test_a_first_step_that_was_interrupted_waits_again(monkeypatch):
     with Runtime(staying(np.zeros(8)), 15, latency_ms=150) as runtime:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-            patch.setattr(runtime._link, "wait", Mock(side_effect=KeyboardInterrupt))
+            patch.setattr(runtime._worker, "wait", Mock(side_effect=KeyboardInterrupt))
             runtime.step(None, FRANKA)
         with pytest.raises(PolicyError, match="not positions"):
             runtime.step(None, FRANKA)

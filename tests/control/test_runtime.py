@@ -13,9 +13,9 @@ from support import PerfectRobot, profile, run_loop
 
 from delaybench import DelaybenchError, Method, PolicyError, Runtime
 from delaybench.control.compensations import Compensation
-from delaybench.control.robot import Sent
 from delaybench.control.splices import Switch
 from delaybench.delays.profile import load_profile
+from delaybench.experiment.robot import Sent
 
 POSE = np.array([0.1, 0.2, 0.3])
 
@@ -301,7 +301,7 @@ def test_a_process_runs_the_policy_and_its_death_is_an_error():
         while ((command := runtime.step(POSE + 0.1, POSE)) == POSE).all():
             time.sleep(0.005)
         np.testing.assert_array_equal(command, POSE + 0.1)
-        runtime._link._process.process.kill()
+        runtime._worker._process.process.kill()
         with pytest.raises(PolicyError, match="process died"):  # noqa: PT012
             for _ in range(2000):
                 runtime.step(POSE, POSE)

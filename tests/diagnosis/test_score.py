@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from diagnosis.planted import at_boundaries, chunks, planned, table
+from support import evaluate
 from typer.testing import CliRunner
 
 from delaybench.analysis.discontinuity import SEAM_METRICS
 from delaybench.analysis.metrics import summarise
-from delaybench.bench.batches import evaluate
 from delaybench.bench.evaluation import Evaluation
 from delaybench.cli.app import app
 from delaybench.errors import DelaybenchError

@@ -5,6 +5,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from support import assert_same_traces, need_opengl
 
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.envs.chunked import ChunkedEnv
 from delaybench.errors import DelaybenchError
@@ -107,7 +108,9 @@ def test_the_chunk_wrapper_gives_the_trace_that_eval_does(method):
     while not over:
         _, _, terminated, truncated, info = env.step(wave(info["step"] + np.arange(50)))
         over = terminated or truncated
-    experiment = SimulatedExperiment(Evaluation(task="Handover", policy="wave", method=method, time_limit_s=4), Wave())
+    experiment = SimulatedExperiment(
+        resolve(Evaluation(task="Handover", policy="wave", method=method, time_limit_s=4), Wave())
+    )
     assert truncated
     assert_same_traces([info["trace"]], experiment.run([EpisodeId(7, 0)]))
 
@@ -117,5 +120,5 @@ def test_frames_are_drawn_only_for_requests(monkeypatch):
     drawn, draw = [], Renderer.draw
     monkeypatch.setattr(Renderer, "draw", lambda *arguments: drawn.append(1) or draw(*arguments))
     evaluation = Evaluation(task="Handover", policy="wave", obs="pixels", time_limit_s=3)
-    (trace,) = SimulatedExperiment(evaluation, Wave()).run([EpisodeId(0, 0)])
+    (trace,) = SimulatedExperiment(resolve(evaluation, Wave())).run([EpisodeId(0, 0)])
     assert len(drawn) == 4 * (1 + np.isfinite(trace["request_s"]).sum())

@@ -10,6 +10,7 @@ from identification.recordings import REAL, needs_real
 
 from delaybench import content
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.suite import load_suite
 
@@ -64,7 +65,7 @@ def test_the_suite_injects_each_delay(number, ticks):
         seen.append(observation["environment_state"])
         return np.tile(seen[-1].reshape(8, 2).mean(axis=0), (8, 1))
 
-    experiment = SimulatedExperiment(evaluation, to_the_block)
+    experiment = SimulatedExperiment(resolve(evaluation, to_the_block))
     seen.clear()
     (trace,) = experiment.run(evaluation.episode_ids(0, 1))
     asked = np.flatnonzero(np.isfinite(trace["request_s"]))

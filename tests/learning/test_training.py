@@ -8,6 +8,7 @@ from toy import DATA, JOB, request
 
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.requests import take
 from delaybench.learning import train as training_module
 from delaybench.learning.architecture import Budget
 from delaybench.learning.demonstrations import Demonstrations
@@ -55,7 +56,7 @@ def test_the_prefix_comes_back_and_a_reply_is_the_same_in_any_batch(tmp_path):
     chunks = policy.predict(asked)
     np.testing.assert_array_equal(chunks[:, :5], asked.prefix[:, :5])
     assert np.abs(chunks[:, 5] - chunks[:, 4]).max() < 0.1
-    np.testing.assert_array_equal(policy.predict(asked.take([35, 3])), chunks[[35, 3]])
+    np.testing.assert_array_equal(policy.predict(take(asked, [35, 3])), chunks[[35, 3]])
 
 
 @pytest.mark.parametrize("pixels", [False, True])

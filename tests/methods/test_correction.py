@@ -6,15 +6,17 @@ import pytest
 from delaybench import Runtime
 from delaybench.control.channels import Layout
 from delaybench.control.controller import Controller
-from delaybench.control.correction import Correction
 from delaybench.control.method import Method
-from delaybench.control.parts import Prior
+from delaybench.control.parts import KnownDelays
 from delaybench.errors import PolicyError
+from delaybench.methods.correction import Correction
 
 
 def correction(**settings):
     start = {"pose": np.zeros(1), "chunk": np.zeros((50, 1)), "waited_s": 0, "phase": 0}
-    return Controller(Method(compensation=Correction(**settings)), Layout(), Prior(), 1 / 30, **start).correction
+    return Controller(
+        Method(compensation=Correction(**settings)), Layout(), KnownDelays(), 1 / 30, **start
+    ).compensation
 
 
 def followed(wanted, times, ahead):

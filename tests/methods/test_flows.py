@@ -10,9 +10,10 @@ from support import PerfectRobot, assert_same_traces, run_loop
 from toy import DATA, JOB, request
 
 from delaybench import content
-from delaybench.control.policy import Glance, PolicySpec
+from delaybench.control.policy import PolicySpec
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.correction import CorrectionInput
 from delaybench.learning.architecture import Budget
 from delaybench.learning.policy import FlowPolicy
 from delaybench.learning.settings import Training
@@ -139,7 +140,7 @@ def test_reflex_learns_from_the_scenes_motion_what_no_single_observation_tells(b
         memory = deque()
         for tick, place in enumerate(places):
             seen = {"agent_pos": np.full((1, 14), 2.0), "environment_state": np.array([[place]])}
-            glance = Glance(planned=np.full((50, 14), 2.0), entry=15, time=tick, memory=memory)
+            glance = CorrectionInput(planned=np.full((50, 14), 2.0), entry=15, time=tick, memory=memory)
             offsets = policy.correct(seen, np.array(["go"]), [glance])
         assert len(memory) == 13
         return offsets.mean()

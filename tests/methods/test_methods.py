@@ -8,8 +8,8 @@ from support import PerfectRobot, Ramp, profile, run_loop
 
 from delaybench import content
 from delaybench.analysis.metrics import score_trace
-from delaybench.control.robot import Reading
 from delaybench.delays.profile import load_profile
+from delaybench.experiment.robot import Reading
 from delaybench.rig import DT_S
 
 METHODS = content.METHODS.names()

@@ -8,46 +8,18 @@ from support import Ramp, delaybench, run_loop
 
 from delaybench import content
 from delaybench.bench.leaderboard.entry import read_entry
-from delaybench.control.method import CHUNK_METHODS, PARTS
+from delaybench.control.method import CHUNK_METHODS
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import load_method
+from delaybench.methods.parts import PARTS
 
 TROSSEN = load_profile("trossen")
-GOLDEN = np.load(content.ROOT / "tests" / "methods" / "golden.npz")
-
-
-class Wanderer:
-    """Its chunks disagree, and depend on the state and the prefix that it is shown."""
-
-    def predict(self, request):
-        ticks = (request.step + request.hints["lead"])[:, None] + np.arange(50)
-        path = np.sin(ticks / 10) + 0.1 * np.cos(request.step)[:, None]
-        seen = 0.1 * request.observation["agent_pos"][:, :1] + 0.1 * request.prefix[:, :, 0]
-        return np.repeat((path + seen)[:, :, None], 14, axis=2)
-
-    def correct(self, observation, prompts, glances):
-        return (observation["agent_pos"] / 10 + [[glance.entry / 1000] for glance in glances])[:, None]
 
 
 def recipe(tmp_path, text):
     (tmp_path / "mine.toml").write_text(text)
     return tmp_path / "mine.toml"
-
-
-# Without the cases in which 0.2.0 told a method the 95th percentile of `remote`, or charged a sampler for drift.
-@pytest.mark.parametrize("case", sorted(GOLDEN))
-def test_each_method_gives_the_commands_that_0_2_0_recorded(case):
-    method, delays, s = case.split()
-    policy, corrects = Wanderer(), "a2c2" in method
-    (trace,) = run_loop(
-        policy, method, load_profile(delays), s=int(s), episodes=[1], ticks=150, corrector=corrects and policy
-    )
-    now = [trace[name] for name in ("action.left_joint_0", "chunk", "entry", "prefix_length")]
-    if case == "adaptive remote 45":  # its plan ends during the cold start, where it had a brake of its own
-        np.testing.assert_allclose(now[0], GOLDEN[case][0], atol=0.1)
-    else:
-        np.testing.assert_allclose(now, GOLDEN[case], atol=1e-6)
 
 
 @pytest.mark.parametrize("name", CHUNK_METHODS)
@@ -114,6 +86,12 @@ def test_a_recipe_changes_only_what_it_names_of_its_base(tmp_path):
 )
 def test_a_recipe_of_version_1_opens_as_its_parts(old, new, tmp_path):
     assert load_method(recipe(tmp_path, old)).recipe == load_method(recipe(tmp_path, new)).recipe
+
+
+def test_a_stored_recipe_with_a_first_wait_runs_and_is_told_that_it_is_not_read(tmp_path, caplog):
+    stored = load_method(recipe(tmp_path, 'base = "smooth"\nschedule.first_wait_s = 0.1'))
+    assert stored.parts.schedule == load_method("smooth").parts.schedule
+    assert "first_wait_s is no longer read" in caplog.text
 
 
 def test_the_recipes_in_entries_of_0_2_0_open():

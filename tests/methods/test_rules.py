@@ -11,6 +11,7 @@ from delaybench import content
 from delaybench.analysis.discontinuity import seam_masks, seam_measures, splice_peaks
 from delaybench.analysis.metrics import arm_positions
 from delaybench.bench.evaluation import Evaluation
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.stages import uninstalled_methods
 from delaybench.bench.suite import load_suite
@@ -83,7 +84,7 @@ def test_a_simulated_arm_is_held_to_the_real_ones_speed():
             return np.broadcast_to(STAGING_POSE + np.tile([0.45] + [0] * 5 + [0.04], 2), request.prefix.shape)
 
     evaluation = Evaluation(task="Handover", policy="leaps:make", episodes=1, time_limit_s=0.3)
-    (trace,) = SimulatedExperiment(evaluation, Leaps()).run(evaluation.episode_ids())
+    (trace,) = SimulatedExperiment(resolve(evaluation, Leaps())).run(evaluation.episode_ids())
     for joint, speed in (("left_joint_0", 3.0), ("left_gripper", 0.2)):
         steps = np.diff(trace[f"action.{joint}"], prepend=trace[f"state.{joint}"][0])
         assert np.abs(steps).max() <= speed * DT_S * (1 + 1e-5)

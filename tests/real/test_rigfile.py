@@ -6,11 +6,10 @@ import pytest
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.experiment import Experiment
 from delaybench.bench.policies import PolicyFacts
+from delaybench.bench.resolve import resolve
 from delaybench.control.policy import PolicySpec
 from delaybench.errors import DelaybenchError
-from delaybench.methods.loading import load_method
 from delaybench.real.rigfile import TEMPLATE, load_rig
-from delaybench.real.testbed import RigTestbed
 from delaybench.rig import JOINTS
 
 # These files are only read; nothing connects.
@@ -79,10 +78,7 @@ def test_a_bad_file_is_refused_by_name(load, text, message):
 
 def cameras_for(spec, obs, rig, source):
     facts = PolicyFacts(spec=spec, digest=None, trained=None, identity="")
-    testbed = RigTestbed(rig, "towel", "trossen", None, source)
-    return Experiment(
-        Evaluation(task="towel", policy=source, obs=obs), testbed, load_method("naive"), facts
-    ).spec.cameras
+    return Experiment(resolve(Evaluation(task="towel", policy=source, obs=obs), object(), rig), facts).spec.cameras
 
 
 @pytest.mark.parametrize(

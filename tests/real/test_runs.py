@@ -17,11 +17,11 @@ from delaybench.bench import storage
 from delaybench.bench.arms.drills import DRILLS
 from delaybench.bench.arms.trials import evaluate_on_rig
 from delaybench.cli.app import app
-from delaybench.control.loop import ControlLoop
 from delaybench.control.policy import PolicySpec
-from delaybench.control.replies import Reply
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.loop import ControlLoop
+from delaybench.experiment.replies import Reply
 from delaybench.methods.fitting import fit
 from delaybench.methods.loading import load_method
 from delaybench.real import excitation
@@ -137,12 +137,12 @@ class AtTicks:
     def __init__(self, trace):
         self._trace, self._due = trace, None
 
-    def first(self, rows, request):
-        return [Reply(row=0, chunk=Ramp().predict(request)[0], latency_ms=self._trace["first_latency_ms"][0])]
+    def first(self, requests):
+        return [Reply(row=0, chunk=Ramp().predict(requests[0])[0], latency_ms=self._trace["first_latency_ms"][0])]
 
-    def submit(self, rows, ticks, request):
-        self._due, latency_ms = (self._trace[key][ticks[0]] for key in ("arrival_tick", "latency_ms"))
-        self._replies = [replace(self.first(rows, request)[0], latency_ms=latency_ms)]
+    def submit(self, row, tick, request):
+        self._due, latency_ms = (self._trace[key][tick] for key in ("arrival_tick", "latency_ms"))
+        self._replies = [replace(self.first({row: request})[0], latency_ms=latency_ms)]
 
     def runnable(self, rows):
         return rows
@@ -163,7 +163,7 @@ def test_the_same_chunks_and_arrivals_give_the_same_commands_in_simulation(
 
     first_pose, first = [], ProcessReplies.first
     monkeypatch.setattr(
-        ProcessReplies, "first", lambda *given: first_pose.append(given[2].observation["agent_pos"]) or first(*given)
+        ProcessReplies, "first", lambda *given: first_pose.append(given[1][0].observation["agent_pos"]) or first(*given)
     )
     wanted = evaluation(method=method, time_limit_s=1.2, execution_horizon=6)
     result = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)

@@ -4,6 +4,7 @@ import itertools
 import signal
 from contextlib import suppress
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -162,6 +163,18 @@ def test_parking_asks_first_and_needs_no_camera(tmp_path, monkeypatch):
     assert not arms.drivers[0].told
     assert CliRunner().invoke(app, ["robot", "park", str(path), "--yes"]).exit_code == 0
     np.testing.assert_allclose(arms.drivers[0].positions, 0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("cause", "failures", "tries"),
+    [("initial joint outputs", 2, 3), ("initial joint outputs", 9, 5), ("a reply", 1, 1)],
+)
+def test_only_a_missed_first_reading_is_tried_again(tmp_path, monkeypatch, cause, failures, tries):
+    left = FakeArms(monkeypatch, STAGING_POSE).drivers[0]
+    left.configure = Mock(side_effect=[RuntimeError(f"Failed to receive {cause}")] * failures + [None])
+    report = check_rig(load_rig(write_rig(tmp_path)))["arms"]["left"]
+    assert (left.configure.call_count, report["ok"]) == (tries, tries > failures)
+    assert not left.commands
 
 
 def test_limits_that_the_controller_excludes_are_refused(tmp_path, monkeypatch):

@@ -8,9 +8,9 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 from remote.fakes import StockServer, hold, make_request
+from support import each_chunk
 
 from delaybench.bench.policies import checkpoint_path, load_policy
-from delaybench.control.policy import predict_each
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.fitting import fit
@@ -142,7 +142,7 @@ def test_a_late_reply_costs_one_row_and_is_never_taken_for_the_next():
 
     request = make_request(3)
     with StockServer(infer).running() as address:
-        chunks = predict_each(load_policy(address, RemoteOptions(reply_timeout_s=0.7)), request)
+        chunks = each_chunk(load_policy(address, RemoteOptions(reply_timeout_s=0.7)), request)
     assert "no reply within 0.7 s" in chunks[1]
     assert_held(chunks[0], request, 0)
     assert_held(chunks[2], request, 2)
@@ -160,7 +160,7 @@ def test_a_late_reply_costs_one_row_and_is_never_taken_for_the_next():
 def test_a_fault_costs_one_row(fault, message):
     request = make_request(3)
     with StockServer(lambda seen: (fault if is_row(seen, 1) else hold)(seen)).running() as address:
-        chunks = predict_each(load_policy(address), request)
+        chunks = each_chunk(load_policy(address), request)
     assert message in chunks[1]
     assert_held(chunks[0], request, 0)
     assert_held(chunks[2], request, 2)
@@ -224,7 +224,7 @@ def test_the_key_reaches_the_server_and_nothing_else(monkeypatch, caplog):
     server, options = StockServer(infer), RemoteOptions()
     with server.running() as address:
         policy = load_policy(address, options)
-        (fault,) = predict_each(policy, make_request())
+        (fault,) = each_chunk(policy, make_request())
     assert server.headers[0]["Authorization"] == f"Api-Key {KEY}"
     assert "Api-Key ***" in fault
     ours = [record.getMessage() for record in caplog.records if record.name != "websockets.server"]

@@ -8,12 +8,14 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 from remote.fakes import Sensitive, make_request
+from support import each_chunk
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
 from delaybench.bench.policies import load_policy
-from delaybench.control.policy import Request, map_arrays, predict_each
+from delaybench.control.policy import Request, map_arrays
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.requests import take
 from delaybench.real.inference import resized
 from delaybench.remote import client, codec
 from delaybench.remote.lerobot_policy import match_cameras
@@ -70,8 +72,8 @@ def test_a_fault_in_a_batch_costs_one_row(fault, message):
     request = make_request(3, size=(96, 96))
     with serving(Faulty()) as address:
         remote = load_policy(address, RemoteOptions(reply_timeout_s=0.7))
-        remote.predict(request.take([0]))
-        chunks = predict_each(remote, request)
+        remote.predict(take(request, [0]))
+        chunks = each_chunk(remote, request)
     assert message in chunks[1]
     assert_same(np.stack(chunks[::2]), Sensitive().predict(request)[::2])
 

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from lerobot.inference import InferenceEngine
 
+from delaybench.control.runtime import Runtime
 from delaybench.errors import DelaybenchError
 from delaybench.remote.lerobot_chunks import Chunks, Frame
-from delaybench.runtime import Runtime
 
 STATE = "observation.state"
 

@@ -13,7 +13,7 @@ from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.track import norm, rms
 from delaybench.analysis.smoothness import rms_jerk
 from delaybench.control.plan import HELD
-from delaybench.control.runtime import CoreRuntime
+from delaybench.control.runtime import Runtime
 
 CURED: tuple[Cause, ...] = (
     "pauses",
@@ -185,7 +185,7 @@ def _replay(logged: np.ndarray, jumps: np.ndarray, rate_hz: float, latency_ticks
     commands, logger = [course[0]], logging.getLogger("delaybench")
     was_disabled, logger.disabled = logger.disabled, True  # its advice on latency would be about the replay's policy
     try:
-        with CoreRuntime(policy, rate_hz, latency_ms=1000 * (latency_ticks - 0.01) / rate_hz, **_ANY_MOTION) as runtime:
+        with Runtime(policy, rate_hz, latency_ms=1000 * (latency_ticks - 0.01) / rate_hz, **_ANY_MOTION) as runtime:
             while len(commands) <= warm_up + len(logged):
                 command = runtime.step(len(commands) - 1, commands[-1])
                 if len(commands) > 1 or runtime.chunk != HELD:  # time starts with the first chunk

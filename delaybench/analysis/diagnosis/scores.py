@@ -10,7 +10,7 @@ from delaybench.analysis.logs.log import runs
 from delaybench.analysis.metrics import Row, score_positions, score_trace
 from delaybench.analysis.smoothness import SideBySide, joint_speed, rms_jerk, sparc
 from delaybench.analysis.trace import read_traces
-from delaybench.control.outcomes import SUCCESS, UNMARKED
+from delaybench.experiment.outcomes import SUCCESS, UNMARKED
 
 
 def episode_rows(motion: Motion, *, as_written: bool) -> list[Row]:

@@ -23,6 +23,7 @@ from delaybench.analysis.identification.timing import (
 )
 from delaybench.analysis.logs.log import Log, LogOptions, log_options
 from delaybench.analysis.logs.reader import Source, read_log
+from delaybench.control.adapter import PolicyAdapter
 from delaybench.control.policy import PolicySpec
 from delaybench.delays import twin
 from delaybench.delays.profile import Profile, load_profile
@@ -104,17 +105,13 @@ def identify(
     for name, value, least in (("control_rate", control_rate, 1), ("horizon", horizon, 1), ("calls", calls, MIN_CALLS)):
         if value is not None and not least <= value <= 100_000:
             raise DelaybenchError(f"{name} is {value}; give a number from {least} to 100,000.")
-    if policy is not None and not (callable(policy) or hasattr(policy, "infer") or hasattr(policy, "predict")):
-        raise DelaybenchError(
-            f"The policy is of type {type(policy).__name__}. Give a function, or an object with infer or predict, like "
-            "delaybench.load_policy returns for a checkpoint or a server's address."
-        )
+    takes_requests = policy is not None and PolicyAdapter(policy).spec is not None
     fallback, options = load_profile(base, simulated=True), log_options(columns, joints, fps, time_unit)
     log = None if source is None else read_measurable(source, options, has_policy=policy is not None)
     timing = None
     if policy is not None and observation is not None:
         timing = time_on_sample(policy, observation, calls, horizon)
-    elif hasattr(policy, "predict"):
+    elif takes_requests:
         spec = spec_for(policy, pose := first_pose(log, options.joints), horizon)
         if not spec.joints:
             raise DelaybenchError("The policy does not say what joints it has. Give a log, joints= or observation=.")

@@ -13,8 +13,10 @@ import numpy as np
 
 from delaybench.analysis.identification.latency import MIN_CALLS, Latency, separate_cold_calls
 from delaybench.analysis.logs.log import Log
-from delaybench.control.policy import Observation, PolicySpec, Request, as_chunks, map_arrays, predict_each, spec_of
-from delaybench.errors import DelaybenchError
+from delaybench.control.adapter import PolicyAdapter
+from delaybench.control.policy import ChunkRequest, Observation, PolicySpec, map_arrays, spec_of
+from delaybench.errors import DelaybenchError, PolicyError
+from delaybench.experiment.requests import predict_one, row_of
 
 MAX_TIMING_S = 60.0  # a slow policy is called fewer times
 
@@ -88,24 +90,19 @@ def time_policy(
 ) -> Timing:
     """A policy with `predict`, on a batch of one observation."""
 
-    def call(number: int) -> np.ndarray | str:
-        request = Request(
-            observation=observation,
-            step=np.array([number * spec.horizon]),
-            prompt=np.array([prompt], object),
-            prefix=np.repeat(observation["agent_pos"][:, None].astype(float), spec.horizon, axis=1),
-            prefix_length=np.zeros(1, int),
-            seed=np.array([number], np.uint64),
-        )
-        return predict_each(policy, request)[0]
+    seen = row_of(observation, 0) | {"prompt": prompt}
+
+    def call(number: int) -> np.ndarray:
+        return predict_one(policy, ChunkRequest().for_predict(seen, spec.horizon, number * spec.horizon, number))
 
     # A client may have made the first call while it connected.
     return Timing(spec, _time(call, calls, getattr(policy, "first_call_ms", None))[0])
 
 
 def time_on_sample(policy: Any, sample: Any, calls: int, horizon: int | None) -> Timing:
-    """A function or an object with `infer` gets `sample` as it is. One with `predict` gets it as a batch of one."""
-    if hasattr(policy, "predict"):
+    """A plain policy gets `sample` as it is. One with `predict` gets it as a batch of one."""
+    adapter = PolicyAdapter(policy)
+    if adapter.spec:
         if not isinstance(sample, Mapping) or not {"agent_pos", "state"} & set(sample):
             raise DelaybenchError("The sample observation needs the joints' positions, as 'agent_pos' or 'state'.")
         seen = {"agent_pos" if key == "state" else key: value for key, value in sample.items() if key != "prompt"}
@@ -113,37 +110,27 @@ def time_on_sample(policy: Any, sample: Any, calls: int, horizon: int | None) ->
         spec = spec_for(policy, {f"joint_{i}": 0 for i in range(seen["agent_pos"].size)}, horizon)
         return time_policy(policy, spec, seen, calls, str(sample.get("prompt", "hold still")))
 
-    def call(_: int) -> np.ndarray | str:
-        try:
-            reply = getattr(policy, "infer", policy)(dict(sample) if isinstance(sample, dict) else sample)
-            chunk = as_chunks(reply["actions"] if isinstance(reply, Mapping) else reply)
-        except Exception as error:
-            return f"the policy raised {type(error).__name__}: {error}"
-        is_chunk = chunk.ndim >= 2 and 0 < chunk.size == chunk.shape[-2] * chunk.shape[-1]
-        return chunk if is_chunk else f"the policy returned shape {chunk.shape}, not (chunk length, joints)"
-
-    latency, chunk = _time(call, calls)
+    latency, chunk = _time(lambda _: adapter.call(dict(sample) if isinstance(sample, dict) else sample), calls)
     return Timing(PolicySpec(horizon=chunk.shape[-2]), latency)
 
 
-def _time(
-    call: Callable[[int], np.ndarray | str], calls: int, first_ms: float | None = None
-) -> tuple[Latency, np.ndarray]:
+def _time(call: Callable[[int], np.ndarray], calls: int, first_ms: float | None = None) -> tuple[Latency, np.ndarray]:
     """Single calls, one after another, as a control loop makes them; and the last one's chunk."""
     times_ms = [] if first_ms is None else [first_ms]
     logger.info("Timing %d calls to the policy.", calls)
     deadline_s = np.inf
     for number in range(len(times_ms), calls + 1):
         start_s = time.perf_counter()
-        chunk = call(number)
-        end_s = time.perf_counter()
-        if isinstance(chunk, str):
+        try:
+            chunk = call(number)
+        except PolicyError as fault:
             raise DelaybenchError(
-                f"Call {number + 1} of the timing failed: {chunk}. If it needs other input or returns another "
+                f"Call {number + 1} of the timing failed: {fault}. If it needs other input or returns another "
                 "length, pass --observation with a sample, or --obs, --task or --horizon."
-            )
+            ) from None
+        end_s = time.perf_counter()
         times_ms.append(1000 * (end_s - start_s))
         deadline_s = min(deadline_s, end_s + MAX_TIMING_S)
         if end_s > deadline_s and number >= MIN_CALLS:
             break
-    return separate_cold_calls([np.array(times_ms)], first_is_cold=True), np.asarray(chunk)
+    return separate_cold_calls([np.array(times_ms)], first_is_cold=True), chunk

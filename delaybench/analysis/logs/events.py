@@ -6,7 +6,7 @@ import numpy as np
 
 from delaybench.analysis.logs.log import Reply, group
 from delaybench.analysis.logs.timeline import Timed
-from delaybench.control.outcomes import SUCCESS, TIMEOUT, UNMARKED
+from delaybench.experiment.outcomes import SUCCESS, TIMEOUT, UNMARKED
 
 FAILURE = "failure"
 REPLY_COLUMNS = ("reply", "reply_chunk", "request_s", "arrival_s")

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from delaybench.analysis.logs.log import Columns
-from delaybench.control import journal
+from delaybench.control.log import VERSION as LOG_VERSION
 from delaybench.errors import DelaybenchError
 
 MAX_VALUES = 300_000_000  # rows × columns read: 90 hours of 14 joints at 30 Hz
@@ -40,7 +40,7 @@ def require_size(values: int, source: object) -> None:
 
 
 def require_runtime_version(version: object, source: object) -> None:
-    if not isinstance(version, int) or version > journal.VERSION:
+    if not isinstance(version, int) or version > LOG_VERSION:
         raise DelaybenchError(f"{source}: runtime log format {version} is newer than this delaybench; upgrade.")
 
 

@@ -14,7 +14,7 @@ from delaybench.bench.arms.series import Series
 from delaybench.bench.arms.trials import single_series
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.testbeds import TROSSEN
-from delaybench.control.outcomes import POLICY_ERROR
+from delaybench.experiment.outcomes import POLICY_ERROR
 from delaybench.real.faults import ARM_BLOCKED, ARM_FROZEN, ARM_LOST, CAMERA_STALLED, INTERRUPTED, LOOP_STALLED, Stopped
 from delaybench.real.operator import Operator
 from delaybench.real.rehearsal.recording import AGE_MS

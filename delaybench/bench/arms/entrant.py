@@ -4,7 +4,7 @@ import itertools
 import os
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from delaybench.bench import storage
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.experiment import Experiment
 from delaybench.bench.policies import PolicyFacts, checkpoint_path, load_policy
+from delaybench.bench.resolve import resolve
 from delaybench.bench.storage import Result
-from delaybench.control.policy import Policy, Request, predict_each
-from delaybench.errors import DelaybenchError
-from delaybench.methods.loading import load_method
+from delaybench.control.policy import Policy, Request
+from delaybench.errors import DelaybenchError, PolicyError
+from delaybench.experiment.requests import predict_one
 from delaybench.real.inference import LocalCorrector, PolicyLine
 from delaybench.real.rigfile import RigFile
 from delaybench.real.testbed import RigTestbed
@@ -31,37 +32,37 @@ class HostedPolicy:
     def __init__(self, source: str, remote: RemoteOptions | None, joints: tuple[str, ...]) -> None:
         self._source, self._remote, self._joints = source, remote, joints
 
-    def __call__(self, request: Request | None) -> PolicyFacts | np.ndarray | str:
+    def __call__(self, request: Request | None) -> PolicyFacts | np.ndarray:
         if request is not None:
-            return predict_each(self._policy, request)[0]
+            return predict_one(self._policy, request)
         os.dup2(2, 1)  # standard output is for results
         try:
             self._policy: Policy = load_policy(self._source, self._remote, timed=True, joints=self._joints)
         except (DelaybenchError, OSError) as error:
-            return str(error)
+            raise PolicyError(str(error)) from None
         return PolicyFacts.of(self._policy, checkpoint_path(self._source))
 
 
 class Entrant:
     def __init__(self, evaluation: Evaluation, rig: RigFile, folder: Path) -> None:
-        self.evaluation, self.folder, self.method = evaluation, folder, load_method(evaluation.method)
-        self.testbed = RigTestbed(rig, evaluation.task, evaluation.delays, evaluation.prompt, evaluation.policy)
-        self._checkpoint = checkpoint_path(evaluation.policy)
+        self.folder = folder
+        self.resolved = resolve(evaluation, rig=rig)
+        self.testbed = cast(RigTestbed, self.resolved.testbed)
 
     def start_policy(self) -> PolicyLine:
-        source = self.evaluation.policy
-        return PolicyLine(source, HostedPolicy(source, self.evaluation.remote, self.testbed.embodiment.joints))
+        name = self.resolved.source.name
+        return PolicyLine(name, HostedPolicy(name, self.resolved.options.remote, self.testbed.embodiment.joints))
 
     def adopt(self, policy: PolicyLine, facts: PolicyFacts) -> None:
         """Take the loaded policy, or refuse it."""
         try:
-            self.experiment = Experiment(self.evaluation, self.testbed, self.method, facts)
+            self.experiment = Experiment(self.resolved, facts)
         except DelaybenchError as error:
             raise DelaybenchError(f"{error} Nothing has moved.") from None
         self.policy = policy
+        method, source = self.resolved.method, self.resolved.source
         # A corrector runs at every tick, so the control process holds a copy of its checkpoint.
-        local = load_policy(policy.source, timed=True) if self.method.corrects and self._checkpoint else None
-        corrector = self.method.parts.corrector(local)
+        corrector = method.parts.corrector(source.load(timed=True) if method.corrects and source.checkpoint else None)
         self.corrector = LocalCorrector(corrector, self.experiment.spec.image_size) if corrector else None
 
     def claimed(self, rig_details: dict[str, Any]) -> AbstractContextManager[None]:
@@ -70,7 +71,7 @@ class Entrant:
         manifest.details["rig"] = rig_details
         manifest.details["setup"]["cameras"] = sorted(experiment.spec.cameras or ())
         finished = (self.folder / storage.EPISODES).exists()
-        return storage.claim(self.folder, manifest, resumable=bool(self._checkpoint) or not finished)
+        return storage.claim(self.folder, manifest, resumable=bool(self.resolved.source.checkpoint) or not finished)
 
     def stored(self, episode: int) -> Trace | None:
         path = storage.trace_path(self.folder, episode)

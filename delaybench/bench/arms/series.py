@@ -12,8 +12,8 @@ from delaybench.analysis.trace import Trace
 from delaybench.bench.arms.entrant import STOPPED, Entrant
 from delaybench.bench.policies import PolicyFacts
 from delaybench.bench.storage import Result
-from delaybench.control.loop import ControlLoop
-from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
+from delaybench.experiment.loop import ControlLoop
+from delaybench.experiment.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
 from delaybench.real.faults import ARM_BLOCKED, ARM_LOST, INTERRUPTED, Stopped
 from delaybench.real.inference import PolicyLine, ProcessReplies
 from delaybench.real.needs import probe
@@ -64,7 +64,7 @@ class Series:
     def _load_policies(self, stack: ExitStack) -> None:
         loaded: dict[str, tuple[PolicyLine, PolicyFacts]] = {}
         for entrant in self.entrants:
-            source = entrant.evaluation.policy
+            source = entrant.resolved.source.name
             if source not in loaded:
                 logger.info("Loading the policy %s", source)
                 policy = stack.enter_context(closing(entrant.start_policy()))
@@ -157,7 +157,7 @@ class Series:
         most = ", ".join(f"{joint} at {share:.0%} of ticks" for joint, share in shares[:3])
         logger.info(
             "%s: %d position and %d speed clamps%s; %d of %d ticks over %g ms late; %d attempts repeated.",
-            entrant.method.name,
+            entrant.resolved.method.name,
             total["position_clamps"],
             total["speed_clamps"],
             f" (most: {most})" if most else "",

@@ -28,10 +28,10 @@ from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.suite import NO_DELAY, Suite
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import MAX_ERROR_SHARE
-from delaybench.control.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
 from delaybench.delays.profile import load_profile
 from delaybench.envs.options import is_environment
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
 from delaybench.methods.loading import sampler_cost
 from delaybench.methods.rules import RULES_VERSION, Rules
 from delaybench.tasks.definition import load_task

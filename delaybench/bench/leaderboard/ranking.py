@@ -21,7 +21,7 @@ from delaybench.analysis.statistics import (
     success_p,
 )
 from delaybench.bench.leaderboard.entry import NUMBERS, SCORE, Cell
-from delaybench.control.outcomes import DIVERGED, POLICY_ERROR
+from delaybench.experiment.outcomes import DIVERGED, POLICY_ERROR
 
 JERK = "measured_rms_jerk"
 REDUCED = (*SEAM_METRICS, JERK)

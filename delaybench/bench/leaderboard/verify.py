@@ -15,6 +15,7 @@ from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.leaderboard.entry import COUNTS, MEASURES, Cell, Entry, repeats, rows_table
 from delaybench.bench.leaderboard.ranking import REDUCED
 from delaybench.bench.policies import checkpoint_digest, checkpoint_path, load_policy
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import BATCH, SimulatedExperiment
 from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.suite import Suite
@@ -170,7 +171,7 @@ def _run_again(cell: Cell, episodes: Sequence[int], suite: Suite | None, source:
             env=suite.options_of(tasks[c.task]) if suite and c.task in tasks else None,
             time_limit_s=c.max_ticks * c.dt_s if c.max_ticks else None,
         )
-        experiment = SimulatedExperiment(evaluation, policy)
+        experiment = SimulatedExperiment(resolve(evaluation, policy))
     if experiment.testbed.conditions().get("task_digest") != c.task_digest:
         raise DelaybenchError(f"{cell}: {c.task} has changed since. Verify with the delaybench that made the entry.")
     ids = [EpisodeId(c.seed, index, c.split) for index in episodes]

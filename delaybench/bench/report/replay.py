@@ -12,11 +12,11 @@ from PIL import Image, ImageOps
 from delaybench.analysis.trace import Trace, joint_columns, read_traces
 from delaybench.bench.storage import Manifest, read_manifest, trace_files
 from delaybench.bench.testbeds import TROSSEN
-from delaybench.control.outcomes import TIMEOUT
 from delaybench.delays.profile import Profile, load_profile
 from delaybench.envs.options import EnvOptions
 from delaybench.envs.testbed import EnvTestbed
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.outcomes import TIMEOUT
 from delaybench.seeding import EpisodeId
 from delaybench.sim.model import RIG_POSITIONS, build_model, set_joints
 from delaybench.sim.renderer import SPECTATOR, Renderer

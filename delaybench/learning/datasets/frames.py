@@ -12,8 +12,8 @@ from PIL import Image
 
 from delaybench.analysis.logs import parquet
 from delaybench.analysis.logs.lerobot import Dataset
-from delaybench.control.embodiment import Embodiment
 from delaybench.errors import DelaybenchError, choices
+from delaybench.experiment.embodiment import Embodiment
 from delaybench.learning.datasets import video
 from delaybench.learning.datasets.episodes import Episode, VideoIndex
 from delaybench.learning.datasets.layout import IMAGES

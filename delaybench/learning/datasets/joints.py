@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from delaybench.analysis.logs.lerobot import INFO, Dataset, is_position, rig_joint
-from delaybench.control.embodiment import Embodiment
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.embodiment import Embodiment
 
 _RIG_TYPES = ("trossen_ai", "widowxai", "delaybench")  # parts of a `robot_type`
 

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from delaybench import files
 from delaybench.analysis.logs.lerobot import INFO
-from delaybench.control.embodiment import Embodiment
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.embodiment import Embodiment
 from delaybench.learning.datasets import statistics, video
 from delaybench.learning.datasets.joints import plugin_names
 from delaybench.learning.datasets.layout import CAPTURE, IMAGES, ORIGIN, SCENE

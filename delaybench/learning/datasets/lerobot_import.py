@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from delaybench import config
 from delaybench.analysis.logs.lerobot import ACTION_KEYS, INFO, STATE_KEYS, Dataset, open_dataset
-from delaybench.control.embodiment import Embodiment
 from delaybench.errors import DelaybenchError
+from delaybench.experiment.embodiment import Embodiment
 from delaybench.learning.datasets.episodes import Episode, find_episodes, read_prompts
 from delaybench.learning.datasets.frames import choose_cameras, read_images
 from delaybench.learning.datasets.joints import find_joints, unit_factors

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from delaybench.config import Settings
-from delaybench.control.estimator import USUAL_LAG_S
 from delaybench.learning.augment import noisy_chunk, prefix_mask
 from delaybench.learning.examples import Batch, Examples
 from delaybench.learning.flow import Flow, Query, draw_times, integrate, zero_linear
 from delaybench.learning.network import Network
+from delaybench.learning.settings import USUAL_LAG_S
 
 _TYPICAL_S = 0.05
 
@@ -22,7 +22,7 @@ class DelayConditioned(Flow):
     Given the prefix itself, the policy learns to carry it on, and misses what has changed in the scene.
     """
 
-    told = ("lag_s", "age_s")
+    conditioning = ("lag_s", "age_s")
     continues = False
     temperature = 0.0  # successive chunks then choose alike
 

@@ -20,7 +20,7 @@ class Compression(Flow):
     The policy is told δ as that ratio, so that it serves every s.
     """
 
-    told = ("wait_share",)
+    conditioning = ("wait_share",)
     trains_for = "pauses"
 
     class Options(Settings):

@@ -16,7 +16,7 @@ def nudged(x: Tensor, old: Tensor, strength: Tensor, tau: float) -> Tensor:
 
 
 class Seam(Steering):
-    told = ()
+    conditioning = ()
 
     class Options(Settings):
         strength: float = Field(default=0.1, ge=0, le=0.5)  # λ

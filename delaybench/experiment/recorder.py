@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from delaybench.control.plan import HELD
-from delaybench.control.robot import Reading, Robot
+from delaybench.experiment.robot import Reading, Robot
 
 # One episode: column name → (ticks,) array. docs/reference/formats.md lists the columns.
 Trace = dict[str, np.ndarray]

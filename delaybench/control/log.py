@@ -22,7 +22,7 @@ _TICK = ("episode", "timestamp", "chunk", "entry")
 logger = logging.getLogger("delaybench")
 
 
-class Journal:
+class LogWriter:
     """A disk that fails or falls behind costs lines of the log, and never a tick."""
 
     def __init__(self, path: str | Path, *, may_wait: bool) -> None:
@@ -43,14 +43,16 @@ class Journal:
         self._thread = threading.Thread(target=self._run, name="delaybench log", daemon=True)
         self._thread.start()
 
-    def header(self, size: int, **facts: Any) -> None:
+    def add_header(self, size: int, **facts: Any) -> None:
         self._add((self._write_header, size, facts))
 
-    def tick(self, episode: int, time_s: float, label: tuple[int, int], action: np.ndarray, state: np.ndarray) -> None:
+    def add_tick(
+        self, episode: int, time_s: float, label: tuple[int, int], action: np.ndarray, state: np.ndarray
+    ) -> None:
         """The arrays must not change afterwards."""
         self._add((self._write_tick, (episode, time_s, *label), action, state))
 
-    def chunk(self, episode: int, number: int, request_s: float, latency_s: float, commands: np.ndarray) -> None:
+    def add_chunk(self, episode: int, number: int, request_s: float, latency_s: float, commands: np.ndarray) -> None:
         self._add((self._write_chunk, episode, number, request_s, latency_s, commands))
 
     def close(self) -> None:

@@ -4,13 +4,18 @@ import functools
 import math
 from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from delaybench.control.adapter import policy_errors
 from delaybench.control.compensations import LagLead
 from delaybench.control.easing import cubic_weights
 from delaybench.control.parts import CORRECTION, setting
-from delaybench.control.policy import Glance
+from delaybench.control.plan import HELD
+from delaybench.control.policy import batch_of_one
+from delaybench.errors import PolicyError
+from delaybench.experiment.correction import CorrectionInput
 
 _PAST = 3
 _SOLVED_CYCLES = 2  # of the cut-off, beyond the last offset: later ticks have no say in the present one
@@ -44,21 +49,26 @@ class Correction(LagLead):
         self._path = np.zeros((_PAST + 1, self.plan.commands(0, 1).shape[1]))  # offsets, from three before `_start`
         self._start = 0
 
-    def glance(self, time: float, entry: int) -> Glance:
+    def correction(self, policy: Any, observation: Any, time: float, row: int) -> np.ndarray:
+        if row == HELD:
+            return self.offset(time, None)
+        with policy_errors():
+            wanted = np.asarray(policy.correct(*batch_of_one(observation), [self.input(time, row)])[0], float)
+        return self.offset(time, wanted)
+
+    def input(self, time: float, entry: int) -> CorrectionInput:
         planned, channels = self.plan.commands(self.plan.tick, self.context.horizon), self.context.channels
         if not channels.plain:
-            planned = np.array([channels.command(command) for command in planned])
-        return Glance(planned=planned, entry=entry, time=time, memory=self._memory)
+            planned = np.array([channels.command_of(command) for command in planned])
+        return CorrectionInput(planned=planned, entry=entry, time=time, memory=self._memory)
 
-    def offset(self, time: float, wanted: np.ndarray | str | None) -> np.ndarray | str:
-        """(joints,) to add at `time`, or the corrector's fault.
+    def offset(self, time: float, wanted: np.ndarray | None) -> np.ndarray:
+        """(joints,) to add at `time`.
 
-        `wanted` are its (n, joints) offsets from now on. With none, the offset comes to rest where it is.
+        `wanted` are the corrector's (n, joints) offsets from now on. With none, the offset comes to rest where it is.
         """
-        if isinstance(wanted, str):
-            return wanted
         if wanted is not None and not math.isfinite(wanted.sum()):
-            return "the policy's correction was NaN or infinite"
+            raise PolicyError("the policy's correction was NaN or infinite")
         if self.cutoff_hz is None:
             self._path = self._path if wanted is None else wanted[:1]
             return self._path[0]

@@ -3,23 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from threading import Event
+from typing import cast
 
 import numpy as np
 
 from delaybench import seeding
 from delaybench.control.channels import Layout
-from delaybench.control.controller import NEVER, Controller, first_ask
-from delaybench.control.history import History, row_of, stacked
+from delaybench.control.controller import NEVER
+from delaybench.control.history import History
 from delaybench.control.limits import Limits
 from delaybench.control.method import Method
-from delaybench.control.outcomes import DIVERGED, POLICY_ERROR, TIMEOUT
-from delaybench.control.parts import Ask, Prior
+from delaybench.control.parts import KnownDelays
 from delaybench.control.plan import HELD
-from delaybench.control.policy import Corrector, Request
-from delaybench.control.recorder import Recorder, Trace
-from delaybench.control.replies import Replies, Reply
-from delaybench.control.requests import compose
-from delaybench.control.robot import Robot
+from delaybench.control.policy import ChunkRequest, Request
+from delaybench.errors import PolicyError
+from delaybench.experiment.controller import CallBudget, LoopController
+from delaybench.experiment.correction import CorrectingPart, Corrector
+from delaybench.experiment.outcomes import DIVERGED, POLICY_ERROR, TIMEOUT
+from delaybench.experiment.recorder import Recorder, Trace
+from delaybench.experiment.replies import Replies, Reply
+from delaybench.experiment.requests import row_of
+from delaybench.experiment.robot import Robot
 from delaybench.seeding import EpisodeId
 
 _RUN_TICKS = 64  # the most commands that are taken from a controller at once
@@ -30,11 +34,11 @@ class Setup:
     """A method, fitted to a policy and a robot."""
 
     method: Method
-    prior: Prior = field(default_factory=Prior)
+    known: KnownDelays = field(default_factory=KnownDelays)
+    budget: CallBudget | None = None
     horizon: int
     dt_s: float
     history: int = 0  # the policy's
-    layout: Layout | None = None  # by default, only the joints' names
     limits: Limits | None = None  # of speed, where the robot does not apply its own
 
 
@@ -57,7 +61,7 @@ class ControlLoop:
         self._episodes, self._max_ticks, self._corrector = episodes, max_ticks, corrector
         size = len(episodes)
         self._log = Recorder(robot, size, max_ticks + 1)
-        self._controllers: dict[int, Controller] = {}
+        self._controllers: dict[int, LoopController] = {}
         self._histories = [History(setup.history) for _ in episodes] if setup.history else []
         self._noise_keys = seeding.stream_keys(episodes, "policy")
         self._tick = np.zeros(size, int)
@@ -101,24 +105,26 @@ class ControlLoop:
 
     def _plan_first_chunks(self, rows: np.ndarray) -> None:
         setup = self._setup
-        layout = setup.layout or Layout(joints=self._robot.joints)
-        request = self._compose(rows, [first_ask(setup.method, setup.prior, setup.dt_s)] * len(rows))
-        self._log.commands[:, 0] = self._sent[:] = poses = request.observation["agent_pos"]
-        for reply in self._replies.first(rows, request):
+        first = ChunkRequest(hints=setup.method.hints(setup.known, setup.dt_s, None))
+        requests = self._requests(rows, [first] * len(rows))
+        poses = np.concatenate([request.observation["agent_pos"] for request in requests.values()])
+        self._log.commands[:, 0] = self._sent[:] = poses
+        for reply in self._replies.first(requests):
             row = reply.row
             self._log.first_latency_ms[row] = reply.latency_ms
-            if isinstance(reply.chunk, str):
-                self._end(row, POLICY_ERROR, reply.chunk)
+            if isinstance(reply.chunk, PolicyError):
+                self._end(row, POLICY_ERROR, str(reply.chunk))
                 continue
-            self._controllers[row] = Controller(
+            self._controllers[row] = LoopController(
                 setup.method,
-                layout,
-                setup.prior,
+                Layout(joints=self._robot.joints),
+                setup.known,
                 setup.dt_s,
                 pose=poses[row],
                 chunk=reply.chunk,
                 waited_s=reply.latency_ms / 1000,
                 phase=self._episodes[row].generator("schedule").random(),
+                budget=setup.budget,
             )
             self._next_request[row] = self._controllers[row].next_request
 
@@ -138,7 +144,8 @@ class ControlLoop:
             self._next_request[due], self._request_tick[due] = NEVER, ticks
             self._log.request["request_s"][due, ticks] = self._log.time_s[due, ticks]
             self._log.request["prefix_length"][due, ticks] = [ask.committed for ask in asks]
-            self._replies.submit(due, ticks, self._compose(due, asks))
+            for row, request in self._requests(due, asks).items():
+                self._replies.submit(row, self._tick.item(row), request)
 
     def _finish_tick(self, rows: np.ndarray) -> np.ndarray:
         rows = self._receive(rows)  # a reply with no latency is usable at the tick of its request
@@ -150,7 +157,7 @@ class ControlLoop:
             if self._corrector:
                 self._correct(self._corrector, rows, commands)
             if limits := self._setup.limits:
-                commands = limits.slowed(commands, self._sent.take(rows, axis=0), self._setup.dt_s)
+                commands = limits.clip_speed(commands, self._sent.take(rows, axis=0), self._setup.dt_s)
             if self._histories:
                 self._remember(rows)
             sent = self._robot.send(rows, commands)
@@ -159,7 +166,7 @@ class ControlLoop:
             self._tick[rows] = ticks + 1
         return rows
 
-    def _visit(self, row: int, tick: int) -> Controller:
+    def _visit(self, row: int, tick: int) -> LoopController:
         """The row's controller, brought up to its present `tick`. The commands that it gave earlier no longer hold."""
         controller = self._controllers[row]
         if (first := self._unread[row]) <= tick:
@@ -169,29 +176,28 @@ class ControlLoop:
 
     def _plan_ahead(self, row: int, tick: int) -> None:
         most = min(self._planned.shape[1], self._max_ticks - tick)
-        commands, chunks, entries = self._visit(row, tick).commands(most)
-        self._planned[row, : len(chunks)], until = commands, tick + len(chunks)
+        commands, labels = self._visit(row, tick).commands(most)
+        until = tick + len(labels)
+        self._planned[row, : len(labels)] = commands
         self._planned_from[row], self._planned_until[row] = tick, until
-        self._log.chunk[row, tick:until], self._log.entry[row, tick:until] = chunks, entries
+        self._log.chunk[row, tick:until], self._log.entry[row, tick:until] = zip(*labels, strict=True)
 
     def _correct(self, corrector: Corrector, rows: np.ndarray, commands: np.ndarray) -> None:
         """In place."""
         ticks = self._tick[rows]
-        corrections = [self._controllers[row].correction for row in rows.tolist()]
+        corrections = [cast(CorrectingPart, self._controllers[row].compensation) for row in rows.tolist()]
         moving, entries = np.flatnonzero(self._log.chunk[rows, ticks] != HELD), self._log.entry[rows, ticks]
         wanted = {}
-        if glances := [corrections[i].glance(int(ticks[i]), int(entries[i])) for i in moving]:
-            seen = self._robot.observe(rows[moving]), self._prompts(rows[moving])
-            wanted = dict(zip(moving.tolist(), corrector.correct(*seen, glances), strict=True))
+        if inputs := [corrections[i].input(int(ticks[i]), int(entries[i])) for i in moving]:
+            prompts = np.array([self._robot.prompt(row) for row in rows[moving]], object)
+            offsets = corrector.correct(self._robot.observe(rows[moving]), prompts, inputs)
+            wanted = dict(zip(moving.tolist(), offsets, strict=True))
         for i, tick in enumerate(ticks.tolist()):
-            if isinstance(offset := corrections[i].offset(tick, wanted.get(i)), str):
-                self._end(rows[i], POLICY_ERROR, offset)
+            try:
+                commands[i] += corrections[i].offset(tick, wanted.get(i))
+            except PolicyError as fault:
+                self._end(rows[i], POLICY_ERROR, str(fault))
                 commands[i] = self._sent[rows[i]]
-            else:
-                commands[i] += offset
-
-    def _prompts(self, rows: np.ndarray) -> np.ndarray:
-        return np.array([self._robot.prompt(row) for row in rows], object)
 
     def _remember(self, rows: np.ndarray) -> None:
         """Note this tick's observations, where a request may follow soon enough to need them."""
@@ -199,21 +205,18 @@ class ControlLoop:
         if len(rows := rows[(due == NEVER) | (due <= self._tick[rows] + self._setup.history)]):
             seen = self._robot.observe(rows)
             for place, row in enumerate(rows):
-                self._histories[row].note(row_of(seen, place))
+                self._histories[row].append(row_of(seen, place))
 
-    def _compose(self, rows: np.ndarray, asks: Sequence[Ask]) -> Request:
-        seen, histories = self._robot.observe(rows), self._histories
-        earlier = [histories[row].before(row_of(seen, place)) for place, row in enumerate(rows) if histories]
-        return compose(
-            asks,
-            seen,
-            history=stacked(earlier) if earlier else None,
-            ticks=self._tick[rows],
-            prompts=self._prompts(rows),
-            seeds=seeding.mix(self._noise_keys[rows], self._tick[rows]),
-            horizon=self._setup.horizon,
-            sampler=self._setup.method.sampler,
-        )
+    def _requests(self, rows: np.ndarray, asks: Sequence[ChunkRequest]) -> dict[int, Request]:
+        batch = self._robot.observe(rows)
+        seeds = seeding.mix(self._noise_keys[rows], self._tick[rows]).tolist()
+        requests = {}
+        for place, row in enumerate(rows.tolist()):
+            seen = row_of(batch, place) | {"prompt": self._robot.prompt(row)}
+            history = self._histories[row].before(seen) if self._histories else None
+            tick = self._tick.item(row)
+            requests[row] = asks[place].for_predict(seen, self._setup.horizon, tick, seeds[place], history)
+        return requests
 
     def _receive(self, rows: np.ndarray) -> np.ndarray:
         """Hand arrived replies to their controllers; return the rows that are still live."""
@@ -229,8 +232,8 @@ class ControlLoop:
         asked = row, self._request_tick[row]
         request["latency_ms"][asked], request["arrival_tick"][asked] = reply.latency_ms, tick
         request["arrival_s"][asked] = request["request_s"][asked] + reply.latency_ms / 1000
-        if isinstance(reply.chunk, str):
-            self._end(row, POLICY_ERROR, reply.chunk)
+        if isinstance(reply.chunk, PolicyError):
+            self._end(row, POLICY_ERROR, str(reply.chunk))
             return
         self._visit(row, tick).receive(tick, reply.chunk)
         self._next_request[row] = self._controllers[row].next_request

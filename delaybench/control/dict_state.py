@@ -9,10 +9,10 @@ import numpy as np
 
 from delaybench.control.channels import Layout
 from delaybench.control.policy import as_chunks
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, PolicyError
 
 
-class Groups:
+class DictState:
     """Lays the groups side by side, in the order of the first state's keys.
 
     A group's state is a number, (D,), (1, D) or (1, T, D), where the last of the T is the present.
@@ -60,7 +60,7 @@ class Groups:
             relative=spelt_out(layout.relative),
         )
 
-    def state(self, state: Mapping[Any, Any]) -> np.ndarray:
+    def pack(self, state: Mapping[Any, Any]) -> np.ndarray:
         """(joints,)."""
         if state.keys() != self._places.keys():
             raise DelaybenchError(f"The state has the keys {_listed(state)}; the first had {_listed(self._places)}.")
@@ -72,15 +72,15 @@ class Groups:
             packed[place] = array[0, -1] if array.ndim == 3 else array
         return packed
 
-    def command(self, command: np.ndarray) -> dict[Any, Any]:
+    def unpack(self, command: np.ndarray) -> dict[Any, Any]:
         """(joints,) in the state's form, with one step where that has several."""
         return {key: kind(command[index]) for key, index, kind in self._forms}
 
-    def chunk(self, reply: Mapping[Any, Any]) -> np.ndarray | str:
-        """(H, joints) from a (1, H, D), (H, D) or (H,) array for each group, or why there is none."""
+    def pack_chunk(self, reply: Mapping[Any, Any]) -> np.ndarray:
+        """(H, joints) from a (1, H, D), (H, D) or (H,) array for each group."""
         given = {_bare(key): value for key, value in reply.items()}
         if given.keys() != set(map(_bare, self._places)):
-            return (
+            raise PolicyError(
                 f"the policy commands {_listed(reply)}, but the state has {_listed(self._places)}. "
                 "If those are all positions, give a state with just the keys that the policy commands. "
                 "Leave any velocities, such as a mobile base's, out of both"
@@ -90,7 +90,7 @@ class Groups:
             array, width = as_chunks(given[_bare(key)]), place.stop - place.start
             part = array[0] if array.ndim == 3 and len(array) == 1 else array[:, None] if array.ndim == 1 else array
             if part.shape[1:] != (width,) or (parts and len(part) != len(parts[0])):
-                return (
+                raise PolicyError(
                     f"the policy's {key!r} has shape {array.shape}, not (1, {len(parts[0]) if parts else 'H'}, {width})"
                 )
             parts.append(part)

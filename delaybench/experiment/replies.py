@@ -6,22 +6,23 @@ from typing import Protocol
 import numpy as np
 
 from delaybench.control.policy import Request
+from delaybench.errors import PolicyError
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     row: int
-    chunk: np.ndarray | str  # (H, joints), or why there is none
+    chunk: np.ndarray | PolicyError  # (H, joints), or why there is none
     latency_ms: float
 
 
 class Replies(Protocol):
-    """Carries requests to a policy. A row has at most one in flight."""
+    """Carries requests to a policy. Each is a batch of one, and a row has at most one in flight."""
 
-    def first(self, rows: np.ndarray, request: Request) -> list[Reply]:
-        """Wait for the first chunks, before the clock starts."""
+    def first(self, requests: dict[int, Request]) -> list[Reply]:
+        """Wait for each row's first chunk, before the clock starts."""
 
-    def submit(self, rows: np.ndarray, ticks: np.ndarray, request: Request) -> None: ...
+    def submit(self, row: int, tick: int, request: Request) -> None: ...
 
     def runnable(self, rows: np.ndarray) -> np.ndarray:
         """Those of the live `rows` that may finish their tick now: at least one. On hardware, all."""

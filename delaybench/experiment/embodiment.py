@@ -12,6 +12,10 @@ from delaybench.errors import DelaybenchError, choices
 RATE_TOLERANCE = 0.02  # by which a policy's rate may differ from the robot's, as a recorded rate does
 
 
+class UnitsError(DelaybenchError):
+    """A policy's commands are in other units than the robot's."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Range:
     """Each array is (joints,), in the commands' units."""
@@ -35,7 +39,7 @@ class Embodiment:
         """(joints,) false for grippers."""
         return np.array([not is_gripper(name) for name in self.joints])
 
-    def settled(self, spec: PolicySpec, source: str) -> PolicySpec:
+    def fill_spec(self, spec: PolicySpec, source: str) -> PolicySpec:
         """`spec` with this robot's rate, joints and cameras where it names none. Refuses one for another robot."""
         name = f"The policy '{source}'"
         if spec.joints and tuple(spec.joints) != self.joints:
@@ -53,15 +57,14 @@ class Embodiment:
                 )
         return replace(spec, dt_s=self.dt_s, joints=self.joints, cameras=cameras)
 
-    def other_units(self, commands: np.ndarray) -> str | None:
-        """If (..., joints) `commands` cannot be this robot's positions, what to say of the policy that gave them."""
+    def check_units(self, commands: np.ndarray) -> None:
+        """Refuse (..., joints) `commands` that cannot be this robot's positions."""
         if (own := self.range) is None:
-            return None
+            return
         outside = np.argwhere(np.maximum(own.low - commands, commands - own.high) > own.overshoot)
-        if not len(outside):
-            return None
-        joint = outside[0, -1]
-        return (
-            f"commands {commands[tuple(outside[0])]:.3g} for {self.joints[joint]}, whose range is {own.low[joint]:.3g} "
-            f"to {own.high[joint]:.3g}. It must give absolute positions in {own.units}."
-        )
+        if len(outside):
+            joint = outside[0, -1]
+            raise UnitsError(
+                f"it commands {commands[tuple(outside[0])]:.3g} for {self.joints[joint]}, whose range is "
+                f"{own.low[joint]:.3g} to {own.high[joint]:.3g}. It must give absolute positions in {own.units}."
+            )

@@ -1,0 +1,35 @@
+"""What passes between the loop, a policy that corrects each command, and the part that applies its corrections."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from delaybench.control.policy import Observation
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrectionInput:
+    """What a corrector is given of one episode, beside its observation."""
+
+    planned: np.ndarray  # (H, joints) the commands from this tick on, before any correction
+    entry: int  # of the first of them, in its chunk
+    time: float  # in ticks
+    memory: deque[tuple[float, np.ndarray]]  # the corrector's own notes, by time; empty as an episode starts
+
+
+class Corrector(Protocol):
+    """Runs inside the control loop, at every tick."""
+
+    def correct(self, observation: Observation, prompts: np.ndarray, inputs: Sequence[CorrectionInput]) -> np.ndarray:
+        """(batch, n, joints) offsets to the first n planned commands, in the light of `observation`."""
+
+
+class CorrectingPart(Protocol):
+    """A compensation's `correction` in two halves, between which the loop asks a corrector for a whole batch."""
+
+    def input(self, time: float, entry: int) -> CorrectionInput: ...
+
+    def offset(self, time: float, wanted: np.ndarray | None) -> np.ndarray: ...
