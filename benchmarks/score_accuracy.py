@@ -1,6 +1,6 @@
 """Prints how well `score` reads generated logs that have no chunk column.
 
-python benchmarks/score_accuracy.py [--logs N] [--first-seed SEED] [RECORDING[@FPS] ...]
+python -m benchmarks.score_accuracy [--logs N] [--first-seed SEED] [RECORDING[@FPS] ...]
 
 The diagnosis was tuned on seeds below 200,000 only. Each recording is of teleoperation or a script, with no chunks:
 it is replayed as the motion of a third of the logs, and scored as it is, whole and episode by episode.
@@ -11,8 +11,8 @@ from collections import Counter
 
 import numpy as np
 
+from benchmarks.synthetic_logs import CAUSES, Recording, make_log
 from delaybench import score
-from delaybench.analysis.diagnosis.synthetic import CAUSES, Recording, make_log
 from delaybench.analysis.logs.log import Log
 
 EPISODES_REPLAYED = 5  # of each recording, so that a large one does not crowd out the others

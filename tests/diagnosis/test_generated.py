@@ -6,9 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from benchmarks.synthetic_logs import make_log
 from delaybench import score
 from delaybench.analysis.diagnosis import events, track
-from delaybench.analysis.diagnosis.synthetic import make_log
 from delaybench.analysis.discontinuity import seam_measures
 from delaybench.analysis.smoothness import rms_jerk, sparc
 
