@@ -25,10 +25,10 @@ def train(
     ] = None,
     base: Annotated[Path | None, option("FILE", "A checkpoint to fine-tune. Its sizes are kept.")] = None,
     preset: Annotated[
-        Literal["small", "large", "vla"],
+        Literal["small", "vla"],
         option(
             "NAME",
-            "small suits a CPU, and large a GPU. vla is a transformer on pretrained vision, for a GPU. "
+            "small suits a CPU. vla is a transformer on pretrained vision, for a GPU. "
             "The options below change single values of it.",
             section=_SIZES,
         ),

@@ -45,17 +45,6 @@ class Budget(Settings):
 
 PRESETS = {
     "small": Budget(),
-    # For a GPU. Its camera encoders learn throughout.
-    "large": Budget(
-        steps=60_000,
-        batch=512,
-        learning_rate=1e-3,
-        width=1024,
-        blocks=6,
-        vision_share=1,
-        vision_batch=256,
-        vision_channels=96,
-    ),
     # Shaped like a vision-language-action model.
     "vla": Budget(
         steps=12_000,
