@@ -14,7 +14,7 @@ import numpy as np
 
 from delaybench import Runtime
 from delaybench.analysis.smoothness import rms_jerk
-from delaybench.analysis.statistics import paired_difference, paired_reduction
+from delaybench.analysis.statistics import Estimate, reduction
 from examples.pusht import NearestDemonstration
 
 RATE_HZ, BASELINE = 10, "naive"
@@ -56,9 +56,11 @@ def main(arguments=None):
         print(f"{method}, at {calls.mean():.2f} calls a second")
         print(f"  measured jerk {jerk.mean():,.0f} px/s³, best coverage {coverage.mean():.3f}")
         if method != BASELINE:
-            less, more = paired_reduction(jerk, scores[BASELINE][0]), paired_difference(coverage, scores[BASELINE][1])
+            less = reduction(Estimate.mean(jerk), Estimate.mean(scores[BASELINE][0]))
+            more = Estimate.mean(coverage - scores[BASELINE][1])
+            low, high = more.interval()
             print(f"  jerk, as a share of {BASELINE}'s: {1 - less.value:.3f} [{1 - less.high:.3f}, {1 - less.low:.3f}]")
-            print(f"  coverage, less {BASELINE}'s: {more.value:+.3f} [{more.low:+.3f}, {more.high:+.3f}]")
+            print(f"  coverage, less {BASELINE}'s: {more.value:+.3f} [{low:+.3f}, {high:+.3f}]")
     return scores
 
 

@@ -54,11 +54,6 @@ def arm_positions(trace: Mapping[str, np.ndarray], prefix: str) -> np.ndarray:
     return values[:, np.array([is_arm_joint(name) for name in names], bool)]
 
 
-def score_motion(trace: Mapping[str, np.ndarray], dt_s: float) -> Row:
-    """The metrics of one episode of any log that has `chunk`, `action.*` and perhaps `state.*`."""
-    return score_positions(*_arrays(trace), dt_s)
-
-
 def _arrays(trace: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return trace["chunk"], arm_positions(trace, "action"), arm_positions(trace, "state")
 
@@ -66,7 +61,7 @@ def _arrays(trace: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np
 def score_positions(
     chunk: np.ndarray, commands: Positions, states: Positions, dt_s: float, *, splices: bool = False
 ) -> Row:
-    """The same from arrays, with `splices` also over whole splices.
+    """The metrics of one episode, with `splices` also over whole splices.
 
     `commands` and `states` are (ticks, arm joints), and either may have no joints.
     """

@@ -92,7 +92,6 @@ class Reduction:
     value: float
     low: float
     high: float
-    pairs: int
 
 
 def reduction(ours: Estimate, theirs: Estimate) -> Reduction | None:
@@ -100,31 +99,7 @@ def reduction(ours: Estimate, theirs: Estimate) -> Reduction | None:
     if not (ours.value > 0 and theirs.value > 0):
         return None
     low, high = exponentiated(ours.log() - theirs.log())
-    return Reduction(1 - ours.value / theirs.value, 1 - high, 1 - low, ours.shares.size)
-
-
-def paired_reduction(method: Sequence[float | None], baseline: Sequence[float | None]) -> Reduction | None:
-    """Over the episodes that have both values."""
-    pairs = np.array([pair for pair in zip(method, baseline, strict=True) if None not in pair], float)
-    return reduction(*map(Estimate.mean, pairs.T)) if len(pairs) > 1 else None
-
-
-@dataclass(frozen=True)
-class Difference:
-    """method − baseline."""
-
-    value: float
-    low: float
-    high: float
-
-
-def paired_difference(method: Sequence[float | None], baseline: Sequence[float | None]) -> Difference | None:
-    """Over the episodes that have both values."""
-    changes = [
-        ours - theirs for ours, theirs in zip(method, baseline, strict=True) if not (ours is None or theirs is None)
-    ]
-    mean = Estimate.mean(np.array(changes, float)) if len(changes) > 1 else None
-    return Difference(mean.value, *mean.interval()) if mean else None
+    return Reduction(1 - ours.value / theirs.value, 1 - high, 1 - low)
 
 
 def paired_success_interval(method: np.ndarray, baseline: np.ndarray) -> tuple[float, float]:

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from delaybench.analysis.metrics import score_motion, summarise
+from delaybench.analysis.metrics import arm_positions, score_positions, summarise
 from delaybench.analysis.smoothness import rms_jerk, sparc
-from delaybench.analysis.statistics import paired_reduction, unpaired_reduction_interval, wilson_interval
+from delaybench.analysis.statistics import Estimate, reduction, unpaired_reduction_interval, wilson_interval
 
 DT_S = 0.1
 TICKS = np.arange(20.0)
@@ -16,7 +16,8 @@ SPLIT_AT_TEN = (TICKS >= 10).astype(int)
 
 
 def score(chunk=SPLIT_AT_TEN, **joints):
-    return score_motion({"chunk": np.array(chunk), **{f"action.{k}": v for k, v in joints.items()}}, DT_S)
+    commands = arm_positions({f"action.{name}": values for name, values in joints.items()}, "action")
+    return score_positions(np.array(chunk), commands, np.zeros((0, 0)), DT_S)
 
 
 def test_a_pure_step_is_seen_only_by_the_position_jump():
@@ -85,16 +86,16 @@ def test_wilsons_interval_against_a_textbook_value():
 
 
 def test_a_reduction_keeps_pairs_together():
-    baseline = np.random.default_rng(0).lognormal(size=50).tolist()
-    reduction = paired_reduction([None] + [0.25 * value for value in baseline], [1.0, *baseline])
-    assert (reduction.value, reduction.low, reduction.high, reduction.pairs) == pytest.approx((0.75, 0.75, 0.75, 50))
+    baseline = np.random.default_rng(0).lognormal(size=50)
+    found = reduction(Estimate.mean(0.25 * baseline), Estimate.mean(baseline))
+    assert (found.value, found.low, found.high) == pytest.approx((0.75, 0.75, 0.75))
 
 
 def test_intervals_of_reductions_cover_the_truth():
     rng, paired, unpaired = np.random.default_rng(0), [], []
     for _ in range(400):
         baseline = rng.gamma(4, size=30)
-        found = paired_reduction(baseline * rng.gamma(10, 0.04, 30), baseline)
+        found = reduction(Estimate.mean(baseline * rng.gamma(10, 0.04, 30)), Estimate.mean(baseline))
         low, high = unpaired_reduction_interval(0.4 * rng.gamma(4, size=12), baseline)
         paired.append(found.low < 0.6 < found.high)
         unpaired.append(low < 0.6 < high)

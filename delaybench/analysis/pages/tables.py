@@ -28,15 +28,11 @@ def number(value: float | None, scale: float = 1.0) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{round(value, 6) + 0.0:.3g}"
 
 
-def percent(share: float, digits: int = 0) -> str:
-    return f"{100 * share:.{digits}f}%".replace("-", "−")
-
-
 def _success(summary: Row) -> str:
     if summary["success_rate"] is None:
         return "not marked"
     low, high = summary["success_interval"]
-    return f"{percent(summary['success_rate'])} [{100 * low:.0f}, {100 * high:.0f}]"
+    return f"{100 * summary['success_rate']:.0f}% [{100 * low:.0f}, {100 * high:.0f}]"
 
 
 def _plain(key: str, scale: float = 1.0) -> Callable[[Row], str]:
