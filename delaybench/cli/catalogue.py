@@ -60,6 +60,8 @@ def list_content(
             rows = [(name, text) for name, text in entries.items() if title != "methods" or needs.get(name) == need]
             if rows:
                 _print_entries(heading, rows)
+    if needs:
+        print("Every name on the leaderboard runs too, such as linear-fade, smooth+ and the tuned level/rtc.")
     print(f"The files are under {content.ROOT}. Copy one, edit it, and give its path in place of its name.")
 
 
