@@ -153,7 +153,7 @@ def _shared_name(trainings: dict[str, Training], method: str) -> str:
         return "base"
     name = method_name(first)
     # A namesake of a built-in method that trains otherwise leaves that name free, so that suites can share a folder.
-    apart = name in content.METHODS.names() and load_method(name).recipe.training != trainings[method]
+    apart = name in content.METHODS.own_names() and load_method(name).recipe.training != trainings[method]
     return f"{name}-{Path(first).resolve().parent.name}" if apart else name
 
 

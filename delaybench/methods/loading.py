@@ -70,7 +70,7 @@ def method_name(given: str | Path | Method) -> str:
 def is_class(given: str | Path) -> bool:
     """Whether `given` names code, and no recipe file. No package can take the place of a built-in recipe."""
     name = str(given).lower()
-    return bool(_CLASS.fullmatch(str(given))) or (name in added_classes() and name not in content.METHODS.names())
+    return bool(_CLASS.fullmatch(str(given))) or (name in added_classes() and name not in content.METHODS.own_names())
 
 
 def recipe_path(given: str | Path, beside: Path = Path()) -> Path | None:
