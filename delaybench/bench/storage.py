@@ -114,7 +114,6 @@ class Result:
         parts = [c.task, c.robot == "real" and where, delays, f"execution horizon {s or self.execution_horizon}"]
         parts += [c.obs == "pixels" and "pixels", c.latency == "measured" and "measured latency"]
         parts += [c.rules.level is not None and "on equal terms"]
-        parts += [c.rules.release is not None and f"rules of {c.rules.release}"]
         return ", ".join(part for part in [*parts, c.split != "test" and f"{c.split} seeds"] if part)
 
     def traces(self) -> Iterator[Trace]:
