@@ -1,6 +1,6 @@
 """Writes the leaderboard's figures into README.md and the pages under docs/, so that none is typed by hand.
 
-python benchmarks/figures.py            # after `delaybench leaderboard`
+python benchmarks/figures.py            # builds the leaderboard from benchmarks/results/, in memory
 python benchmarks/figures.py --check    # exits 1 if a page is out of date
 
 A page asks for a figure with a comment that holds a Python expression over the functions below. The number or the
@@ -20,16 +20,22 @@ Every function takes the keywords of `view`.
 
 import argparse
 import functools
-import json
+import itertools
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from scipy import stats
+
+from delaybench.bench.leaderboard.board import build_board
+from delaybench.bench.leaderboard.tracks import find_tracks
+from delaybench.bench.wording.conclusion import NEEDS
+from delaybench.bench.wording.scale import JERK
+
 ROOT = Path(__file__).resolve().parents[1]
-JERK = "measured_rms_jerk"
-NEEDS = {"chunks": "Only chunks", "sampler": "The sampler", "retraining": "Retraining"}
+LEAST_SHARED = 5  # entries of two tracks; with fewer, even the same order may well be chance
 ABOUT = {
     "a2c2+": "A2C2's trained correction, with our smoothing",
     "reflex": "Ours: `smooth` with a trained correction at every tick",
@@ -80,7 +86,7 @@ def _written(value: float | None, form: str) -> str:
 
 @functools.cache
 def board() -> dict[str, Any]:
-    return json.loads((ROOT / "benchmarks/leaderboard/leaderboard.json").read_text(encoding="utf-8"))
+    return build_board(find_tracks([ROOT / "benchmarks/results"]))
 
 
 def _only(found: list[Any], what: str) -> Any:
@@ -263,13 +269,17 @@ def undelayed(*tracks: str) -> str:
 
 def correlations(*tracks: str) -> str:
     """Spearman's rank correlation between each two of these tracks, over the entries that they share."""
-    pairs = [pair for pair in board()["correlations"] if set(pair["tracks"]) <= set(tracks)]
-    _only(pairs, "correlation between these tracks")
-    rows = (
-        ["`{}` and `{}`".format(*pair["tracks"]), len(pair["entries"])]
-        + [_written(pair[key], "z.2f") for key in ("score", "jerk")]
-        for pair in pairs
-    )
+    rows = []
+    for pair in itertools.combinations(tracks, 2):
+        shared = sorted(set(entries(track=pair[0])) & set(entries(track=pair[1])))
+        if len(shared) < LEAST_SHARED:
+            raise LookupError(f"{' and '.join(pair)} share only {len(shared)} entries")
+        cells = ["`{}` and `{}`".format(*pair), len(shared)]
+        for measure in (success, jerk):
+            values = [[measure(entry, track=track) for entry in shared] for track in pair]
+            varied = all(len(set(each)) > 1 for each in values)
+            cells.append(_written(stats.spearmanr(*values).statistic if varied else None, "z.2f"))
+        rows.append(cells)
     return _table(["Tracks", "Shared entries", "Rank correlation of success", "Rank correlation of jerk"], rows)
 
 

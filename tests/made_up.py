@@ -1,6 +1,7 @@
 """Result folders whose episodes are made up, so that their right ranking is known."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from delaybench.rig import DT_S, TROSSEN
 from delaybench.tasks.definition import load_task
 
 HANDOVER, TRAY_FILL = load_task("Handover"), load_task("TrayFill")
+OLD_ENTRY = Path(__file__).parent / "leaderboard" / "of-0.2.0.entry.parquet"  # a real one, of the suite ablation
 MARKUP = "<img src=x onerror=alert(1)> | [a](b) </script>"
 RECIPES = {"chunks": {}, "sampler": {"sampler": {"temperature": 0}}, "retraining": {"training": {"prefix": True}}}
 

@@ -33,7 +33,6 @@ from delaybench.control.policy import Policy
 from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import method_trained_for
-from delaybench.methods.rules import RELEASES
 from delaybench.remote.options import RemoteOptions
 
 BUILT_IN = content.ROOT / "benchmarks" / "regression.json"
@@ -220,10 +219,10 @@ def compare(stored: Case, measured: Case, tolerances: Tolerances) -> list[Findin
         joint = max(((sign * (value - old.get(name, 0)), name) for name, value in new.items()), default=(0, ""))[1]
         where = (joint or None, old.get(joint), new.get(joint))
         findings.append(Finding(stored.label, metric, before, now, limit, passed, *where))
-    if (release := RELEASES.get(stored.rules_version)) and (worse := [f for f in findings if not f.passed]):
+    if stored.rules_version != measured.rules_version and (worse := [f for f in findings if not f.passed]):
         raise DelaybenchError(
-            f"{stored.label}: {worse[0].in_words()} This may be no regression: the baseline was stored by delaybench "
-            f"{release}, and simulation has since gained speed limits and tells methods less about the delays. "
+            f"{stored.label}: {worse[0].in_words()} This may be no regression: an earlier delaybench stored the "
+            "baseline, and the rules of simulation have changed since. "
             "Run `delaybench check --update` with the policy that you trust, and check against that."
         )
     return findings

@@ -102,11 +102,10 @@ def leaderboard(
 def _print_ranks(board: "Board") -> None:
     from delaybench.analysis.pages.words import plain
     from delaybench.bench.leaderboard.shown import in_order
-    from delaybench.bench.wording.ranks import standing_titles
 
     for shown in in_order(board):
         for whole in shown.wholes():
-            rank, _, *others = map(plain, standing_titles(shown.scale))
+            rank, _, *others = map(plain, shown.standing_titles())
             lines = ([plain(cell.in_one_line()) for cell in shown.standing_cells(line)] for line in whole["standings"])
             print_table([rank, shown.title(whole), *others], lines)
             print(f"Ranked only under some filters: {', '.join(whole['unranked'])}\n" if whole["unranked"] else "")

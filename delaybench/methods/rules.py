@@ -5,9 +5,9 @@ from pydantic import Field
 from delaybench.config import Settings
 from delaybench.control.brake import BRAKE_S
 
+# Version 1, up to delaybench 0.2.0, had no speed limits in simulation, told methods a profile's 95th percentile, and
+# charged for transport.
 RULES_VERSION = 2
-# Version 1 had no speed limits in simulation, told methods a profile's 95th percentile, and charged for transport.
-RELEASES = {1: "0.2.0"}  # the last release of each earlier version
 
 
 class Level(Settings):
@@ -21,8 +21,3 @@ class Rules(Settings):
     version: int = Field(default=1, ge=1, le=RULES_VERSION)  # a result that records none is of version 1
     max_speed: tuple[float, ...] | None = None  # for each joint, where the simulation limits it
     level: Level | None = None
-
-    @property
-    def release(self) -> str | None:
-        """The one that it takes to run under these rules, if this one cannot."""
-        return RELEASES.get(self.version)

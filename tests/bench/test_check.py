@@ -109,7 +109,7 @@ def test_a_baseline_of_0_2_0_that_fails_says_that_the_rules_have_changed():
     old = check.Case(**CASE.model_dump(exclude={"rules_version"}))
     assert all(finding.passed for finding in check.compare(old, CASE, BASELINE.tolerances))
     worse = CASE.model_copy(update={"scores": CASE.scores | {"success_rate": 0.1}})
-    with pytest.raises(DelaybenchError, match=r"success_rate went .* stored by delaybench 0\.2\.0.* --update"):
+    with pytest.raises(DelaybenchError, match=r"success_rate went .* an earlier delaybench stored .* --update"):
         check.compare(old, worse, BASELINE.tolerances)
 
 

@@ -7,6 +7,8 @@ import pytest
 from made_up import MARKUP, RECIPES, TRAY_FILL, first, write_result, write_rows
 from playwright.sync_api import expect
 
+from delaybench.methods.rules import Rules
+
 
 @pytest.fixture
 def said(command, tmp_path):
@@ -70,6 +72,14 @@ def test_conditions_are_ranked_together_on_the_episodes_that_all_ran(said, tmp_p
     assert "the same 60 episodes of Handover and TrayFill" in text
     assert "Handover under trossen: mine ranks first" in text
     assert "Results that are not part of this ranking Handover under none" in text
+
+
+def test_results_under_earlier_rules_are_never_paired_with_todays(said, tmp_path):
+    write(tmp_path / "r/new", ("naive", "chunks", 20, 500), ("mine", "chunks", 30, 50))
+    write(tmp_path / "r/old", ("naive", "chunks", 40, 5), ("mine", "chunks", 1, 50), rules=Rules())
+    text = said()
+    assert "mine ranks first of 2 methods. It succeeds in 75%" in text
+    assert "not part of this ranking Handover under trossen, rules 1: naive ranks first" in text
 
 
 def test_a_method_that_borrows_a_shipped_name_is_explained_by_its_own_parts(said, tmp_path):

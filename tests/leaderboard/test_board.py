@@ -1,13 +1,16 @@
 """Building and checking a leaderboard from result folders."""
 
 import json
+import shutil
 
 import pytest
-from made_up import TRAY_FILL, first, write_result, write_rows
+from made_up import OLD_ENTRY, TRAY_FILL, first, write_result, write_rows
 from support import profile
 
 from delaybench import content
-from delaybench.bench.leaderboard.shown import EARLIER, STUDY, in_order
+from delaybench.bench.leaderboard.board import build_board
+from delaybench.bench.leaderboard.shown import in_order
+from delaybench.bench.leaderboard.tracks import find_tracks
 from delaybench.bench.suite import load_suite
 from delaybench.methods.rules import RULES_VERSION, Level, Rules
 from delaybench.rig import TROSSEN
@@ -185,6 +188,20 @@ def test_the_check_recomputes_what_each_file_shows(command, tmp_path, name, old,
     assert (status, name in output) == (1, True)
 
 
+def test_the_check_needs_only_the_markdown_and_the_picture(command, tmp_path):
+    rows = write_result(tmp_path / "r", "a", first(30), 50)
+    built(command, "r", "--out", "site")
+    check = ["leaderboard", "r", "--out", "site", "--check"]
+    for name in ("index.html", "leaderboard.json"):
+        (tmp_path / "site" / name).unlink()
+    assert command(*check)[0] == 0
+    write_rows(tmp_path / "r", [row | {"measured_rms_jerk": 20.0} for row in rows])
+    status, output, _ = command(*check)
+    assert (status, "leaderboard.md does not show" in output, "leaderboard.svg does not" in output) == (1, True, True)
+    (tmp_path / "site/leaderboard.md").unlink()
+    assert "leaderboard.md is missing" in command(*check)[1]
+
+
 def test_foreign_and_damaged_files_are_named_and_left_alone(command, tmp_path):
     write_result(tmp_path / "r", "a", first(30), 50)
     (tmp_path / "index.html").write_text("my home page")
@@ -195,7 +212,7 @@ def test_foreign_and_damaged_files_are_named_and_left_alone(command, tmp_path):
     assert (status, "r/cut.entry.parquet is not a readable entry" in messages) == (2, True)
 
 
-def test_results_of_0_2_0_make_a_track_apart_and_name_their_release(command, tmp_path):
+def test_results_of_0_2_0_make_a_track_apart_and_are_not_verified(command, tmp_path):
     write_result(tmp_path / "r/new", "a", first(30), 50)
     rows = write_result(tmp_path / "r/old", "b", first(40), 20)
     manifest = json.loads((tmp_path / "r/old/manifest.json").read_text())
@@ -203,9 +220,32 @@ def test_results_of_0_2_0_make_a_track_apart_and_name_their_release(command, tmp
     (tmp_path / "r/old/manifest.json").write_text(json.dumps(manifest))
     write_rows(tmp_path / "r/old", [{k: v for k, v in row.items() if not k.startswith("splice_")} for row in rows])
     tracks = built(command, "r")["tracks"]
-    assert {track["name"]: list(track["entries"]) for track in tracks} == {"state": ["a"], "state (0.2.0)": ["b"]}
+    assert {track["name"]: list(track["entries"]) for track in tracks} == {"state": ["a"], "state (rules 1)": ["b"]}
     status, _, messages = command("leaderboard", "r", "--verify", "b")
-    assert (status, "Install delaybench 0.2.0" in messages) == (2, True)
+    assert (status, "Verify it with the delaybench that made it" in messages) == (2, True)
+
+
+def test_an_entry_of_0_2_0_opens_whole_and_never_joins_todays_track_of_its_suite(command, tmp_path):
+    (tmp_path / "ablation.toml").write_text(SUITE.replace(', "slow"', ""))
+    write_result(tmp_path / "r/new", "naive", first(30), 50)
+    shutil.copy(OLD_ENTRY, tmp_path / "r")
+    new, old = built(command, "r", "--suite", "ablation.toml")["tracks"]
+    assert (new["name"], list(new["entries"])) == ("ablation", ["naive"])
+    assert (old["name"], list(old["entries"]), old["views"][0]["trials"]) == (
+        "ablation (rules 1)",
+        ["adaptive-noisy"],
+        600,
+    )
+    assert "cannot be compared with newer results" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    assert command("leaderboard", "r", "--suite", "ablation.toml", "--check")[0] == 0
+
+
+def test_only_earlier_rules_may_lack_the_splice_metrics_or_charge_less(command, tmp_path):
+    recipe = {"rule": "bid", "sampling": {"samples": 64}, "latency_factor": 8.76}  # as 0.2.0 charged it
+    for name, changes, faults in (("old", {"rules": Rules()}, 0), ("new", {}, 3)):
+        rows = write_result(tmp_path / name, "a", first(30), 50, recipe=recipe, **changes)
+        write_rows(tmp_path / name, [{k: v for k, v in row.items() if not k.startswith("splice_")} for row in rows])
+        assert len(json.loads(command("leaderboard", name, "--check", "--json")[1])["faults"]) == faults
 
 
 def test_a_level_track_is_ranked_at_each_budget_and_holds_entries_to_it(command, tmp_path):
@@ -216,16 +256,18 @@ def test_a_level_track_is_ranked_at_each_budget_and_holds_entries_to_it(command,
         )
     (track,) = built(command, "r")["tracks"]
     assert {view["execution_horizon"]: view["standings"][0]["entry"] for view in track["views"]} == {15: "a", 30: "b"}
-    assert "| B | Only chunks | 1 |" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    assert "| B | Only chunks | – | 1 |" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
     write_rows(tmp_path / "r/b30", [row | {"requests": 6} for row in rows])  # in five seconds
     status, output, _ = command("leaderboard", "r", "--check")
     assert (status, "more calls than the budget allows" in output) == (1, True)
 
 
-def test_main_tracks_come_before_studies_and_earlier_releases_and_only_methods_are_advised():
-    tracks = in_order(json.loads((content.ROOT / "benchmarks/leaderboard/leaderboard.json").read_text()))
-    kinds = {shown.name: shown.kind for shown in tracks}
-    assert (tracks[0].name, kinds["parts"], tracks[-1].kind) == ("standard", STUDY, EARLIER)
+def test_main_tracks_come_before_studies_and_earlier_rules_and_only_methods_are_advised():
+    results = content.ROOT / "benchmarks/results"
+    found = find_tracks([OLD_ENTRY, results / "parts/naive.entry.parquet", *results.glob("standard/[an]*")])
+    tracks = in_order(build_board(found))
+    kinds = [(shown.name, shown.is_study) for shown in tracks]
+    assert kinds == [("standard", False), ("parts", True), ("ablation (rules 1)", True)]
     assert "(a2c2: A2C2 trains a small network" in tracks[0].explanations()["method"]["a2c2+"]
 
     whole = tracks[0].wholes()[0]

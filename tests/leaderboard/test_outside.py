@@ -1,10 +1,9 @@
-"""Tracks on someone else's task and policy, and what is compared between tracks."""
+"""Tracks on someone else's task and policy."""
 
 import json
 
 import numpy as np
 import pytest
-from made_up import first, write_result
 from scipy import stats
 
 from delaybench.analysis.trace import read_traces
@@ -52,7 +51,7 @@ def nearest(folder, pattern):
 
 
 def test_an_outside_track_is_ranked_by_its_own_score(suite, command, tmp_path):
-    suite("[100, 200]", "[200]")
+    suite("[100, 200]", '[200]\ncontrasts = [{ method = "smooth", against = "naive" }]')
     assert command(*RUN, 2)[0] == 0
     status, output, messages = command(*BOARD, "--json")
     assert status == 0, messages
@@ -67,10 +66,12 @@ def test_an_outside_track_is_ranked_by_its_own_score(suite, command, tmp_path):
         assert lines[name]["score_interval"] == pytest.approx(stats.ttest_1samp(own, 0).confidence_interval(), rel=1e-4)
     assert lines["sync"]["tie"] > lines["naive"]["tie"]  # it waits, and so gets less far
 
-    (target,), paired = track["targets"], stats.ttest_rel(scores["smooth"], scores["naive"])
-    assert target["score_change_interval"] == pytest.approx(paired.confidence_interval(), abs=1e-4)
+    (contrast,) = track["views"][0]["contrasts"]
+    paired = stats.ttest_rel(scores["smooth"], scores["naive"])
+    assert contrast["score_change_interval"] == pytest.approx(paired.confidence_interval(), abs=1e-4)
     share = lines["smooth"]["measured_rms_jerk"] / lines["naive"]["measured_rms_jerk"]
-    assert target["jerk_share_interval"][0] < target["jerk_share"] == pytest.approx(share, rel=1e-3)
+    less = contrast["measured_rms_jerk_reduction"]
+    assert contrast["measured_rms_jerk_reduction_interval"][0] < less == pytest.approx(1 - share, rel=1e-3)
     (undelayed,) = track["without_delay"]
     assert (undelayed["entry"], undelayed["trials"]) == ("naive", 6)
     assert undelayed["score"] == pytest.approx(nearest(tmp_path, "none-*/naive").mean(), rel=1e-4)
@@ -107,23 +108,3 @@ def test_a_faulty_suite_is_explained(suite, command, old, new, message):
     suite(old, new)
     status, _, messages = command(*RUN, 1)
     assert (status, message in " ".join(messages.split())) == (2, True), messages
-
-
-def test_tracks_are_compared_by_rank_and_against_the_target(command, tmp_path):
-    names = ["naive", "smooth", "a", "b", "c"]
-    for obs, successes, jerks in (
-        ("pixels", [20, 19, 10, 30, 35], [500, 100, 200, 300, 400]),
-        ("state", [20, 25, 10, 30, 35], [100, 30, 90, 80, 70]),
-    ):
-        for name, won, jerk in zip(names, successes, jerks, strict=True):
-            write_result(tmp_path / "r" / obs / name, name, first(won), jerk, obs=obs)
-    write_result(tmp_path / "r/alone", "alone", first(1), 1000)
-    board = json.loads(command("leaderboard", "r", "--json")[1])
-    # 1 − 6 Σd² / (n³ − n), where one pair of neighbours trades places, and where two ranks move by two.
-    assert board["correlations"] == [
-        {"tracks": ["pixels", "state"], "entries": sorted(names), "score": 0.9, "jerk": 0.6}
-    ]
-    targets = [
-        (t["jerk_share"], t["score_change"], t["pareto"], t["met"]) for (t,) in (x["targets"] for x in board["tracks"])
-    ]
-    assert targets == [(0.2, -0.025, True, False), (0.3, 0.125, True, True)]

@@ -45,7 +45,7 @@ def test_filters_tracks_plots_and_links(page, command, tmp_path):
     expect(successes).to_contain_text(["37.5"])
 
 
-def test_tracks_with_other_scores_are_set_side_by_side(page, command, tmp_path):
+def test_a_track_with_a_score_of_its_own_is_shown_in_its_units(page, command, tmp_path):
     environment = {"id": "Push-v0", "options": {"score": "coverage", "unit": "px"}}
     for number, name in enumerate(["smooth", "blend", "lowpass", "sync", "naive"], 1):
         write_result(tmp_path / "r/rig" / name, name, first(40 - 4 * number), 10 * number)
@@ -55,13 +55,7 @@ def test_tracks_with_other_scores_are_set_side_by_side(page, command, tmp_path):
         (folder / "manifest.json").write_text(json.dumps(manifest))
     assert command("leaderboard", "r", "--out", "site")[0] == 0
     page.goto((tmp_path / "site/index.html").as_uri())
-    expect(page.locator("#across p")).to_have_text(
-        "On 2 tracks, smooth has 80% less jerk than naive. Its score is clearly higher on state. "
-        "Its score is clearly lower on state, by coverage. "
-        "On the methods' order by jerk, the tracks agree well (rank correlation 1.00). "
-        "On the methods' order by score, the tracks do not agree (rank correlation −1.00)."
-    )
-    page.locator("#across table").first.get_by_text("state, by coverage").click()
+    page.get_by_role("button", name="state, by coverage").click()
     expect(page.locator("#evidence")).to_contain_text("It reaches a coverage of 0.870 with a jerk of 10,000 px/s³.")
 
     markdown = (tmp_path / "site/leaderboard.md").read_text()

@@ -14,6 +14,8 @@ TERMS = {
     "clearly worse than it, form group A; the best of the rest starts group B. Within a group, lower jerk ranks "
     "higher. “Clearly” means a paired test at 5%, with Holm's correction. Each method is tested only against the best "
     "of its group, so two others in it may still differ.",
+    "run as": "The name that runs the entry's very settings, as in delaybench eval --method level/rtc. A dash means "
+    "that no recipe of delaybench's has those settings.",
     "possible ranks": "The ranks by success or score alone that the paired tests cannot rule out.",
     "velocity discontinuity": "How much the commanded velocity changes across a chunk boundary. A join may be spread "
     "out, so the largest value within half a second of each boundary is given too. Both are means over boundaries.",
@@ -27,6 +29,4 @@ TERMS = {
     "made to ask before its chunk runs out, and each brakes in the same way if it runs out anyway.",
     "delays": "A delay profile sets three. Latency is the time from asking the policy to getting its chunk. Lag is "
     "how far the arm trails its commands. Camera age is how old a frame is when the policy reads it.",
-    "rank correlation": "Spearman's coefficient, over the methods that two tracks share. It is 1 if they put those "
-    "methods in the same order, 0 if the orders are unrelated, and −1 if one is the reverse of the other.",
 }

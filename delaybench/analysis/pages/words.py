@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
-Kind = Literal["method", "profile", "task", "term", "track"]
+Kind = Literal["method", "profile", "task", "term"]
 _MARKED = re.compile(r"\0(\w+):([^\0]*)\0")  # templates/leaderboard.js reads the same marks
 
 

@@ -1,7 +1,7 @@
 """What must hold before entries are ranked. Each fault is a sentence that names its file and the mend."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,7 @@ def against_traces(track: Track) -> list[str]:
         if paths := storage.trace_files(cell.source):
             rows = [row for path in paths for row in storage.score_file(path, cell.manifest.conditions.dt_s)]
             scored = Cell(cell.manifest, rows_table(rows, cell.source), cell.source).columns
-            recorded = [name for name in scored if not (cell.rules.release and name in SPLICE_METRICS)]
+            recorded = [name for name in scored if name not in cell.unrecorded]
             if wrong := [name for name in recorded if not _same(scored[name], cell.columns[name])]:
                 faults.append(f"{cell}: the rows differ from the traces in {', '.join(wrong[:3])}. {_AGAIN}")
     return faults
@@ -97,7 +97,7 @@ def _rows(cell: Cell) -> Iterator[str]:
     if (errors := (rows["outcome"] == POLICY_ERROR).sum()) > MAX_ERROR_SHARE * len(rows["outcome"]):
         yield f"{cell}: the policy failed in {errors} of its episodes, so it cannot be ranked. Leave it out."
     limit = np.inf if c.max_ticks is None else c.max_ticks
-    at_boundaries = (*SEAM_METRICS, *(() if cell.rules.release else SPLICE_METRICS))
+    at_boundaries = [name for name in (*SEAM_METRICS, *SPLICE_METRICS) if name not in cell.unrecorded]
     most_calls = np.ceil(rows["ticks"] / cell.place[2]) if cell.rules.level else np.inf
     wrong = {
         "there are more calls than the budget allows": rows["requests"] > most_calls,
@@ -148,7 +148,7 @@ def _suite_facts(suite: Suite) -> dict[tuple[str, str], Any]:
 def _conditions(cells: Sequence[Cell], suite: Suite | None) -> Iterator[str]:
     """Hold each cell to the suite and, in what no suite settles, to what most of the others have."""
     facts = [_facts(cell) for cell in cells]
-    usual = {key: value for (key, value), _ in reversed(Counter(f for own in facts for f in own.items()).most_common())}
+    usual = _usual(facts)
     wanted = _suite_facts(suite) if suite else {}
     for cell, own in zip(cells, facts, strict=True):
         if suite:
@@ -161,6 +161,12 @@ def _conditions(cells: Sequence[Cell], suite: Suite | None) -> Iterator[str]:
                     f"{cell}: {key}: {_MEANING.get(key, 'it')} is {value}, where {whose} {right[key, owner]}. "
                     "Evaluate again under the same conditions, or leave it out."
                 )
+
+
+def _usual(tables: Sequence[Mapping[Any, Any]]) -> dict[Any, Any]:
+    """The most common value of each key."""
+    counts = Counter(pair for table in tables for pair in table.items())
+    return dict(pair for pair, _ in reversed(counts.most_common()))
 
 
 def _one_policy(entry: Entry) -> Iterator[str]:
@@ -182,7 +188,7 @@ def _one_policy(entry: Entry) -> Iterator[str]:
 def _shared_policy(entries: Sequence[Entry]) -> Iterator[str]:
     """Where the suite trains nothing, only the entries can show that they ran the same policy."""
     ran = [{cell.place[0]: _policy(cell) for cell in entry.cells} for entry in entries]
-    usual = dict(pair for pair, _ in reversed(Counter(pair for own in ran for pair in own.items()).most_common()))
+    usual = _usual(ran)
     for entry, own in zip(entries, ran, strict=True):
         if tasks := [task for task, policy in own.items() if policy != usual[task]]:
             yield (
@@ -196,10 +202,11 @@ def _policy(cell: Cell) -> str:
 
 
 def _charged(entry: Entry) -> Iterator[str]:
-    """A sampler pays at least its cost. The wall clock needs no charge, and an earlier release had its own."""
+    """A sampler pays at least its cost. The wall clock needs no charge, and earlier rules had their own."""
     cell = entry.cells[0]
     sampler = cell.recipe.sampler
-    if cell.manifest.conditions.latency != "profile" or cell.rules.release or ":" in str(sampler["name"]):
+    charged = cell.manifest.conditions.latency == "profile" and cell.rules.version == RULES_VERSION
+    if not charged or ":" in str(sampler["name"]):
         return
     try:
         least = sampler_cost(sampler)

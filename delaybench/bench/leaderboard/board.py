@@ -11,16 +11,15 @@ from typing import Any
 
 from delaybench import content
 from delaybench.analysis.pages.words import sentence
-from delaybench.bench.leaderboard.across import correlations, is_whole, target
 from delaybench.bench.leaderboard.entry import Entry
 from delaybench.bench.leaderboard.ranking import JERK, Sample, contrast, standings
 from delaybench.bench.leaderboard.tracks import Track
 from delaybench.bench.suite import NO_DELAY, Suite
-from delaybench.bench.wording.explanations import built_in_method, method_in_words, profile_in_words, task_in_words
+from delaybench.bench.wording import explanations
 from delaybench.delays.profile import LAG_FLOOR_MS, Profile, load_profile
 from delaybench.delays.quantity import mean_ms
 
-VERSION = 3
+VERSION = 4
 DIGITS = 5
 _SHARED = "trained by the suite, with the same demonstrations, network and training budget for every method"
 Board = dict[str, Any]
@@ -29,8 +28,7 @@ Place = tuple[str, str, int]
 
 def build_board(tracks: Sequence[Track]) -> Board:
     """Of tracks that have passed their audit."""
-    built = [_track(track) for track in tracks]
-    board: Board = _rounded({"version": VERSION, "tracks": built, "correlations": correlations(built)})
+    board: Board = _rounded({"version": VERSION, "tracks": [_track(track) for track in tracks]})
     return board
 
 
@@ -42,13 +40,13 @@ def _track(track: Track) -> dict[str, Any]:
     if suite:
         axes[:2] = suite.task_names, [Path(name).stem for name in suite.delays]
     seeds = max(Counter(cell.place for cell in track.entries[0].cells).values())
-    first, views = cells[0].manifest.conditions, list(_views(track, axes, places))
+    first = cells[0].manifest.conditions
     return {
         "name": track.name,
-        "description": suite.description if suite else "",
-        "study": bool(suite and suite.study),
+        "description": track.description,
+        "study": track.is_study,
         "simulated": first.robot == "simulated",
-        "release": track.rules.release,
+        "rules_version": track.rules.version,
         "level": track.rules.level and track.rules.level.model_dump(),
         "dt_s": first.dt_s,
         "obs": first.obs,
@@ -61,8 +59,7 @@ def _track(track: Track) -> dict[str, Any]:
         "entries": {entry.header.name: _about(entry, track.suite) for entry in track.entries},
         "explanations": _explanations(track.entries),
         "without_delay": without_delay,
-        "targets": [verdict for _, verdict in views if verdict],
-        "views": [view for view, _ in views],
+        "views": list(_views(track, axes, places)),
     }
 
 
@@ -91,6 +88,7 @@ def _about(entry: Entry, suite: Suite | None) -> dict[str, Any]:
     if suite and suite.outside_policy:
         shared, policy = True, suite.outside_policy.about
     return {
+        "method": explanations.runnable_name(manifest.conditions.method, entry.cells[0].recipe),
         "own_policy": header.suite is not None and not shared,
         "needs": entry.cells[0].recipe.needs(),
         "trained_for": header.trained_for,
@@ -106,9 +104,9 @@ def _explanation(entry: Entry, *, own_policy: bool) -> str:
     """What its method does and, unless it is simply a shipped method, what its makers say of it."""
     manifest, recipe = entry.cells[0].manifest, entry.cells[0].recipe
     method = manifest.conditions.method
-    shipped = method == entry.header.name and not own_policy and built_in_method(method, recipe)
+    shipped = method == entry.header.name and not own_policy and explanations.built_in_method(method, recipe)
     own = str(manifest.details.get("description", ""))
-    return shipped or f"{method_in_words(method, recipe, own)} {sentence(entry.header.about)}".strip()
+    return shipped or f"{explanations.method_in_words(method, recipe, own)} {sentence(entry.header.about)}".strip()
 
 
 def _explanations(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
@@ -118,17 +116,15 @@ def _explanations(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
     profiles = {name: load_profile(name) for name in trained_for & set(content.PROFILES.names())}
     profiles |= {cell.place[1]: cell.profile for cell in cells}
     return {
-        "profile": {name: profile_in_words(profiles[name]) for name in sorted(profiles)},
-        "task": {name: task_in_words(name) for name in sorted({cell.place[0] for cell in cells})},
+        "profile": {name: explanations.profile_in_words(profiles[name]) for name in sorted(profiles)},
+        "task": {name: explanations.task_in_words(name) for name in sorted({cell.place[0] for cell in cells})},
     }
 
 
-def _views(
-    track: Track, axes: list[list[Any]], places: set[Place]
-) -> Iterator[tuple[dict[str, Any], dict[str, Any] | None]]:
+def _views(track: Track, axes: list[list[Any]], places: set[Place]) -> Iterator[dict[str, Any]]:
     """One for each setting of the filters, where None is all. An entry is ranked only where it has every cell.
 
-    A level track is never pooled over its budgets. A view of the whole comes with the target.
+    A level track is never pooled over its budgets.
     """
     choices = [[None, *values] if len(values) > 1 else [None] for values in axes]
     if track.rules.level:
@@ -141,14 +137,13 @@ def _views(
             if cells and {cell.place for cell in cells} == shown:
                 samples[entry.header.name.lower()] = Sample(entry.header.name, cells)
         pairs = [(c, samples.get(c.method.lower()), samples.get(c.against.lower())) for c in track.contrasts]
-        view: dict[str, Any] = {
+        yield {
             **dict(zip(("task", "delays", "execution_horizon"), chosen, strict=True)),
             "trials": next((sample.trials for sample in samples.values()), 0),
             "standings": standings(list(samples.values())),
             "unranked": [e.header.name for e in track.entries if e.header.name.lower() not in samples],
             "contrasts": [c.model_dump() | contrast(a, b) for c, a, b in pairs if a and b],
         }
-        yield view, target(view, samples) if is_whole(view, bool(track.rules.level)) else None
 
 
 def _curves(profiles: dict[str, Profile]) -> dict[str, list[dict[str, Any]]]:

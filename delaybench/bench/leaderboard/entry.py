@@ -32,12 +32,13 @@ COUNTS = ("episode", "ticks", "boundaries", "requests")
 MEASURES = (
     *SEAM_METRICS,
     *(f"{name}_floor" for name in SEAM_METRICS),
-    *SPLICE_METRICS,  # which 0.2.0 did not record
+    *SPLICE_METRICS,
     "command_rms_jerk",
     "measured_rms_jerk",
     "held_time_s",
     SCORE,  # where an environment gives one
 )
+_UNRECORDED = {1: SPLICE_METRICS}  # under each earlier version of the rules
 _ROWS = pa.schema(
     [
         *((name, pa.int32()) for name in COUNTS),
@@ -117,6 +118,11 @@ class Cell:
     @property
     def rules(self) -> Rules:
         return self.manifest.conditions.rules
+
+    @property
+    def unrecorded(self) -> tuple[str, ...]:
+        """The measures that are newer than it, and so are read as NaN."""
+        return _UNRECORDED.get(self.rules.version, ())
 
     @cached_property
     def score_name(self) -> str | None:

@@ -5,59 +5,50 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from delaybench.analysis.pages.terms import TERMS
 from delaybench.analysis.pages.words import Cell, listed, sentence, written
-from delaybench.bench.leaderboard.agreement import across_tracks
 from delaybench.bench.leaderboard.board import Board
-from delaybench.bench.leaderboard.shown import EARLIER, MAIN, Shown, in_order
+from delaybench.bench.leaderboard.shown import Shown, in_order
 from delaybench.bench.wording import ranks
 
 MARK = "<!-- Built by `delaybench leaderboard`; do not edit. -->"
+PICTURE = "leaderboard.svg"
+_FURTHER = (
+    "Ranges are 95% intervals, and a positive change is always for the better. `delaybench leaderboard` writes two "
+    "more files beside this one. `index.html` filters all this by task, delay profile, policy calls and what a method "
+    "needs, and `leaderboard.json` holds every figure."
+)
 _GLOSSARY = {"method": "Methods", "profile": "Delay profiles", "task": "Tasks", "term": "Terms"}
 _COMPARED = slice(3)  # of the columns of a comparison: what is compared, the score and the jerk
 
 
-def to_markdown(board: Board, picture: str) -> str:
+def to_markdown(board: Board) -> str:
     tracks = in_order(board)
-    tracks, earlier = _split(tracks, EARLIER) if tracks[0].kind != EARLIER else (tracks, [])
-    (first, *others), across = tracks, across_tracks(board)
+    first, *others = tracks
     parts = [
         MARK,
         "# Leaderboard",
         *_conclusion(first),
-        f"![Each method's score and jerk]({picture})",
+        f"![Each method's score and jerk]({PICTURE})",
+        _FURTHER,
+        _heading(first),
+        *_ranks(first),
     ]
-    parts.append(
-        "[index.html](index.html), opened in a browser, filters all this by task, delay profile, policy calls and what "
-        "a method needs. [leaderboard.json](leaderboard.json) holds every figure. Ranges are 95% intervals, and a "
-        "positive change is always for the better."
-    )
-    if across:
-        parts += ["## Does it hold for other policies?", _words(" ".join(across["findings"]))]
-        parts += [_table(*table) for table in across["tables"]]
-    parts += [_heading(first), *_ranks(first)]
     for shown in others:
         parts += [_heading(shown), *_conclusion(shown), *_ranks(shown)]
-    if earlier:
-        names = listed(_text(shown.name) for shown in earlier)
-        parts += [f"## {EARLIER}", f"These tracks ran under other rules, and are only in index.html: {names}."]
     body = "\n\n".join(filter(None, parts))
     return "\n\n".join([body, *_glossary(tracks, body)]) + "\n"
 
 
-def _split(tracks: list[Shown], kind: str) -> tuple[list[Shown], list[Shown]]:
-    return [shown for shown in tracks if shown.kind != kind], [shown for shown in tracks if shown.kind == kind]
-
-
 def _heading(shown: Shown) -> str:
-    title = f"## {'Track' if shown.kind == MAIN else 'Study'}: {_text(shown.name)}"
-    about = f"{sentence(shown.track['description'])} {shown.policy() * (shown.kind == MAIN)}".strip()
-    return f"{_target('track', shown.name)}\n\n{title}\n\n{_words(about)}".strip()
+    title = f"## {'Study' if shown.is_study else 'Track'}: {_text(shown.name)}"
+    about = f"{sentence(shown.track['description'])} {'' if shown.is_study else shown.policy()}".strip()
+    return f"{title}\n\n{_words(about)}".strip()
 
 
 def _conclusion(shown: Shown) -> Iterator[str]:
     whole = shown.wholes()[0]
     found = shown.conclusion(whole)
     yield f"**{_words(found['headline'])}** {_words(found['evidence'])}".strip()
-    if shown.kind == MAIN:
+    if not shown.is_study:
         about = {name: entry["explanation"] for name, entry in shown.track["entries"].items()}  # each is given once
         yield "\n".join(
             f"- **{_words(each['verdict'])}** {_words(each['reason'])} {_text(about.pop(each['entry'], ''))}".strip()
@@ -69,8 +60,9 @@ def _conclusion(shown: Shown) -> Iterator[str]:
 def _ranks(shown: Shown) -> Iterator[str]:
     """A study is told by its comparisons, where it has any."""
     whole, *other_budgets = shown.wholes()
-    if whole["standings"] and (shown.kind == MAIN or not whole["contrasts"]):
-        titles, lines = ranks.standing_titles(shown.scale), [shown.standing_cells(each) for each in whole["standings"]]
+    if whole["standings"] and not (shown.is_study and whole["contrasts"]):
+        titles = shown.standing_titles()
+        lines = [shown.standing_cells(each) for each in whole["standings"]]
         for view in other_budgets:
             titles.append(f"Rank at {shown.budget(view['execution_horizon'])}")
             there = {line["entry"]: str(line["rank"]) for line in view["standings"]}

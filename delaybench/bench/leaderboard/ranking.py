@@ -21,9 +21,9 @@ from delaybench.analysis.statistics import (
     success_p,
 )
 from delaybench.bench.leaderboard.entry import NUMBERS, SCORE, Cell
+from delaybench.bench.wording.scale import JERK
 from delaybench.control.outcomes import DIVERGED, POLICY_ERROR
 
-JERK = "measured_rms_jerk"
 REDUCED = (*SEAM_METRICS, JERK)
 _AVERAGED = (*SEAM_METRICS, *SPLICE_METRICS, *(f"{name}_floor" for name in SEAM_METRICS), "held_time_s")
 

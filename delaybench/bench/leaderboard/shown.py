@@ -12,7 +12,6 @@ from delaybench.bench.wording.conclusion import conclusion
 from delaybench.bench.wording.scale import Line, Scale, fixed
 
 View = dict[str, Any]
-MAIN, STUDY, EARLIER = "Main tracks", "Studies", "Earlier releases"
 SOURCES = {"inference": "Latency", "mechanical": "Added lag", "camera": "Camera age"}
 
 
@@ -25,8 +24,8 @@ class Shown:
         return str(self.track["name"])
 
     @property
-    def kind(self) -> str:
-        return EARLIER if self.track["release"] else STUDY if self.track["study"] else MAIN
+    def is_study(self) -> bool:
+        return bool(self.track["study"])
 
     @cached_property
     def scale(self) -> Scale:
@@ -49,19 +48,11 @@ class Shown:
         return f"{self.name}, {self.budget(whole['execution_horizon'])}" if self.track["level"] else self.name
 
     def conclusion(self, view: View) -> dict[str, Any]:
-        """It advises nothing from old results or unequal terms of a study, nor an entry for the policy it brings."""
-        advises = self.kind == MAIN or (self.kind == STUDY and self.track["level"])
-        needs = {name: need for name, need in self.needs.items() if advises and not self._has_own_policy(name)}
-        found = conclusion(view["standings"], needs, self.scale)
-        if release := self.track["release"]:
-            found["evidence"] += (
-                f" These results are from delaybench {release}, which had no speed limits and gave methods unequal "
-                "calls, so they cannot be compared with newer ones."
-            )
-        return found
-
-    def _has_own_policy(self, entry: str) -> bool:
-        return bool(self.track["entries"][entry]["own_policy"])
+        """It advises nothing from a study on unequal terms, nor an entry for the policy that it brings."""
+        advises = not self.is_study or self.track["level"]
+        entries = self.track["entries"]
+        needs = {name: about["needs"] for name, about in entries.items() if advises and not about["own_policy"]}
+        return conclusion(view["standings"], needs, self.scale)
 
     def setting(self, view: View) -> str:
         """What the methods of a view ran."""
@@ -79,24 +70,25 @@ class Shown:
         horizons = listed(map(str, [horizon] if horizon else track["execution_horizons"]))
         return f"{words}. The {term('execution horizon')} was {horizons} steps."
 
-    def without_delay(self, task: str | None) -> list[Line]:
-        return [line for line in self.track["without_delay"] if line["task"] == task]
-
     def remarks(self, view: View) -> list[str]:
         """What there is to know beside the ranks."""
         found = [
             f"With no delay added, the same policy under {named(line['entry'])} {self.scale.does(line)}."
-            for line in self.without_delay(view["task"])
+            for line in self.track["without_delay"]
+            if line["task"] == view["task"]
         ]
         if view["unranked"]:
             names = listed(map(named, view["unranked"]))
             found.append(f"Not ranked here, for want of results under some of these conditions: {names}.")
         return found
 
+    def standing_titles(self) -> list[str]:
+        return [*ranks.standing_titles(self.scale), term("Run as")]
+
     def standing_cells(self, line: Line) -> list[Cell]:
-        """Under `ranks.standing_titles`."""
-        remark = "with a policy of its own" * self._has_own_policy(line["entry"])
-        return ranks.standing_cells(line, self.needs[line["entry"]], self.scale, remark)
+        about = self.track["entries"][line["entry"]]
+        remark = "with a policy of its own" * about["own_policy"]
+        return [*ranks.standing_cells(line, about["needs"], self.scale, remark), Cell(about["method"] or "–")]
 
     def further_titles(self) -> list[str]:
         unit = self.scale.unit
@@ -135,7 +127,8 @@ class Shown:
         methods = {}
         for name, about in self.track["entries"].items():
             policy = "" if self.policy() else sentence(f"Policy: {about['policy']}")
-            methods[name] = " ".join(filter(None, [about["explanation"], policy, self._trained_for(about)]))
+            run = about["method"] and f"Run it with --method {about['method']}."
+            methods[name] = " ".join(filter(None, [about["explanation"], run, policy, self._trained_for(about)]))
         return {"method": methods, **self.track["explanations"]}
 
     def _trained_for(self, about: dict[str, Any]) -> str:
@@ -150,4 +143,4 @@ class Shown:
 
 
 def in_order(board: Board) -> list[Shown]:
-    return sorted(map(Shown, board["tracks"]), key=lambda shown: (MAIN, STUDY, EARLIER).index(shown.kind))
+    return sorted(map(Shown, board["tracks"]), key=lambda shown: shown.is_study)

@@ -10,13 +10,15 @@ from delaybench import config, files
 from delaybench.analysis.pages import html
 from delaybench.analysis.pages.words import Cell, sentence
 from delaybench.bench.leaderboard import markdown
-from delaybench.bench.leaderboard.agreement import across_tracks
 from delaybench.bench.leaderboard.board import DIGITS, Board
-from delaybench.bench.leaderboard.shown import MAIN, SOURCES, Shown, View, in_order
+from delaybench.bench.leaderboard.markdown import PICTURE
+from delaybench.bench.leaderboard.shown import SOURCES, Shown, View, in_order
 from delaybench.bench.wording import ranks
 from delaybench.bench.wording.conclusion import NEEDS
 
-JSON, MARKDOWN, PAGE, PICTURE = "leaderboard.json", "leaderboard.md", "index.html", "leaderboard.svg"
+JSON = "leaderboard.json"
+MARKDOWN = "leaderboard.md"
+PAGE = "index.html"
 _MARKS = {JSON: '"tracks":', MARKDOWN: markdown.MARK, PAGE: html.MARK, PICTURE: "delaybench leaderboard"}
 _REBUILD = "Build it again with `delaybench leaderboard`."
 
@@ -27,38 +29,41 @@ def write_site(board: Board, folder: Path) -> None:
 
     for name, mark in _MARKS.items():
         files.require_ours(folder / name, mark, "leaderboard's")
-    for name, text in (_texts(board) | {PICTURE: to_svg(*_pictured(board))}).items():
-        files.write_text(folder / name, text)
+    files.write_text(folder / JSON, json.dumps(board, allow_nan=False, separators=(",", ":")) + "\n")
+    files.write_text(folder / PICTURE, to_svg(*_pictured(board)))
+    for name, write in _WRITERS.items():
+        files.write_text(folder / name, write(board))
 
 
 def stale(board: Board, folder: Path) -> list[str]:
-    """Faults. The JSON may differ in its last digit, as machines do; the others must follow from it exactly."""
-    if absent := [name for name in _MARKS if not (folder / name).is_file()]:
+    """Faults. The JSON and the page may be absent, as a repository need not keep them.
+
+    The JSON may differ in its last digit, as machines do. The other files must then follow from it exactly.
+    """
+    if absent := [name for name in (MARKDOWN, PICTURE) if not (folder / name).is_file()]:
         return [f"{folder / name} is missing. {_REBUILD}" for name in absent]
     try:
-        stored = json.loads((folder / JSON).read_bytes())
+        stored = json.loads((folder / JSON).read_bytes()) if (folder / JSON).exists() else board
     except ValueError as error:
         return [f"{folder / JSON} is damaged ({error}). {_REBUILD}"]
     if difference := next(_differences(stored, board, ""), None):
         return [f"{folder / JSON}: {difference}. {_REBUILD}"]
     wrong = [
         name
-        for name, text in _texts(stored).items()
-        if name != JSON and (folder / name).read_bytes().splitlines() != text.encode().splitlines()
+        for name, write in _WRITERS.items()
+        if (folder / name).exists() and (folder / name).read_bytes().splitlines() != write(stored).encode().splitlines()
     ]
     wrong += [PICTURE] * (_pictured(stored)[-1].encode() not in (folder / PICTURE).read_bytes())
-    return [f"{folder / name} does not show what {JSON} holds. {_REBUILD}" for name in wrong]
+    return [f"{folder / name} does not show what the episode rows give. {_REBUILD}" for name in wrong]
 
 
-def _texts(board: Board) -> dict[str, str]:
+def _page(board: Board) -> str:
+    tracks = list(map(_for_script, in_order(board)))
     # The page names no version, so that a new one alone does not make it stale.
-    page = {"version": "leaderboard", "tracks": list(map(_for_script, in_order(board))), "across": across_tracks(board)}
-    return {
-        # A line for each standing keeps the file small, and its changes readable.
-        JSON: json.dumps(board, allow_nan=False, separators=(",", ":")).replace('{"entry":', '\n{"entry":') + "\n",
-        MARKDOWN: markdown.to_markdown(board, PICTURE),
-        PAGE: html.render("leaderboard.html", **page, main=MAIN, needs=NEEDS),
-    }
+    return html.render("leaderboard.html", version="leaderboard", tracks=tracks, needs=NEEDS)
+
+
+_WRITERS = {MARKDOWN: markdown.to_markdown, PAGE: _page}
 
 
 def _pictured(board: Board) -> tuple[ranks.Plot, dict[str, str], str, str]:
@@ -75,7 +80,7 @@ def _for_script(shown: Shown) -> dict[str, Any]:
     horizons = [[s, shown.budget(s) if track["level"] else f"{s} steps"] for s in track["execution_horizons"]]
     return {
         "name": shown.name,
-        "kind": shown.kind,
+        "study": shown.is_study,
         "about": f"{sentence(track['description'])} {shown.policy()}",
         "level": bool(track["level"]),
         "choices": {
@@ -87,7 +92,7 @@ def _for_script(shown: Shown) -> dict[str, Any]:
         "summaries": [[name, about["explanation"]] for name, about in track["entries"].items()],
         "explanations": {kind: list(explained.items()) for kind, explained in shown.explanations().items()},
         "titles": {
-            "standings": ranks.standing_titles(scale) + shown.further_titles(),
+            "standings": shown.standing_titles() + shown.further_titles(),
             "contrasts": ranks.contrast_titles(scale),
         },
         "curves": [[f"{title}, ms", track["curves"][key]] for key, title in SOURCES.items() if key in track["curves"]],

@@ -10,9 +10,10 @@ from delaybench.bench.leaderboard.entry import SUFFIX, Cell, Entry, Header, read
 from delaybench.bench.storage import EPISODES, Result, files_below, finished_below, read_manifest, read_rows
 from delaybench.bench.suite import Contrast, Suite, load_suite
 from delaybench.errors import DelaybenchError
-from delaybench.methods.rules import Rules
+from delaybench.methods.rules import RULES_VERSION, Rules
 
 MAX_ENTRIES = 300  # in a track; every pair of them is tested
+_EARLIER = "An earlier delaybench ran these under other rules, so they cannot be compared with newer results"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Track:
     suite: Suite | None  # what its entries are held to; with none, only to each other
     entries: list[Entry]
     contrasts: tuple[Contrast, ...] = ()
+    description: str = ""
+    is_study: bool = False
 
     @property
     def rules(self) -> Rules:
@@ -30,33 +33,40 @@ class Track:
 def find_tracks(paths: Sequence[Path], suite: str | None = None) -> list[Track]:
     """Entry files go by the suite that they name. Result folders go to `suite`, or else by what they observed.
 
-    What ran under the rules of an earlier release makes tracks apart, which today's suites do not describe.
+    No track mixes two versions of the rules.
     """
     given = {Path(suite).stem: load_suite(suite)} if suite else {}
     entry_files, folders = _search(paths)
-    # The rows as they are stored, since it is for the audit to say what is wrong with them.
-    cells = [Cell.of(Result(folder, read_manifest(folder), read_rows(folder))) for folder in folders]
-    grouped: dict[tuple[str, str], list[Entry]] = {}  # by the earlier release, if any, and the name
+    grouped: dict[tuple[int, str], list[Entry]] = {}  # by the version of the rules, and the name
     for entry in map(read_entry, entry_files):
-        name, release = entry.header.suite or "", entry.cells[0].rules.release or ""
-        if not release and name not in given and name not in content.SUITES.names():
-            raise DelaybenchError(f"{entry.cells[0].source} answers the suite '{name}'. Give its file as --suite.")
-        grouped.setdefault((release, name), []).append(entry)
+        grouped.setdefault((entry.cells[0].rules.version, entry.header.suite or ""), []).append(entry)
     suites = {name: load_suite(name) for name in {name for _, name in grouped} & set(content.SUITES.names())} | given
-    loose: dict[tuple[str, str], list[Cell]] = {}
-    for cell in cells:
-        loose.setdefault((cell.rules.release or "", next(iter(given), _kind(cell))), []).append(cell)
-    for (release, name), members in loose.items():
+    for (version, name), entries in grouped.items():
+        if version == RULES_VERSION and name not in suites:
+            raise DelaybenchError(f"{entries[0].cells[0].source} answers the suite '{name}'. Give its file as --suite.")
+    loose: dict[tuple[int, str], list[Cell]] = {}
+    for folder in folders:
+        # The rows as they are stored, since it is for the audit to say what is wrong with them.
+        cell = Cell.of(Result(folder, read_manifest(folder), read_rows(folder)))
+        loose.setdefault((cell.rules.version, next(iter(given), _kind(cell))), []).append(cell)
+    for (version, name), cells in loose.items():
         pooled = name in given and len(given[name].training_seed) > 1
-        grouped.setdefault((release, name), []).extend(_entries(members, pooled))
-    tracks = []
-    for release, name in sorted(grouped, key=lambda key: (key[0], not key[1].startswith("standard"), key[1])):
-        entries, own = sorted(grouped[release, name], key=lambda entry: entry.header.name), suites.get(name)
-        if len(entries) > MAX_ENTRIES:
-            raise DelaybenchError(f"'{name}' has {len(entries)} entries; the limit is {MAX_ENTRIES}. Give fewer.")
-        title = f"{name} ({release})" if release else name
-        tracks.append(Track(title, None if release else own, entries, own.contrasts if own else ()))
-    return tracks
+        grouped.setdefault((version, name), []).extend(_entries(cells, pooled))
+    order = sorted(grouped, key=lambda key: (-key[0], not key[1].startswith("standard"), key[1]))
+    return [_track(name, version, grouped[version, name], suites.get(name)) for version, name in order]
+
+
+def _track(name: str, rules_version: int, entries: list[Entry], suite: Suite | None) -> Track:
+    """What ran under earlier rules becomes a study of its own, which today's suite does not describe."""
+    if len(entries) > MAX_ENTRIES:
+        raise DelaybenchError(f"'{name}' has {len(entries)} entries; the limit is {MAX_ENTRIES}. Give fewer.")
+    entries = sorted(entries, key=lambda entry: entry.header.name)
+    if rules_version != RULES_VERSION:
+        contrasts = suite.contrasts if suite else ()
+        return Track(f"{name} (rules {rules_version})", None, entries, contrasts, _EARLIER, is_study=True)
+    if suite is None:
+        return Track(name, None, entries)
+    return Track(name, suite, entries, suite.contrasts, suite.description, suite.study)
 
 
 def _search(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:

@@ -22,6 +22,7 @@ from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
 from delaybench.imports import GROUP, added_classes
 from delaybench.methods.loading import own_code
+from delaybench.methods.rules import RULES_VERSION
 from delaybench.progress import Progress
 from delaybench.seeding import EpisodeId
 
@@ -106,10 +107,9 @@ def _identical(stored: Columns, now: Columns) -> np.ndarray:
 def _sources(entry: Entry, own: OwnPolicy | None) -> list[str | None]:
     """For each cell the policy to run. A checkpoint is known by its digest."""
     name, first = entry.header.name, entry.cells[0].manifest
-    if release := entry.cells[0].rules.release:
+    if first.conditions.rules.version != RULES_VERSION:
         raise DelaybenchError(
-            f"'{name}' ran under the rules of delaybench {release}, which this release does not follow. "
-            f"Install delaybench {release} to verify it, or evaluate it again."
+            f"'{name}' ran under earlier rules. Verify it with the delaybench that made it, or evaluate it again."
         )
     if any(c.robot != "simulated" or c.latency != "profile" for c in (c.manifest.conditions for c in entry.cells)):
         raise DelaybenchError(f"'{name}' ran on real arms or on the wall clock, so its episodes cannot be repeated.")

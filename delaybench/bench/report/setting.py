@@ -41,7 +41,6 @@ def setting(groups: Sequence[Group], episodes: int) -> str:
         c.rules.level is not None and f"All ran on {term('equal terms')}.",
         c.latency == "measured" and "The latency was measured on the wall clock.",
         c.split != "test" and f"The episodes are from the {c.split} seeds.",
-        c.rules.release is not None and f"They ran under the rules of delaybench {c.rules.release}.",
     ]
     return " ".join(sentence for sentence in sentences if sentence)
 
@@ -84,7 +83,7 @@ def _details(group: Group) -> list[str]:
         f"observing {c.obs}",
         "measured latency" * (c.latency == "measured"),
         "equal terms" * (c.rules.level is not None),
-        f"rules of {c.rules.release}" * (c.rules.release is not None),
+        f"rules {c.rules.version}",
         f"{c.split} seeds" * (c.split != "test"),
         f"seed {c.seed}",
     ]

@@ -1,6 +1,5 @@
 """What a method, a delay profile or a task is, in a sentence or two."""
 
-import functools
 import re
 from pathlib import Path
 
@@ -8,7 +7,8 @@ from delaybench import content
 from delaybench.analysis.pages.words import listed, sentence
 from delaybench.delays.profile import Profile
 from delaybench.delays.quantity import mean_ms
-from delaybench.methods.loading import flat_recipe
+from delaybench.errors import MissingPackageError
+from delaybench.methods.loading import flat_recipe, load_method
 from delaybench.methods.recipe import PART_KEYS, Recipe
 from delaybench.tasks.definition import load_task
 
@@ -46,13 +46,27 @@ def built_in_method(name: str, recipe: Recipe) -> str | None:
 
     The one whose settings fit best comes first, so that a tuned method is not described as its authors'.
     """
-    namesakes = map(flat_recipe, _shipped_recipes().get(name, []))
+    namesakes = map(flat_recipe, _namesakes(name))
     for shipped in sorted(namesakes, key=lambda shipped: _misfit(shipped, recipe)):
         if (_parts(shipped), shipped.needs()) == (_parts(recipe), recipe.needs()):
             own, other = sentence(shipped.description), _VARIANT.match(shipped.description)
             if not (other and other[1] in content.METHODS.names()):
                 return own
             return f"{own} ({other[1]}: {sentence(flat_recipe(other[1]).description)})"
+    return None
+
+
+def runnable_name(name: str, recipe: Recipe) -> str | None:
+    """What to give as `--method` to run this very recipe, if it is a shipped one with this name."""
+    for path, shortest in _namesakes(name).items():
+        if _misfit(flat_recipe(path), recipe)[0]:
+            continue
+        try:
+            whole = load_method(path).recipe
+        except MissingPackageError:  # so only the settings that its file states can be compared
+            return shortest
+        if not _misfit(recipe, whole)[0] and whole.latency_factor == recipe.latency_factor:
+            return shortest
     return None
 
 
@@ -80,12 +94,12 @@ def task_in_words(name: str) -> str:
     return "This task is not one of delaybench's own."
 
 
-@functools.cache
-def _shipped_recipes() -> dict[str, list[Path]]:
-    """By name. A method's own file comes before the tuned ones in the folders below it."""
-    found: dict[str, list[Path]] = {}
-    for path in sorted((content.ROOT / content.METHODS.folder).rglob("*.toml"), key=lambda path: len(path.parts)):
-        found.setdefault(path.stem, []).append(path)
+def _namesakes(name: str) -> dict[Path, str]:
+    """The shipped recipes with this name, each with the shortest name that runs it. A method's own file is first."""
+    found: dict[Path, str] = {}
+    for runnable, path in content.METHODS.all_names().items():
+        if path.stem == name:
+            found.setdefault(path, runnable)
     return found
 
 
@@ -94,6 +108,7 @@ def _misfit(shipped: Recipe, recipe: Recipe) -> tuple[int, int]:
     pairs = [(getattr(shipped, part), getattr(recipe, part)) for part in PART_KEYS]
     training = shipped.training
     pairs += [(training.model_dump(include=training.model_fields_set), recipe.training.model_dump())]
+    pairs += [({"brake_s": shipped.brake_s}, {"brake_s": recipe.brake_s})]
     fits = [given.get(key) == value for stated, given in pairs for key, value in stated.items()]
     return fits.count(False), -len(fits)
 

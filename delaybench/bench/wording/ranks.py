@@ -44,7 +44,7 @@ def contrast_cells(line: Line, scale: Scale) -> list[Cell]:
     return [
         Cell(f"{named(line['method'])} against {named(line['against'])}", line.get("question", "")),
         gain._replace(note="\n".join(notes)) if scale.scored else Cell("–"),
-        *(reduced(line, f"{key}_reduction") for key in REDUCED),
+        *(_change(line, f"{key}_reduction", _reduction_figure) for key in REDUCED),
     ]
 
 
@@ -52,9 +52,9 @@ def gained(line: Line, scale: Scale) -> Cell:
     return _change(line, "score_change", lambda value: signed(scale.factor * value, scale.digits))
 
 
-def reduced(line: Line, key: str) -> Cell:
+def _reduction_figure(share: float) -> str:
     """Of a share by which a measure is lower, in %. Against a baseline of nearly zero, its size means little."""
-    return _change(line, key, lambda share: signed(min(100 * share, 99.9), 1) if share > -100 else "< −10,000")
+    return signed(min(100 * share, 99.9), 1) if share > -100 else "< −10,000"
 
 
 def _change(line: Line, key: str, figure: Callable[[float], str]) -> Cell:

@@ -16,12 +16,9 @@ function choose(changes) {
   location.hash = address(changes);
 }
 
-// Where a name leads. One that this track does not have is explained in the first that does.
+// Where a name leads.
 function destination(kind, name) {
-  if (kind === "track") return address({ track: name, explain: "tracks" });
-  if (kind === "term") return address({ explain: `term:${name.toLowerCase()}` });
-  const owner = [track, ...TRACKS].find((each) => explanation(each, kind, name) !== undefined);
-  return address({ track: owner?.name, explain: `${kind}:${name}` });
+  return address({ track: track.name, explain: `${kind}:${kind === "term" ? name.toLowerCase() : name}` });
 }
 
 function link(kind, name) {
@@ -131,7 +128,6 @@ function show() {
     showConclusion(view.conclusion);
     showTables();
     showPlots();
-    if (byId("across")) byId("across").hidden = !byId("tracks").querySelector("[aria-pressed=true]");
     for (const [anchor, kind] of fixedLinks) anchor.href = destination(kind, anchor.textContent);
   }
   document.querySelector(".target")?.classList.remove("target");
