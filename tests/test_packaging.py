@@ -17,7 +17,7 @@ for name in content.SUITES.names():
     suite.load_suite(name)
 assert all(content.CHECKPOINTS.find(case.policy) for case in check.read_baseline(check.BUILT_IN).cases)
 assert {"report.html", "leaderboard.js", "page.css"} <= set(html._TEMPLATES.list_templates())
-assert (content.ROOT / "benchmarks/results/0.2.0/standard/naive.entry.parquet").is_file()
+assert (content.ROOT / "benchmarks/results/standard/naive.entry.parquet").is_file()
 """
 
 

@@ -46,7 +46,7 @@ def bases(tmp_path_factory):
     return paths
 
 
-@pytest.mark.parametrize("name", content.METHODS.names())
+@pytest.mark.parametrize("name", content.METHODS.own_names())
 def test_a_recipe_with_both_augmentations_trains_and_runs_alike_in_any_batch(name, bases, tmp_path):
     method = load_method(name)
     training = method.recipe.training.model_copy(update={"lag_injection": True, "camera_perturbation": True})

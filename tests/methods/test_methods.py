@@ -12,7 +12,7 @@ from delaybench.control.robot import Reading
 from delaybench.delays.profile import load_profile
 from delaybench.rig import DT_S
 
-METHODS = content.METHODS.names()
+METHODS = list(content.METHODS.own_names())
 ASYNCHRONOUS = [name for name in METHODS if name not in ("sync", "dadp", "lowpass", "smooth", "reflex")]
 TROSSEN = load_profile("trossen")
 JOINT = "action.left_joint_0"

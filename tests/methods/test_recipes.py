@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from made_up import OLD_ENTRY
 from support import Ramp, delaybench, run_loop
 
 from delaybench import content
@@ -12,6 +13,7 @@ from delaybench.control.method import CHUNK_METHODS, PARTS
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import load_method
+from delaybench.methods.recipe import Recipe
 
 TROSSEN = load_profile("trossen")
 GOLDEN = np.load(content.ROOT / "tests" / "methods" / "golden.npz")
@@ -117,12 +119,11 @@ def test_a_recipe_of_version_1_opens_as_its_parts(old, new, tmp_path):
 
 
 def test_the_recipes_in_entries_of_0_2_0_open():
-    recipes = {
-        path.name: read_entry(path).cells[0].recipe for path in content.ROOT.glob("benchmarks/**/ablation/*.parquet")
-    }
-    assert recipes["adaptive-noisy.entry.parquet"].sampler == {"name": "plain", "temperature": 1}
-    assert recipes["adaptive-no-fade.entry.parquet"].splice == {"name": "fade", "fade_s": 0}
-    assert recipes["d3.entry.parquet"].schedule["delay"] == pytest.approx(0.1)
+    assert read_entry(OLD_ENTRY).cells[0].recipe.sampler == {"name": "plain", "temperature": 1}
+    unfaded = Recipe.model_validate({"rule": "adaptive", "options": {"reserve_ticks": 5, "ease_ticks": 0}})
+    assert unfaded.splice == {"name": "fade", "fade_s": 0}
+    fixed = Recipe.model_validate({"rule": "shifted", "training": {"prefix": True, "delay_ticks": 3}})
+    assert fixed.schedule["delay"] == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize(
