@@ -41,8 +41,9 @@ def find(kind: str, name: str) -> Any:
     if reference is None and ":" in name and name.partition(":")[0] in sys.modules:
         reference = name
     if reference is None:
+        offered = [each for each in built_in if each != "adaptive"]  # which is kept only for stored checkpoints
         raise DelaybenchError(
-            f"unknown {kind} '{name}'. {choices(name, built_in)} Or install the package that adds it, or give "
+            f"unknown {kind} '{name}'. {choices(name, offered)} Or install the package that adds it, or give "
             "the --method that names it."
         )
     try:
