@@ -55,6 +55,6 @@ class Evaluation(RunOptions):
 
     task: str
     policy: str
-    method: Any = None  # also a `Method`; by default the checkpoint's own, or naive
+    method: Any = None  # also a `Method` or a `Recipe`; by default the checkpoint's own, or naive
     delays: Delays = DEFAULT_PROFILE
     env: EnvOptions | None = None  # where the task is a Gymnasium id

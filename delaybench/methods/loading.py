@@ -50,8 +50,8 @@ class LoadedMethod:
         return catalogue.find("objective", self.recipe.objective["name"])
 
 
-def load_method(given: str | Path | Method) -> LoadedMethod:
-    """A built-in recipe, a recipe file, a name that a package adds, `module:Class`, or a method itself."""
+def load_method(given: str | Path | Method | Recipe) -> LoadedMethod:
+    """A built-in recipe, a recipe file, a name that a package adds, `module:Class`, or a method or recipe itself."""
     path = recipe_path(given) if isinstance(given, str | Path) else None
     source = method_name(path or given)
     try:
@@ -62,17 +62,17 @@ def load_method(given: str | Path | Method) -> LoadedMethod:
         raise type(error)(str(error) if str(error).startswith(where) else f"{where}: {error}") from None
 
 
-def method_name(given: str | Path | Method) -> str:
+def method_name(given: str | Path | Method | Recipe) -> str:
     """What results and folders call it."""
-    if isinstance(given, Method):
-        return given.name
+    if isinstance(given, Method | Recipe):
+        return getattr(given, "name", "recipe")
     return str(given).rpartition(":")[2].lower() if is_class(given) else Path(given).stem
 
 
 def is_class(given: str | Path) -> bool:
     """Whether `given` names code, and no recipe file. No package can take the place of a built-in recipe."""
     name = str(given).lower()
-    return bool(_CLASS.fullmatch(str(given))) or (name in added_classes() and name not in content.METHODS.names())
+    return bool(_CLASS.fullmatch(str(given))) or (name in added_classes() and name not in content.METHODS.own_names())
 
 
 def recipe_path(given: str | Path, beside: Path = Path()) -> Path | None:
@@ -114,12 +114,14 @@ def method_trained_for(checkpoint: Path | None) -> str:
     return next(alike, "shifted" if training["lag_injection"] or not training["max_delay_ticks"] else "trained-rtc")
 
 
-def _flattened(given: str | Path | Method, folder: Path, depth: int) -> tuple[Recipe, dict[str, type]]:
+def _flattened(given: str | Path | Method | Recipe, folder: Path, depth: int) -> tuple[Recipe, dict[str, type]]:
     """The recipe laid over its bases, and the classes that came as objects, by the names that it gives them."""
     made: dict[str, type] = {}
     if not depth:
         raise DelaybenchError("base: the bases go round in a circle. Leave one out.")
-    if isinstance(given, str | Path) and (path := recipe_path(given, folder)):
+    if isinstance(given, Recipe):
+        recipe = given
+    elif isinstance(given, str | Path) and (path := recipe_path(given, folder)):
         recipe, folder = config.load(Recipe, path), path.parent
     else:
         recipe, made = _recipe_of(given if isinstance(given, Method) else _imported(str(given), folder), str(given))
