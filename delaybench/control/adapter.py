@@ -119,12 +119,13 @@ def _chunk_in(reply: Any, dict_state: DictState | None, joints: int | None) -> n
         raise PolicyError(f"the policy returned a {type(reply).__name__} that is not an array of numbers") from None
     if chunk.ndim == 3 and len(chunk) == 1:
         chunk = chunk[0]
-    if chunk.ndim != 2 or not 1 <= len(chunk) <= MAX_HORIZON or not chunk.size:
-        raise PolicyError(f"the policy returned shape {chunk.shape}, not 1 to {MAX_HORIZON} rows of joint positions")
-    if joints not in (None, chunk.shape[1]):
+    if chunk.ndim != 2 or joints not in (None, chunk.shape[1]) or not 1 <= len(chunk) <= MAX_HORIZON:
+        shape = f"the policy returned shape {chunk.shape}, not 1 to {MAX_HORIZON} rows"
+        if joints is None:
+            raise PolicyError(shape)
         raise PolicyError(
-            f"the policy returned shape {chunk.shape}, not rows of {joints} joints. "
-            "Its rows must be positions of the state's channels: velocities and deltas cannot be run"
+            f"{shape} of {joints} joints. Its rows must be positions of the state's channels: velocities and deltas "
+            "cannot be run"
         )
     return require_finite(chunk)
 
