@@ -8,12 +8,12 @@ from delaybench.errors import explain_missing_packages
 
 if TYPE_CHECKING:
     from delaybench.analysis.diagnosis.score import score as score
-    from delaybench.runtime import Runtime as Runtime
+    from delaybench.control.runtime import Runtime as Runtime
 
 __version__ = "0.3.1"
 
 _EXPORTS = {
-    "Runtime": "runtime",
+    "Runtime": "control.runtime",
     "Method": "control.method",
     "DelaybenchError": "errors",
     "PolicyError": "errors",

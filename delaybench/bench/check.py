@@ -25,6 +25,7 @@ from delaybench.bench.check_scores import (
 )
 from delaybench.bench.evaluation import MAX_EPISODES, Evaluation
 from delaybench.bench.policies import checkpoint_path
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import require_answers
@@ -33,7 +34,6 @@ from delaybench.control.policy import Policy
 from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import method_trained_for
-from delaybench.methods.rules import RELEASES
 from delaybench.remote.options import RemoteOptions
 
 BUILT_IN = content.ROOT / "benchmarks" / "regression.json"
@@ -175,11 +175,11 @@ def measure(
     pinned = case.model_dump(
         exclude={"env", "dt_s", "task_digest", "rules_version", "scores", "joints", "yardstick_ms"}
     )
-    experiment = SimulatedExperiment(Evaluation(**pinned, env=case.env, remote=remote), policy, threads)
+    experiment = SimulatedExperiment(resolve(Evaluation(**pinned, env=case.env, remote=remote), policy), threads)
     rows: list[Row] = []
     motions, worst = [], dict[tuple[str, str], tuple[float, Trace]]()
     for part in experiment.batches():
-        for trace in experiment.run(experiment.evaluation.episode_ids(part.start, part.stop)):
+        for trace in experiment.run(experiment.options.episode_ids(part.start, part.stop)):
             rows.append(score_trace(trace, experiment.dt_s))
             motions.append(motion_scores(trace, experiment.dt_s))
             for metric, values in motions[-1][1].items():
@@ -220,10 +220,10 @@ def compare(stored: Case, measured: Case, tolerances: Tolerances) -> list[Findin
         joint = max(((sign * (value - old.get(name, 0)), name) for name, value in new.items()), default=(0, ""))[1]
         where = (joint or None, old.get(joint), new.get(joint))
         findings.append(Finding(stored.label, metric, before, now, limit, passed, *where))
-    if (release := RELEASES.get(stored.rules_version)) and (worse := [f for f in findings if not f.passed]):
+    if stored.rules_version != measured.rules_version and (worse := [f for f in findings if not f.passed]):
         raise DelaybenchError(
-            f"{stored.label}: {worse[0].in_words()} This may be no regression: the baseline was stored by delaybench "
-            f"{release}, and simulation has since gained speed limits and tells methods less about the delays. "
+            f"{stored.label}: {worse[0].in_words()} This may be no regression: an earlier delaybench stored the "
+            "baseline, and the rules of simulation have changed since. "
             "Run `delaybench check --update` with the policy that you trust, and check against that."
         )
     return findings

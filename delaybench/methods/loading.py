@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.util
 import json
+import logging
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from delaybench import config, content
-from delaybench.control.method import KINDS, PARTS, Method
+from delaybench.control.method import DEFAULT_METHOD, KINDS, Method
 from delaybench.control.parts import CORRECTION, PLAN, Part
 from delaybench.delays.profile import load_profile, located, profile_files
 from delaybench.errors import DelaybenchError, choices, missing_package
@@ -19,10 +20,11 @@ from delaybench.imports import added_classes, import_object
 from delaybench.learning import catalogue
 from delaybench.learning.archive import CHECKPOINT
 from delaybench.learning.settings import Training
+from delaybench.methods.method import RecipeMethod
+from delaybench.methods.parts import PARTS
 from delaybench.methods.peers import PEERS
 from delaybench.methods.recipe import PART_KEYS, Recipe
 
-DEFAULT_METHOD = "smooth"
 _CLASS = re.compile(r"[\w.]+:[^\W\d][\w.]*")
 _MAX_BASES = 20
 
@@ -48,8 +50,8 @@ class LoadedMethod:
         return catalogue.find("objective", self.recipe.objective["name"])
 
 
-def load_method(given: str | Path | Method) -> LoadedMethod:
-    """A built-in recipe, a recipe file, a name that a package adds, `module:Class`, or a method itself."""
+def load_method(given: str | Path | Method | Recipe) -> LoadedMethod:
+    """A built-in recipe, a recipe file, a name that a package adds, `module:Class`, or a method or recipe itself."""
     path = recipe_path(given) if isinstance(given, str | Path) else None
     source = method_name(path or given)
     try:
@@ -60,17 +62,17 @@ def load_method(given: str | Path | Method) -> LoadedMethod:
         raise type(error)(str(error) if str(error).startswith(where) else f"{where}: {error}") from None
 
 
-def method_name(given: str | Path | Method) -> str:
+def method_name(given: str | Path | Method | Recipe) -> str:
     """What results and folders call it."""
-    if isinstance(given, Method):
-        return given.name
+    if isinstance(given, Method | Recipe):
+        return getattr(given, "name", "recipe")
     return str(given).rpartition(":")[2].lower() if is_class(given) else Path(given).stem
 
 
 def is_class(given: str | Path) -> bool:
     """Whether `given` names code, and no recipe file. No package can take the place of a built-in recipe."""
     name = str(given).lower()
-    return bool(_CLASS.fullmatch(str(given))) or (name in added_classes() and name not in content.METHODS.names())
+    return bool(_CLASS.fullmatch(str(given))) or (name in added_classes() and name not in content.METHODS.own_names())
 
 
 def recipe_path(given: str | Path, beside: Path = Path()) -> Path | None:
@@ -112,12 +114,14 @@ def method_trained_for(checkpoint: Path | None) -> str:
     return next(alike, "shifted" if training["lag_injection"] or not training["max_delay_ticks"] else "trained-rtc")
 
 
-def _flattened(given: str | Path | Method, folder: Path, depth: int) -> tuple[Recipe, dict[str, type]]:
+def _flattened(given: str | Path | Method | Recipe, folder: Path, depth: int) -> tuple[Recipe, dict[str, type]]:
     """The recipe laid over its bases, and the classes that came as objects, by the names that it gives them."""
     made: dict[str, type] = {}
     if not depth:
         raise DelaybenchError("base: the bases go round in a circle. Leave one out.")
-    if isinstance(given, str | Path) and (path := recipe_path(given, folder)):
+    if isinstance(given, Recipe):
+        recipe = given
+    elif isinstance(given, str | Path) and (path := recipe_path(given, folder)):
         recipe, folder = config.load(Recipe, path), path.parent
     else:
         recipe, made = _recipe_of(given if isinstance(given, Method) else _imported(str(given), folder), str(given))
@@ -188,13 +192,14 @@ def _resolved(name: str, recipe: Recipe, made: dict[str, type], folder: Path) ->
     steers = getattr(classes.get("sampler"), "steers", False)
     if steers and (flow or PLAN not in parts["schedule"].requires()):
         raise DelaybenchError(f"sampler: '{sampler}' needs the plain objective, and a schedule with send = 'plan'.")
-    method = Method(
+    conditioning = (getattr(classes.get(key), "conditioning", ()) for key in ("objective", "sampler"))
+    method = RecipeMethod(
         name=name,
         **parts,
         brake_s=recipe.brake_s,
         sampler=json.dumps([sampler, sampling]) if sampling or sampler != catalogue.PLAIN else "",
         objective=flow if flow or steers else None,
-        told=tuple(told for key in ("objective", "sampler") for told in getattr(classes.get(key), "told", ())),
+        conditioning=sum(conditioning, ()),
     )
     training = recipe.training.model_copy(update={"flow": flow, "options": loss})
     factor = max(recipe.latency_factor, sampler_cost(tables["sampler"]))
@@ -233,6 +238,8 @@ def _core_class(key: str, name: str, folder: Path) -> type:
 
 def _core_part(key: str, kind: type, settings: dict[str, Any]) -> Part:
     known = [own.name for own in dataclasses.fields(kind)]
+    if "first_wait_s" not in known and settings.pop("first_wait_s", None) is not None:  # stored recipes may hold it
+        logging.getLogger(__name__).warning("%s: first_wait_s is no longer read, as the wait is measured.", key)
     for unknown in settings.keys() - known:
         raise DelaybenchError(f"unknown key '{unknown}'. {choices(unknown, ['name', *known])}")
     try:

@@ -8,11 +8,11 @@ from support import PerfectRobot, Ramp, profile, run_loop
 
 from delaybench import content
 from delaybench.analysis.metrics import score_trace
-from delaybench.control.robot import Reading
 from delaybench.delays.profile import load_profile
+from delaybench.experiment.robot import Reading
 from delaybench.rig import DT_S
 
-METHODS = content.METHODS.names()
+METHODS = list(content.METHODS.own_names())
 ASYNCHRONOUS = [name for name in METHODS if name not in ("sync", "dadp", "lowpass", "smooth", "reflex")]
 TROSSEN = load_profile("trossen")
 JOINT = "action.left_joint_0"

@@ -1,13 +1,11 @@
 """Runs a sample of an entry's episodes again, and compares them with its rows."""
 
 import random
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import tomli_w
 
 from delaybench import content
 from delaybench.analysis.metrics import score_trace
@@ -15,6 +13,7 @@ from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.leaderboard.entry import COUNTS, MEASURES, Cell, Entry, repeats, rows_table
 from delaybench.bench.leaderboard.ranking import REDUCED
 from delaybench.bench.policies import checkpoint_digest, checkpoint_path, load_policy
+from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import BATCH, SimulatedExperiment
 from delaybench.bench.stages import OwnPolicy
 from delaybench.bench.suite import Suite
@@ -22,6 +21,7 @@ from delaybench.control.policy import Policy
 from delaybench.errors import DelaybenchError
 from delaybench.imports import GROUP, added_classes
 from delaybench.methods.loading import own_code
+from delaybench.methods.rules import RULES_VERSION
 from delaybench.progress import Progress
 from delaybench.seeding import EpisodeId
 
@@ -106,10 +106,9 @@ def _identical(stored: Columns, now: Columns) -> np.ndarray:
 def _sources(entry: Entry, own: OwnPolicy | None) -> list[str | None]:
     """For each cell the policy to run. A checkpoint is known by its digest."""
     name, first = entry.header.name, entry.cells[0].manifest
-    if release := entry.cells[0].rules.release:
+    if first.conditions.rules.version != RULES_VERSION:
         raise DelaybenchError(
-            f"'{name}' ran under the rules of delaybench {release}, which this release does not follow. "
-            f"Install delaybench {release} to verify it, or evaluate it again."
+            f"'{name}' ran under earlier rules. Verify it with the delaybench that made it, or evaluate it again."
         )
     if any(c.robot != "simulated" or c.latency != "profile" for c in (c.manifest.conditions for c in entry.cells)):
         raise DelaybenchError(f"'{name}' ran on real arms or on the wall clock, so its episodes cannot be repeated.")
@@ -152,25 +151,21 @@ def _run_again(cell: Cell, episodes: Sequence[int], suite: Suite | None, source:
         )
     # The profile that it was trained for plays no part in running it.
     recipe = cell.recipe.model_copy(update={"training": cell.recipe.training.model_copy(update={"delays": None})})
-    with tempfile.TemporaryDirectory() as folder:
-        method, delays = Path(folder, "recipe.toml"), Path(folder, "profile.toml")
-        method.write_text(tomli_w.dumps(recipe.model_dump(mode="json", exclude_none=True)), encoding="utf-8")
-        delays.write_text(tomli_w.dumps(cell.profile.as_table()), encoding="utf-8")
-        evaluation = Evaluation(
-            task=tasks.get(c.task) or task_file or str(_built_in(c.task, cell)),
-            policy=source,
-            method=str(method),
-            delays=str(delays),
-            execution_horizon=cell.place[2],
-            delay_ticks=c.timing.get("delay_ticks") if c.timing.get("fixed_delay") else None,
-            horizon=c.timing.get("horizon"),
-            obs=c.obs if c.obs != "joints" else None,
-            level=c.rules.level,
-            prompt=c.prompt,
-            env=suite.options_of(tasks[c.task]) if suite and c.task in tasks else None,
-            time_limit_s=c.max_ticks * c.dt_s if c.max_ticks else None,
-        )
-        experiment = SimulatedExperiment(evaluation, policy)
+    evaluation = Evaluation(
+        task=tasks.get(c.task) or task_file or str(_built_in(c.task, cell)),
+        policy=source,
+        method=recipe,
+        delays=cell.profile,
+        execution_horizon=cell.place[2],
+        delay_ticks=c.timing.get("delay_ticks") if c.timing.get("fixed_delay") else None,
+        horizon=c.timing.get("horizon"),
+        obs=c.obs if c.obs != "joints" else None,
+        level=c.rules.level,
+        prompt=c.prompt,
+        env=suite.options_of(tasks[c.task]) if suite and c.task in tasks else None,
+        time_limit_s=c.max_ticks * c.dt_s if c.max_ticks else None,
+    )
+    experiment = SimulatedExperiment(resolve(evaluation, policy))
     if experiment.testbed.conditions().get("task_digest") != c.task_digest:
         raise DelaybenchError(f"{cell}: {c.task} has changed since. Verify with the delaybench that made the entry.")
     ids = [EpisodeId(c.seed, index, c.split) for index in episodes]
