@@ -25,7 +25,7 @@ from delaybench.control.policy import ChunkRequest
 from delaybench.control.screening import require_plausible
 from delaybench.control.start import Start
 from delaybench.control.worker import PolicyWorker, SimulatedInference
-from delaybench.errors import DelaybenchError, PolicyError
+from delaybench.errors import DelaybenchError, PolicyError, explain_missing_packages
 from delaybench.seeding import EpisodeId
 
 PAUSE_S = 1.0  # after a longer one, and at least four ticks, the robot may have been moved
@@ -421,6 +421,7 @@ class _FixedLatency:
         return chunk
 
 
+@explain_missing_packages()
 def _load_method(given: Any) -> tuple[Method, float]:
     """With the factor on a profile's latency. Only a recipe needs more than numpy."""
     if not isinstance(given, str | Path):
@@ -433,6 +434,7 @@ def _load_method(given: Any) -> tuple[Method, float]:
     return loaded.parts, loaded.recipe.latency_factor
 
 
+@explain_missing_packages()
 def _load_profile(delays: Any) -> Any:
     from delaybench.delays.profile import load_profile
 
