@@ -8,8 +8,8 @@ from contextlib import contextmanager
 # What to do about each missing module. The whole install and the light one share their files, so no advice may put
 # one on top of the other. Neither is on PyPI, so a command names one only where it must be installed already.
 _ADD_LOGS = "Run: pip install 'delaybench-runtime[logs]'"
-_USE_WHOLE = (
-    "It comes with the whole of delaybench, on Python 3.11 or later. Run `pip uninstall delaybench-runtime`, "
+USE_WHOLE = (
+    "For the whole of delaybench, on Python 3.11 or later, run `pip uninstall delaybench-runtime`, "
     "and then `pip install SOURCE` with delaybench's clone, wheel or git URL."
 )
 _MODULES_BY_ADVICE = {
@@ -17,7 +17,7 @@ _MODULES_BY_ADVICE = {
         "h5py jinja2 markupsafe matplotlib msgpack pandas PIL pyarrow pydantic pydantic_core rich scipy tomli tomli_w "
         "typer websockets"
     ),
-    _USE_WHOLE: "filelock gymnasium imageio imageio_ffmpeg mujoco safetensors torch",
+    USE_WHOLE: "filelock gymnasium imageio imageio_ffmpeg mujoco safetensors torch",
     "Run: pip install 'action-lipo>=0.2' 'ruckig>=0.12'": "action_lipo ruckig",
     "Run: pip install 'dm-control>=1.0.54'": "dm_control dm_env",
     "Run: pip install 'huggingface-hub>=0.23'": "huggingface_hub",
@@ -41,8 +41,6 @@ class PolicyError(DelaybenchError):
 def choices(given: str, valid: Iterable[str]) -> str:
     """A sentence that lists the valid names and suggests the one nearest to `given`."""
     names = list(valid)
-    if not names:
-        return "There are none to choose from."
     nearest = difflib.get_close_matches(given, names, n=1)
     hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
     return f"{hint}Choose from: {', '.join(names)}."
@@ -72,5 +70,5 @@ def explain_missing_packages() -> Iterator[None]:
         if isinstance(error, ModuleNotFoundError) and module in _ADVICE:
             raise missing_package(module) from None
         if module in _CHANGED_IN_3_11 and sys.version_info < (3, 11):
-            raise MissingPackageError(f"This does not run on Python 3.10. {_USE_WHOLE}") from None
+            raise MissingPackageError(f"This does not run on Python 3.10. {USE_WHOLE}") from None
         raise

@@ -125,6 +125,9 @@ def test_the_light_install_runs_the_runtime_and_says_what_the_rest_needs(light, 
     assert __version__ in output(installed.command("--version"))
     assert ADD_LOGS in refusal(installed.command("score log.csv"))
     assert ADD_LOGS in installed.python("-c", "from delaybench import score").stderr.splitlines()[-1]
+    for keyword in ("delays='trossen'", "method='seam'"):
+        run = installed.python("-c", f"import delaybench; delaybench.Runtime(print, rate_hz=30, {keyword})")
+        assert "pip " in run.stderr.splitlines()[-1]
 
 
 def test_the_logs_extra_diagnoses_with_no_clone_and_says_what_the_simulator_needs(light, tmp_path):
@@ -135,7 +138,7 @@ def test_the_logs_extra_diagnoses_with_no_clone_and_says_what_the_simulator_need
     assert "pauses between chunks" in output(installed.command("score examples/synthetic_log.csv"))
     assert "Mechanical lag" in output(installed.command("identify examples/synthetic_log.csv"))
     assert USE_WHOLE in refusal(installed.command("eval --task Handover --policy Handover-base"))
-    assert "the whole of delaybench" in refusal(installed.command("serve Handover-base --port 0"))
+    assert USE_WHOLE in refusal(installed.command("view Handover"))
     (tmp_path / "policy.safetensors").touch()
     loading = installed.python("-c", "import delaybench; delaybench.load_policy('policy.safetensors')")
     assert USE_WHOLE in loading.stderr.splitlines()[-1]

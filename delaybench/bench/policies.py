@@ -11,7 +11,7 @@ from typing import Any
 from delaybench import config, content
 from delaybench.control.adapter import PolicyAdapter
 from delaybench.control.policy import Policy, PolicySpec, spec_of
-from delaybench.errors import DelaybenchError, explain_missing_packages
+from delaybench.errors import USE_WHOLE, DelaybenchError, explain_missing_packages
 from delaybench.files import file_digest
 from delaybench.imports import import_object
 from delaybench.remote.options import RemoteOptions, is_server
@@ -98,7 +98,7 @@ def checkpoint_path(source: str) -> Path | None:
         return content.CHECKPOINTS.find(source)
     except DelaybenchError as error:
         if not content.CHECKPOINTS.names():
-            forms += " The built-in checkpoints come with the whole of delaybench."
+            raise DelaybenchError(f"'{source}' is not a file, and no checkpoints are built in. {USE_WHOLE}") from None
         raise DelaybenchError(f"{error} {forms}") from None
 
 
