@@ -67,9 +67,11 @@ def _run_on_cluster(jobs: Sequence[Job]) -> Iterator[Job]:
     task, has_gpus = ray.remote(_run_here), ray.cluster_resources().get("GPU", 0) >= 1
     running: dict[Any, Job] = {}
     for job in jobs:
-        paths = list(dict.fromkeys(_absolute(path) for path in (*job.inputs(), *job.outputs())))
+        origins = {path: _absolute(path) for path in (*job.inputs(), job.out)}
+        read = [file for path in job.inputs() for file in (path.iterdir() if path.is_dir() else [path])]
+        paths = list({_absolute(path) for path in (*read, *job.outputs()) if path.is_file()})
         placed = task.options(num_cpus=1, num_gpus=int(has_gpus and job.uses_gpu), max_retries=RETRIES)
-        running[placed.remote(job.moved(_absolute), _fingerprint(), paths, *map(sent, paths))] = job
+        running[placed.remote(job, _fingerprint(), origins, paths, *map(sent, paths))] = job
     while running:
         (done,), _ = ray.wait(list(running))
         job = running.pop(done)
@@ -93,8 +95,13 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 - resolving links would rename files
 
 
-def _run_here(job: Job, fingerprint: str, paths: list[Path], *contents: np.ndarray) -> Parcel:
-    """On a node: lay the files out in a scratch folder as they lie on the driver, so that their references hold."""
+def _run_here(
+    job: Job, fingerprint: str, origins: dict[Path, Path], paths: list[Path], *contents: np.ndarray
+) -> Parcel:
+    """On a node: lay the files out in a scratch folder as they lie on the driver, so that their references hold.
+
+    `origins` says where on the driver each of the job's own paths leads.
+    """
     if fingerprint != _fingerprint():
         raise DelaybenchError(
             f"The node {socket.gethostname()} has another delaybench than this one, and its results could differ. "
@@ -108,7 +115,7 @@ def _run_here(job: Job, fingerprint: str, paths: list[Path], *contents: np.ndarr
         for path, data in zip(paths, contents, strict=True):
             place(path).parent.mkdir(parents=True, exist_ok=True)
             place(path).write_bytes(data.data)
-        moved = job.moved(place)
+        moved = job.moved(lambda name: type(name)(place(origins[Path(name)])) if Path(name) in origins else name)
         try:
             with briefly():
                 moved.run()
@@ -116,7 +123,8 @@ def _run_here(job: Job, fingerprint: str, paths: list[Path], *contents: np.ndarr
             raise DelaybenchError(str(error).replace(folder, "")) from None
         if (manifest := moved.out / MANIFEST).is_file():  # its paths are to be the driver's
             files.write_text(manifest, manifest.read_text(encoding="utf-8").replace(folder, ""))
-        return {Path(job.out.anchor, path.relative_to(folder)): np.fromfile(path, np.uint8) for path in moved.outputs()}
+        root = origins[job.out].anchor
+        return {Path(root, path.relative_to(folder)): np.fromfile(path, np.uint8) for path in moved.outputs()}
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from delaybench import content
 from delaybench.bench import storage
@@ -14,7 +14,7 @@ from delaybench.bench.collect import Collection, collect_to_file
 from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.bench.resolve import resolve
-from delaybench.delays.profile import Profile, given_latency_ms, profile_files
+from delaybench.delays.profile import Profile, profile_files
 from delaybench.envs.options import is_environment
 from delaybench.experiment.outcomes import POLICY_ERROR
 from delaybench.learning.architecture import Budget
@@ -23,7 +23,8 @@ from delaybench.methods.loading import recipe_files
 from delaybench.provenance import stamp_path
 from delaybench.tasks.definition import load_task
 
-Place = Callable[[Path], Path]  # where a file is on the machine that runs the job
+Place = Callable[[Any], Any]  # a path or a name → the same on the machine that runs the job
+_EXAMPLE_S = {"mlp": 1.4e-4, "transformer": 8e-4, "expert": 6e-3}  # to train on one example
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,8 @@ class Job(ABC):
     def run(self, workers: int = 1) -> None: ...
 
     @abstractmethod
-    def inputs(self) -> list[Path]: ...
+    def inputs(self) -> list[Path]:
+        """The files and folders that it reads. The built-in tasks are on every machine."""
 
     @abstractmethod
     def moved(self, place: Place) -> Self: ...
@@ -45,10 +47,6 @@ class Job(ABC):
     @abstractmethod
     def cost_s(self) -> float:
         """Rough seconds on one core. Only the ratios between jobs matter, to tell the time left."""
-
-    def on(self, device: str) -> Self:
-        """With its network, if it has one, on this torch device."""
-        return self
 
     def finished(self) -> bool:
         return self.out.exists()
@@ -69,8 +67,7 @@ class Collect(Job):
         return [*_task_files(self.collection.task), *profile_files(self.collection.delays)]
 
     def moved(self, place: Place) -> Self:
-        task, delays = _moved_task(self.collection.task, place), _moved_delays(self.collection.delays, place)
-        return replace(self, out=place(self.out), collection=replace(self.collection, task=task, delays=delays))
+        return replace(self, out=place(self.out), collection=_moved(self.collection, place, "delays"))
 
     def cost_s(self) -> float:
         return self.collection.episodes * (0.25 if self.collection.obs == "pixels" else 0.06)
@@ -102,9 +99,6 @@ class Train(Job):
         )
         train(job, self.out, self.device)
 
-    def on(self, device: str) -> Self:
-        return replace(self, device=device)
-
     def inputs(self) -> list[Path]:
         return [self.demonstrations, *filter(None, [self.base])]
 
@@ -113,11 +107,7 @@ class Train(Job):
         return replace(self, out=place(self.out), demonstrations=place(self.demonstrations), base=base)
 
     def cost_s(self) -> float:
-        return (
-            self.budget.steps
-            * self.budget.batch
-            * {"mlp": 1.4e-4, "transformer": 8e-4, "expert": 6e-3}[self.budget.backbone]
-        )
+        return self.budget.steps * self.budget.batch * _EXAMPLE_S[self.budget.backbone]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,9 +120,6 @@ class Evaluate(Job):
         policy = None if checkpoint_path(source) else made_once(source, self.evaluation.remote, plain=True)
         evaluate(resolve(self.evaluation, policy), self.out, workers=workers, unchanged=self.unchanged)
 
-    def on(self, device: str) -> Self:
-        return replace(self, evaluation=replace(self.evaluation, device=device))
-
     def _to_repeat(self) -> bool:
         """A factory's or a server's errors may have been an outage, so resuming tries their cells again."""
         live = self.unchanged and not checkpoint_path(self.evaluation.policy) and (self.out / storage.EPISODES).exists()
@@ -140,20 +127,11 @@ class Evaluate(Job):
 
     def inputs(self) -> list[Path]:
         e = self.evaluation
-        policy = Path(e.policy)
-        weights = sorted(path for path in policy.iterdir() if path.is_file()) if policy.is_dir() else [policy]
-        return [*_task_files(e.task), *recipe_files(str(e.method)), *profile_files(str(e.delays)), *weights]
+        return [*_task_files(e.task), *recipe_files(str(e.method)), *profile_files(str(e.delays)), Path(e.policy)]
 
     def moved(self, place: Place) -> Self:
-        e = self.evaluation
-        moved = replace(
-            e,
-            task=_moved_task(e.task, place),
-            method=str(place(Path(str(e.method)))) if recipe_files(str(e.method)) else e.method,
-            delays=_moved_delays(str(e.delays), place),
-            policy=str(place(Path(e.policy))),
-        )
-        return replace(self, out=place(self.out), evaluation=moved)
+        evaluation = _moved(self.evaluation, place, "method", "delays", "policy")
+        return replace(self, out=place(self.out), evaluation=evaluation)
 
     def cost_s(self) -> float:
         return self.evaluation.episodes * (0.12 if self.evaluation.obs == "pixels" else 0.07)
@@ -170,14 +148,10 @@ made_once = functools.cache(load_policy)
 
 
 def _task_files(task: str) -> list[Path]:
-    return [] if is_environment(task) or content.TASKS.holds(Path(task)) else load_task(task).own_files()
+    return [] if is_environment(task) or task in content.TASKS.names() else load_task(task).own_files()
 
 
-def _moved_delays(delays: str, place: Place) -> str:
-    return str(place(Path(delays))) if given_latency_ms(delays) is None else delays
-
-
-def _moved_task(task: str, place: Place) -> str:
-    if is_environment(task):
-        return task
-    return Path(task).stem if content.TASKS.holds(Path(task)) else str(place(Path(task)))
+def _moved(settings: Any, place: Place, *keys: str) -> Any:
+    """With the files under `keys` in their places, and the task too, unless it is built in."""
+    keys += () if settings.task in content.TASKS.names() else ("task",)
+    return replace(settings, **{key: place(getattr(settings, key)) for key in keys})

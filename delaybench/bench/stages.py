@@ -2,9 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from delaybench import content
 from delaybench.bench.collect import Collection
@@ -22,7 +22,7 @@ from delaybench.errors import DelaybenchError, MissingPackageError
 from delaybench.learning.architecture import Budget
 from delaybench.learning.settings import Training
 from delaybench.methods.fitting import fit
-from delaybench.methods.loading import load_method, method_name
+from delaybench.methods.loading import LoadedMethod, load_method, method_name
 from delaybench.remote.options import RemoteOptions
 from delaybench.tasks.definition import load_task
 
@@ -45,61 +45,106 @@ class OwnPolicy:
         return checkpoint_path(self.of(task)) is not None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stages:
-    """A job needs only what earlier stages have made."""
+    """The `preparations`, and then the `cells`. A job needs only what earlier stages have made."""
 
-    preparations: list[list[Job]]
-    cells: list[Evaluate]
+    suite: Suite
+    out: Path
+    own: OwnPolicy | None = None
+    episodes: int | None = None  # in place of the suite's. The policies are shared, and the results lie apart
+    device: str | None = None  # torch's, for every network
 
-    def on(self, device: str) -> "Stages":
-        """With every network trained and run on this torch device."""
-        return Stages(
-            [[job.on(device) for job in stage] for stage in self.preparations], [c.on(device) for c in self.cells]
-        )
+    def __post_init__(self) -> None:
+        suite = self.suite
+        self.preparations: list[list[Job]] = []
+        self.cells: list[Evaluate] = []
+        # A built-in task goes by its name, as its file may lie elsewhere on another machine.
+        named = zip(suite.tasks, suite.task_names, strict=True)
+        tasks = [name if content.TASKS.holds(Path(task)) else task for task, name in named]
+        if self.own or suite.policy:
+            self._add_own(tasks, self.own or OwnPolicy(source=str(suite.policy)))
+        else:
+            self._add_trained(tasks)
 
-    def resized(self, episodes: int, out: Path) -> "Stages":
-        """With another number of episodes. The policies are shared, and the results lie apart from the suite's own."""
-        results = out / "results"
-        cells = [
-            replace(
-                cell,
-                out=results / resized_name(episodes) / cell.out.relative_to(results),
-                evaluation=replace(cell.evaluation, episodes=episodes),
-            )
-            for cell in self.cells
-        ]
-        return replace(self, cells=cells)
+    def _add_own(self, tasks: list[str], own: OwnPolicy) -> None:
+        """Where each training seed has scenes of its own, the one policy meets them all."""
+        suite = self.suite
+        seeds = suite.training_seed if suite.distinct_scenes else suite.training_seed[:1]
+        load = functools.lru_cache(1)(load_policy)
+        for task, method, seed in itertools.product(tasks, suite.methods, seeds):
+            options = {"horizon": own.horizon, "remote": own.remote, "stands_for": seed if len(seeds) > 1 else None}
+            self._add_cells(task, method, seed, own.of(task), own.unchanged, **options)
+            if own.is_checkpoint(task):  # refuses one that does not fit, before any other has run
+                SimulatedExperiment(resolve(self.cells[-1].evaluation, load(own.of(task))))
 
-
-def training_stages(suite: Suite, out: Path) -> Stages:
-    if suite.policy:
-        return own_stages(suite, out, OwnPolicy(source=suite.policy))
-    _validate(suite)
-    trainings = {method: load_method(method).recipe.training for method in suite.methods}
-    stages: list[dict[Path, Job]] = [{}, {}, {}]
-    cells: list[Evaluate] = []
-    for seed, task in itertools.product(suite.training_seed, suite.tasks):
-        for method in suite.methods:
-            chain = _chain(suite, out, task, seed, trainings[method], _shared_name(trainings, method))
+    def _add_trained(self, tasks: list[str]) -> None:
+        suite = self.suite
+        for task in tasks:  # find the mistakes in every file now, not after the training
+            load_task(task).build_model()
+        trainings = {method: _training_of(load_method(method), suite) for method in suite.methods}
+        stages: list[dict[Path, Job]] = [{}, {}, {}]
+        for seed, task, method in itertools.product(suite.training_seed, tasks, suite.methods):
+            chain = self._chain(task, seed, trainings[method], _shared_name(trainings, method))
             for stage, job in zip(stages, chain, strict=False):
                 stage[job.out] = job
-            cells += _cells(suite, out, task, method, str(chain[-1].out), seed)
-    return Stages([list(stage.values()) for stage in stages if stage], cells)
+            self._add_cells(task, method, seed, str(chain[-1].out))
+        self.preparations = [list(stage.values()) for stage in stages if stage]
 
+    def _chain(self, task: str, seed: int, training: Training, name: str) -> list[Job]:
+        """The jobs that lead to one checkpoint, which the last of them writes."""
+        suite = self.suite
+        collect = Collect(
+            out=self.out / "demonstrations" / f"{Path(task).stem}{self._suffix(seed)}.safetensors",
+            collection=Collection(task=task, delays=suite.trained_for, seed=seed, **suite.demonstrations.model_dump()),
+        )
 
-def own_stages(suite: Suite, out: Path, own: OwnPolicy) -> Stages:
-    """Where each training seed has scenes of its own, the one policy meets them all."""
-    cells, seeds = [], suite.training_seed if suite.distinct_scenes else suite.training_seed[:1]
-    load = functools.lru_cache(1)(load_policy)
-    for task, method, seed in itertools.product(suite.tasks, suite.methods, seeds):
-        for cell in _cells(suite, out, task, method, own.of(task), seed):
-            stands_for = seed if len(seeds) > 1 else None
-            evaluation = replace(cell.evaluation, horizon=own.horizon, remote=own.remote, stands_for=stands_for)
-            cells.append(replace(cell, evaluation=evaluation, unchanged=own.unchanged))
-        if own.is_checkpoint(task):  # refuses one that does not fit, before any other has run
-            SimulatedExperiment(resolve(cells[-1].evaluation, load(own.of(task))))
-    return Stages([], cells)
+        def train(name: str, training: Training, budget: Budget, base: Path | None = None) -> Train:
+            return Train(
+                out=self.out / "checkpoints" / f"{Path(task).stem}-{name}{self._suffix(seed)}.safetensors",
+                demonstrations=collect.out,
+                training=training,
+                profile=load_profile(suite.trained_for),
+                budget=budget,
+                seed=seed,
+                base=base,
+                device=self.device,
+            )
+
+        if suite.fine_tuning is None:
+            return [collect, train(name, training, suite.training)]
+        plain = Training(representation=training.representation)
+        base = train(f"pretrained-{training.representation}", plain, suite.training)
+        budget = suite.training.model_copy(update=suite.fine_tuning.model_dump())
+        return [collect, base, train(name, training, budget, base.out)]
+
+    def _add_cells(
+        self, task: str, method: str, seed: int, policy: str, unchanged: bool = False, **options: Any
+    ) -> None:
+        suite = self.suite
+        results = self.out / "results" / (resized_name(self.episodes) if self.episodes else "") / Path(task).stem
+        for delays, horizon in suite.conditions_of(method_name(method)):
+            evaluation = Evaluation(
+                task=task,
+                policy=policy,
+                method=method,
+                delays=delays,
+                episodes=self.episodes or suite.episodes,
+                seed=suite.episode_seed(delays, horizon, seed),
+                split=suite.split,
+                execution_horizon=horizon,
+                obs=suite.obs,
+                env=suite.options_of(task),
+                level=suite.level,
+                device=self.device or Evaluation.device,
+                **options,
+            )
+            conditions = f"{Path(delays).stem}-s{horizon}" + "-level" * (suite.level is not None)
+            folder = results / conditions / f"{method_name(method)}{self._suffix(seed)}"
+            self.cells.append(Evaluate(out=folder, evaluation=evaluation, unchanged=unchanged))
+
+    def _suffix(self, seed: int) -> str:
+        return f"-seed{seed}" * (seed != self.suite.training_seed[0])
 
 
 def uninstalled_methods(suite: Suite) -> dict[str, str]:
@@ -131,19 +176,17 @@ def unfit_methods(suite: Suite, own: OwnPolicy) -> dict[str, str]:
     return unfit
 
 
-def _validate(suite: Suite) -> None:
-    """Find the mistakes in every file now, not after the training."""
-    for task in suite.tasks:
-        load_task(task).build_model()
-    for method in map(load_method, suite.methods):
-        flow, training = method.objective, method.recipe.training
-        if flow.needs_attention and suite.training.backbone == "mlp":
-            raise DelaybenchError(f"The method '{method.name}' needs backbone = 'expert' in [training].")
-        if flow.needs_base and not suite.fine_tuning:
-            raise DelaybenchError(f"The method '{method.name}' builds on a frozen base. Add [fine_tuning] with steps.")
-        spec = PolicySpec(horizon=suite.training.horizon, flow=training.flow, takes_prefix=training.prefix)
-        for delays, horizon in itertools.product(suite.delays, suite.execution_horizons):
-            fit(method, load_profile(delays, simulated=True), spec, TROSSEN.dt_s, horizon)
+def _training_of(method: LoadedMethod, suite: Suite) -> Training:
+    """Refuses a method that the suite cannot train, or could not run afterwards."""
+    training = method.recipe.training
+    if method.objective.needs_attention and suite.training.backbone == "mlp":
+        raise DelaybenchError(f"The method '{method.name}' needs backbone = 'expert' in [training].")
+    if method.objective.needs_base and not suite.fine_tuning:
+        raise DelaybenchError(f"The method '{method.name}' builds on a frozen base. Add [fine_tuning] with steps.")
+    spec = PolicySpec(horizon=suite.training.horizon, flow=training.flow, takes_prefix=training.prefix)
+    for delays, horizon in itertools.product(suite.delays, suite.execution_horizons):
+        fit(method, load_profile(delays, simulated=True), spec, TROSSEN.dt_s, horizon)
+    return training
 
 
 def _shared_name(trainings: dict[str, Training], method: str) -> str:
@@ -155,54 +198,3 @@ def _shared_name(trainings: dict[str, Training], method: str) -> str:
     # A namesake of a built-in method that trains otherwise leaves that name free, so that suites can share a folder.
     apart = name in content.METHODS.names() and load_method(name).recipe.training != trainings[method]
     return f"{name}-{Path(first).resolve().parent.name}" if apart else name
-
-
-def _chain(suite: Suite, out: Path, task: str, seed: int, training: Training, name: str) -> list[Job]:
-    """The jobs that lead to one checkpoint, which the last of them writes."""
-    suffix = _suffix(suite, seed)
-    collect = Collect(
-        out=out / "demonstrations" / f"{Path(task).stem}{suffix}.safetensors",
-        collection=Collection(task=task, delays=suite.trained_for, seed=seed, **suite.demonstrations.model_dump()),
-    )
-
-    def train(name: str, training: Training, budget: Budget, base: Path | None = None) -> Train:
-        return Train(
-            out=out / "checkpoints" / f"{Path(task).stem}-{name}{suffix}.safetensors",
-            demonstrations=collect.out,
-            training=training,
-            profile=load_profile(suite.trained_for),
-            budget=budget,
-            seed=seed,
-            base=base,
-        )
-
-    if suite.fine_tuning is None:
-        return [collect, train(name, training, suite.training)]
-    plain = Training(representation=training.representation)
-    base = train(f"pretrained-{training.representation}", plain, suite.training)
-    budget = suite.training.model_copy(update=suite.fine_tuning.model_dump())
-    return [collect, base, train(name, training, budget, base.out)]
-
-
-def _suffix(suite: Suite, seed: int) -> str:
-    return f"-seed{seed}" * (seed != suite.training_seed[0])
-
-
-def _cells(suite: Suite, out: Path, task: str, method: str, policy: str, seed: int) -> Iterator[Evaluate]:
-    suffix = _suffix(suite, seed)
-    for delays, horizon in suite.conditions_of(method_name(method)):
-        evaluation = Evaluation(
-            task=task,
-            policy=policy,
-            method=method,
-            delays=delays,
-            execution_horizon=horizon,
-            obs=suite.obs,
-            env=suite.options_of(task),
-            level=suite.level,
-            seed=suite.episode_seed(delays, horizon, seed),
-            **suite.model_dump(include={"episodes", "split"}),
-        )
-        conditions = f"{Path(delays).stem}-s{horizon}" + "-level" * (suite.level is not None)
-        folder = out / "results" / Path(task).stem / conditions / f"{method_name(method)}{suffix}"
-        yield Evaluate(out=folder, evaluation=evaluation)

@@ -83,7 +83,7 @@ def run(
     from delaybench.bench.cluster import ray_runner
     from delaybench.bench.leaderboard.submission import Submission
     from delaybench.bench.report.page import write_report
-    from delaybench.bench.stages import OwnPolicy, own_stages, training_stages, unfit_methods, uninstalled_methods
+    from delaybench.bench.stages import OwnPolicy, Stages, unfit_methods, uninstalled_methods
     from delaybench.bench.storage import resized_name
     from delaybench.bench.suite import load_suite
     from delaybench.bench.suite_run import local_runner, run_stages
@@ -135,10 +135,9 @@ def run(
     out = out or Path("runs") / (f"{suite_name}-{name or 'own'}" if users_own else Path(suite).stem)
     page = out / (f"report-{resized_name(episodes)}.html" if episodes else "report.html")
     with stdout_to_stderr():
-        stages = own_stages(loaded, out, own) if own else training_stages(loaded, out)
-        stages = stages.resized(episodes, out) if episodes else stages
+        stages = Stages(loaded, out, own, episodes, device)
         with ray_runner(ray) if ray else local_runner(workers, one_process=one_process) as runner:
-            results = run_stages(stages.on(device) if device else stages, out, runner)
+            results = run_stages(stages, out, runner)
         write_report(results, page, videos=videos, workers=workers)
         written = submission.write(results) if submission else []
     if episodes:

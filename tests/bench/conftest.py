@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from delaybench import content
-from delaybench.bench.stages import training_stages
+from delaybench.bench.stages import Stages
 from delaybench.bench.suite import load_suite
 from delaybench.bench.suite_run import local_runner, run_stages
 from delaybench.files import file_digest
@@ -40,7 +40,7 @@ def toy(tmp_path_factory):
     (folder / "mine.toml").write_text('rule = "shifted"\n[training]\nprefix = true\ndelays = "mine/late.toml"\n')
     (folder / "toy.toml").write_text(TOY_SUITE)
     with local_runner(1) as runner:
-        run_stages(training_stages(load_suite(folder / "toy.toml"), folder / "run"), folder / "run", runner)
+        run_stages(Stages(load_suite(folder / "toy.toml"), folder / "run"), folder / "run", runner)
     expected = made_in(folder / "run")
     assert len(expected) == 2 * (1 + 3 + 2 * 2)
 

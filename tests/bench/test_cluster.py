@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,10 +13,13 @@ from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE
 
+import numpy as np
 import pytest
 from support import COMMAND
 
 from delaybench.bench import cluster as ours
+from delaybench.bench.stages import Stages
+from delaybench.bench.suite import load_suite
 from delaybench.errors import DelaybenchError
 
 
@@ -80,9 +84,25 @@ def test_results_equal_the_local_ones_although_a_worker_is_killed(toy, cluster, 
     assert not any("delaybench-" in path.read_text() for path in (tmp_path / "run").rglob("manifest.json"))
 
 
+def test_a_node_runs_a_built_in_task_without_the_drivers_files(tmp_path):
+    driver = tmp_path / "driver"
+    driver.mkdir()
+    (driver / "mine.toml").write_text('base = "naive"')
+    (driver / "late.toml").write_text("[inference]\nlatency_ms = 120\n")
+    (driver / "suite.toml").write_text(
+        'tasks = ["Handover"]\nmethods = ["mine.toml"]\ndelays = ["late.toml"]\nepisodes = 1\npolicy = "{task}-base"'
+    )
+    (job,) = Stages(load_suite(driver / "suite.toml"), driver / "run").cells
+    paths = job.inputs()
+    contents = [np.fromfile(path, np.uint8) for path in paths]
+    shutil.rmtree(driver)
+    parcel = ours._run_here(job, ours._fingerprint(), {path: path for path in (*paths, job.out)}, paths, *contents)
+    assert job.out / "episodes.jsonl" in parcel
+
+
 def test_a_node_with_other_code_is_refused():
     with pytest.raises(DelaybenchError, match="another delaybench"):
-        ours._run_here(None, "another's", [])
+        ours._run_here(None, "another's", {}, [])
 
 
 def test_an_address_where_nothing_listens_is_refused_at_once(toy, command):

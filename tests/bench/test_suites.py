@@ -10,7 +10,7 @@ import pytest
 from support import COMMAND
 
 from delaybench import content
-from delaybench.bench.stages import training_stages, uninstalled_methods
+from delaybench.bench.stages import Stages, uninstalled_methods
 from delaybench.bench.storage import find_results
 from delaybench.bench.suite import load_suite
 from delaybench.progress import Progress
@@ -84,7 +84,7 @@ def test_the_published_suites_share_what_they_can(tmp_path):
     for name in ("standard", "robustness", "parts", "ablation", "sweep", "shifted-claims", "shifted-backbone"):
         suite = load_suite(name)
         missing = uninstalled_methods(suite)
-        stages = training_stages(load_suite(name, [m for m in suite.methods if m not in missing]), tmp_path)
+        stages = Stages(load_suite(name, [m for m in suite.methods if m not in missing]), tmp_path)
         for job in (job for stage in stages.preparations for job in stage):
             assert jobs.setdefault(job.out, job) == job
     suites = [load_suite(name) for name in ("standard", "vla")]
