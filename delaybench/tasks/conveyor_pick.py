@@ -5,24 +5,13 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from delaybench.config import Settings
 from delaybench.experiment.outcomes import SUCCESS
 from delaybench.rig import GRIPPER_OPEN_M
 from delaybench.seeding import EpisodeId
 from delaybench.sim.world import World
 from delaybench.tasks.belt import BELT_Z_M, Belt, BeltParameters
 from delaybench.tasks.expert import Expert, Move, heading, tool_pose
-from delaybench.tasks.task import (
-    TABLE_Z_M,
-    Span,
-    Start,
-    Streak,
-    Task,
-    gripper_touches,
-    grips,
-    start_joints,
-    upright_pose,
-)
+from delaybench.tasks.task import TABLE_Z_M, ItemParameters, Start, Streak, Task, gripper_touches, grips
 
 HALF_SIDE_M = 0.015
 BOWL_RADIUS_M = 0.05
@@ -48,10 +37,7 @@ class ConveyorPickExpert(Expert):
 
 
 class ConveyorPick(Task):
-    class Parameters(Settings):
-        item_x_m: Span
-        item_y_m: Span
-        item_yaw_rad: Span
+    class Parameters(ItemParameters):
         rest_s: float = Field(gt=0)
         belt: BeltParameters
 
@@ -68,10 +54,7 @@ class ConveyorPick(Task):
     def reset(self, row: int, episode: EpisodeId) -> Start:
         self._belt.reset(row, episode)
         self._picked[row], self._resting.ticks[row] = False, 0
-        rng, p = episode.generator("scene"), self.parameters
-        x_m, y_m, yaw_rad = (rng.uniform(*span) for span in (p.item_x_m, p.item_y_m, p.item_yaw_rad))
-        pose = upright_pose(x_m, y_m, BELT_Z_M + HALF_SIDE_M, yaw_rad)
-        return Start(start_joints(rng), {"item": pose})
+        return self.parameters.start(episode, BELT_Z_M + HALF_SIDE_M)
 
     def drive(self, rows: np.ndarray) -> None:
         self._belt.drive(rows)

@@ -6,23 +6,12 @@ import numpy as np
 from pydantic import Field
 from scipy.spatial.transform import Rotation
 
-from delaybench.config import Settings
 from delaybench.experiment.outcomes import SUCCESS
 from delaybench.rig import GRIPPER_OPEN_M, JOINTS
 from delaybench.seeding import EpisodeId
 from delaybench.sim.world import World
 from delaybench.tasks.expert import Expert, Move, heading, tool_pose
-from delaybench.tasks.task import (
-    TABLE_Z_M,
-    Span,
-    Start,
-    Streak,
-    Task,
-    gripper_touches,
-    grips,
-    start_joints,
-    upright_pose,
-)
+from delaybench.tasks.task import TABLE_Z_M, ItemParameters, Start, Streak, Task, gripper_touches, grips
 
 HALF_HEIGHT_M = 0.014
 RELEASED_M = 0.017  # of a finger's travel; the bar takes 0.0125
@@ -58,10 +47,7 @@ class HandoverExpert(Expert):
 
 
 class Handover(Task):
-    class Parameters(Settings):
-        item_x_m: Span
-        item_y_m: Span
-        item_yaw_rad: Span
+    class Parameters(ItemParameters):
         hold_s: float = Field(gt=0)
 
     touches: ClassVar = {**gripper_touches("left", "item"), **gripper_touches("right", "item")}
@@ -74,10 +60,7 @@ class Handover(Task):
 
     def reset(self, row: int, episode: EpisodeId) -> Start:
         self._lifted_by_left[row], self._held_alone.ticks[row] = False, 0
-        rng, p = episode.generator("scene"), self.parameters
-        x_m, y_m, yaw_rad = (rng.uniform(*span) for span in (p.item_x_m, p.item_y_m, p.item_yaw_rad))
-        pose = upright_pose(x_m, y_m, TABLE_Z_M + HALF_HEIGHT_M, yaw_rad)
-        return Start(start_joints(rng), {"item": pose})
+        return self.parameters.start(episode, TABLE_Z_M + HALF_HEIGHT_M)
 
     def judge(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         world = self.world

@@ -59,6 +59,20 @@ class Task(ABC):
         """After each tick: outcome → (rows,) whether it was reached. The first that holds ends the episode."""
 
 
+class ItemParameters(Settings):
+    """Of a task with one free object, on the joint `item`."""
+
+    item_x_m: Span
+    item_y_m: Span
+    item_yaw_rad: Span
+
+    def start(self, episode: EpisodeId, z_m: float) -> Start:
+        """With the item upright, and its centre at that height."""
+        rng = episode.generator("scene")
+        x_m, y_m, yaw_rad = (rng.uniform(*span) for span in (self.item_x_m, self.item_y_m, self.item_yaw_rad))
+        return Start(start_joints(rng), {"item": upright_pose(x_m, y_m, z_m, yaw_rad)})
+
+
 class Streak:
     """Counts for how long a condition has held without a break."""
 
