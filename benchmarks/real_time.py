@@ -25,15 +25,16 @@ import numpy as np
 import trossen_arm
 
 from delaybench.analysis.metrics import LATE_MS
-from delaybench.bench.arms.drills import DRILLS, STOP_TARGET_MS, SWAY, Nobody, problems, run_drill
+from delaybench.bench.arms.drills import DRILLS, SWAY, Nobody, problems, run_drill
 from delaybench.bench.arms.rehearsal import NEAR_SLEEP
 from delaybench.bench.arms.trials import single_series
 from delaybench.bench.evaluation import Evaluation
 from delaybench.control.plan import HELD
-from delaybench.real.rehearsal import SimulatedRig, simulated_rig
+from delaybench.real.rehearsal.rig import SimulatedRig, simulated_rig
 from delaybench.rig import DT_S, RATE_HZ
 
 PUNCTUAL_TARGET = 0.99
+STOP_TARGET_MS = 250
 OWN_PART = "Both arms commanded, less the time inside the drivers"
 
 

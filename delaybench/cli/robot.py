@@ -1,11 +1,13 @@
 """`delaybench robot`: the rig file, its check, parking, blinded trials, and a rehearsal without a robot."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from delaybench.bench.evaluation import Evaluation
 from delaybench.cli import options
 from delaybench.cli.help import argument, flag, option
 from delaybench.cli.output import JsonFlag, print_json, print_table
@@ -107,26 +109,22 @@ def trials(
             --method naive --method smooth --out runs/trials
     """
     from delaybench.bench.arms.trials import run_trials
-    from delaybench.bench.evaluation import Evaluation
     from delaybench.real.operator import Operator
 
-    evaluations = [
-        Evaluation(
-            task=task,
-            policy=source,
-            method=name,
-            delays=delays,
-            episodes=episodes,
-            seed=seed,
-            execution_horizon=execution_horizon,
-            delay_ticks=delay_ticks,
-            horizon=horizon,
-            prompt=prompt,
-            time_limit_s=time_limit_s,
-            remote=remote,
-        )
-        for name, source in _pairs(method, policy)
-    ]
+    shared = Evaluation(
+        task=task,
+        policy="",
+        delays=delays,
+        episodes=episodes,
+        seed=seed,
+        execution_horizon=execution_horizon,
+        delay_ticks=delay_ticks,
+        horizon=horizon,
+        prompt=prompt,
+        time_limit_s=time_limit_s,
+        remote=remote,
+    )
+    evaluations = _paired(shared, method, policy)
     summaries = [result.summary() for result in run_trials(evaluations, rig, out, Operator(yes=yes))]
     if as_json:
         print_json({"trials": summaries})
@@ -160,19 +158,9 @@ def rehearse(
         delaybench robot rehearse --policy ws://localhost:8000 --fault none --prompts
     """
     from delaybench.bench.arms import drills, rehearsal
-    from delaybench.bench.evaluation import Evaluation
 
-    evaluations = [
-        Evaluation(
-            task="rehearsal",
-            policy=source,
-            method=name,
-            episodes=episodes,
-            time_limit_s=time_limit_s,
-            remote=remote,
-        )
-        for name, source in _pairs(method or ["sync", "naive", "smooth"], policy or [drills.SWAY])
-    ]
+    shared = Evaluation(task="rehearsal", policy="", episodes=episodes, time_limit_s=time_limit_s, remote=remote)
+    evaluations = _paired(shared, method or ["sync", "naive", "smooth"], policy or [drills.SWAY])
     faults = dict.fromkeys(name.lower() for name in fault or drills.DRILLS if name.lower() != "none")
     report = rehearsal.rehearse(evaluations, list(faults), out, prompts=prompts)
     if as_json:
@@ -182,14 +170,14 @@ def rehearse(
     raise typer.Exit(0 if report["ok"] else 1)
 
 
-def _pairs(methods: Sequence[str], policies: Sequence[str]) -> list[tuple[str, str]]:
+def _paired(shared: Evaluation, methods: Sequence[str], policies: Sequence[str]) -> list[Evaluation]:
     """A single method or policy goes with each of the other."""
     count = max(len(methods), len(policies))
     if {len(methods), len(policies)} - {1, count}:
         raise DelaybenchError(
             f"There are {len(methods)} methods and {len(policies)} policies. Give one policy, or one each."
         )
-    return [(methods[i % len(methods)], policies[i % len(policies)]) for i in range(count)]
+    return [replace(shared, method=methods[i % len(methods)], policy=policies[i % len(policies)]) for i in range(count)]
 
 
 def _verdict(part: dict[str, Any]) -> str:

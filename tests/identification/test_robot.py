@@ -24,7 +24,7 @@ SETTINGS = {
 def rig(tmp_path_factory):
     for module in ("trossen_arm", "trossen_arm_sim", "pyrealsense2"):
         pytest.importorskip(module, exc_type=ImportError)
-    from delaybench.real.rehearsal import simulated_rig
+    from delaybench.real.rehearsal.rig import simulated_rig
 
     with simulated_rig(tmp_path_factory.mktemp("rig"), image_size=(48, 64), **SETTINGS) as running:
         yield running.path

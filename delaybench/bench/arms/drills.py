@@ -22,7 +22,6 @@ from delaybench.real.rehearsal.rig import SimulatedRig
 
 _POLICIES = "delaybench.real.rehearsal.policies"
 SWAY = f"{_POLICIES}:Sway"
-STOP_TARGET_MS = 250
 _FAULT_TICK = 10
 
 # Each breaks something, and returns when that became detectable, if that is not now.

@@ -7,15 +7,16 @@ import numpy as np
 from delaybench.control.policy import HORIZON, Request
 from delaybench.rig import DT_S, IS_ARM, STAGING_POSE
 
+_CPU_S = 0.071  # of a core, spent on each request
+
 
 class Sway:
-    """Sways every arm joint from the episode's first pose, and spends `cpu_s` of a core on each request."""
+    """Sways every arm joint from the episode's first pose."""
 
-    def __init__(self, cpu_s: float = 0.071) -> None:
-        self._cpu_s, self._origin = cpu_s, STAGING_POSE
+    _origin = STAGING_POSE
 
     def predict(self, request: Request) -> np.ndarray:
-        until_s = time.process_time() + self._cpu_s
+        until_s = time.process_time() + _CPU_S
         while time.process_time() < until_s:
             pass
         if not request.step.any():

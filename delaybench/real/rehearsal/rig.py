@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from delaybench.rig import CAMERAS, SIDES
 
 class Controller:
     def __init__(self, journal_path: Path) -> None:
-        self._journal_path, self._address = journal_path, ""
+        self._journal_path = journal_path
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "delaybench.real.rehearsal.controller", str(journal_path)],
             stdin=subprocess.PIPE,
@@ -28,14 +29,13 @@ class Controller:
             start_new_session=True,  # Ctrl-C does not reach a real controller either
         )
 
-    @property
+    @cached_property
     def address(self) -> str:
         """Waits until it listens."""
         assert self.process.stdout
-        self._address = self._address or self.process.stdout.readline().strip()
-        if not self._address:
+        if not (address := self.process.stdout.readline().strip()):
             raise DelaybenchError("The simulated controller did not start; its message is above.")
-        return self._address
+        return address
 
     def journal(self, since_s: float = 0.0) -> list[dict[str, Any]]:
         """What the arm was told: `time_s` on the monotonic clock, `braked`, and else its `goal`."""
