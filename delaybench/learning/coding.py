@@ -40,13 +40,10 @@ class ChunkCoder(Normaliser):
 
     def fit_chunks(self, commands: Tensor, state: Tensor) -> None:
         raw = self._raw(commands, state)
-        self.fit(raw.flatten(0, 1), LEAST_STEP)
+        self.fit((raw[:, 1:] if self._increments else raw).flatten(0, 1), LEAST_STEP)
         if self._increments:  # entry 0 spans the follower's lag, so it has a scale of its own
-            self.fit(raw[:, 1:].flatten(0, 1), LEAST_STEP)
-            self.mean[0], self.std[0] = (
-                raw[:, 0].mean(dim=0),
-                raw[:, 0].std(dim=0, correction=0).clamp(min=LEAST_STEP),
-            )
+            self.mean[0] = raw[:, 0].mean(dim=0)
+            self.std[0] = raw[:, 0].std(dim=0, correction=0).clamp(min=LEAST_STEP)
 
     def encode(self, commands: Tensor, state: Tensor) -> Tensor:
         return self(self._raw(commands, state))

@@ -166,9 +166,8 @@ class Examples:
         if isinstance(training.delay_ticks, int):
             ticks = training.delay_ticks * (ticks > 0)
         elif training.max_delay_ticks is not None:
-            ticks = torch.tensor(rng.integers(training.max_delay_ticks, size=size) + 1, device=self.device) * (
-                ticks > 0
-            )
+            drawn = rng.integers(training.max_delay_ticks, size=size) + 1
+            ticks = torch.tensor(drawn, device=self.device) * (ticks > 0)
         return replace(delays, ticks=ticks.clamp(max=self._network.architecture.horizon - 1))
 
     def _scene(self, frames: Tensor) -> Tensor:

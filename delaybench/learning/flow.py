@@ -134,7 +134,7 @@ class Flow(nn.Module):
     def sample(self, query: Query) -> Tensor:
         """(batch, H, joints) in the flow's variable."""
         clean = prefix_mask(query.prefix_length, query.plan.shape[1])
-        denoise = self.network.given(query.plan, clean, self.conditioned(query))
+        denoise = self.network.denoiser.given(query.plan, clean, self.conditioned(query))
         return integrate(denoise, query.noise(), query.plan, query.prefix_length)
 
     def correct(self, observed: Tensor, planned: Tensor, entries: Tensor) -> Tensor:

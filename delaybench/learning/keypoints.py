@@ -80,9 +80,8 @@ class KeypointEncoders(nn.Module):
         """Normalised `features` for training, with the points of some cameras at their mean."""
         each = features.unflatten(1, (-1, self.features))
         hidden = torch.rand_like(each[:, :, :1]) < _HIDDEN_SHARE
-        return each.masked_fill(hidden & (torch.arange(self.features, device=each.device) < 3 * KEYPOINTS), 0).flatten(
-            1
-        )
+        is_point = torch.arange(self.features, device=each.device) < 3 * KEYPOINTS
+        return each.masked_fill(hidden & is_point, 0).flatten(1)
 
 
 class KeptMaps:

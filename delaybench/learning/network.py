@@ -4,7 +4,7 @@ The flow's velocity is (prediction − x) / (1 − τ). A network this small tha
 would have to carry the noise through every layer, and would leave enough of it to bury the seams.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -61,7 +61,3 @@ class Network(nn.Module):
     def forward(self, x: Tensor, times: Tensor, context: Tensor) -> Tensor:
         """(batch, H, joints) x at (batch, H) flow times → the clean chunk."""
         return self.denoiser(x, times, context)
-
-    def given(self, prefix: Tensor, clean: Tensor, context: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-        """`forward`, sooner, for the steps of one sample: x must equal `prefix` where (batch, H) `clean`."""
-        return self.denoiser.given(prefix, clean, context)

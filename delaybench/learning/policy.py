@@ -37,9 +37,8 @@ class FlowPolicy:
         self._device = find_device(device)
         self.flow, self.record = flow.eval().requires_grad_(False).to(self._device), record
         a = flow.network.architecture
-        self.group = (
-            EXPERT_GROUP if a.backbone == "expert" and device == "cpu" else GROUP
-        )  # 1 where the wall clock counts
+        # It is set to 1 where the wall clock counts.
+        self.group = EXPERT_GROUP if a.backbone == "expert" and device == "cpu" else GROUP
         self.spec = PolicySpec(
             horizon=a.horizon,
             dt_s=a.dt_s,

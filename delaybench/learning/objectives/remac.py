@@ -31,10 +31,8 @@ class MaskedAdapters(Flow):
         self.read_mask = zero_linear(network.architecture.horizon, network.architecture.width)
         self.adapters, self._adapted = nn.ModuleList(), False
         for layer in (module for module in network.denoiser.modules() if isinstance(module, nn.Linear)):
-            down, up = (
-                nn.Linear(layer.in_features, options.rank, bias=False),
-                zero_linear(options.rank, layer.out_features),
-            )
+            down = nn.Linear(layer.in_features, options.rank, bias=False)
+            up = zero_linear(options.rank, layer.out_features)
             self.adapters.append(nn.Sequential(nn.Dropout(options.dropout), down, up))
             layer.register_forward_hook(functools.partial(self._adapt, self.adapters[-1]))
 
