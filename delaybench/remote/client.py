@@ -124,15 +124,8 @@ class RemotePolicy:
     def _probe_horizon(self) -> int:
         """Ask once, about black images. This warms the server up, and finds faults before anything moves."""
         logger.info("Making a first call to %s, which may take a while.", self.address)
-        spec = self.spec
-        black = np.zeros((3, *spec.image_size), np.uint8)
-        message = {
-            "state": np.zeros(len(spec.joints) or _ALOHA_WIDTH),
-            "images": dict.fromkeys((spec.cameras or ()) if spec.obs == "pixels" else (), black),
-            "prompt": "hold still",
-            messages.EXTENSION: {},
-        }
-        length = self._ask(self._prepare(messages.to_request([message], spec)), range(1)).shape[1]
+        request = messages.blank_request(self.spec, len(self.spec.joints) or _ALOHA_WIDTH, "hold still", {})
+        length = self._ask(self._prepare(request), range(1)).shape[1]
         return min(length, MAX_HORIZON)
 
     def _prepare(self, request: Request) -> Request:

@@ -13,7 +13,7 @@ from delaybench.errors import DelaybenchError, choices
 from delaybench.experiment.requests import padded_groups, row_of
 from delaybench.remote.images import capture_size, fit
 from delaybench.remote.lerobot_chunks import Chunks, Frame, require_fitting_lerobot
-from delaybench.remote.messages import EXTENSION, to_request
+from delaybench.remote.messages import blank_request
 
 STATE, SCENE = "observation.state", "observation.environment_state"
 UNUSED = "none"
@@ -80,10 +80,8 @@ class LeRobotPolicy:
         return np.concatenate([self._predict_group(request, rows) for rows in groups])[:size]
 
     def warm_up(self) -> None:
-        black = np.zeros((3, *self.spec.image_size), np.uint8)
-        message = {"state": np.zeros(self._width), "images": dict.fromkeys(self._cameras.values(), black)}
         extra = {"environment_state": np.zeros(self._scene.shape)} if self._scene else {}
-        self.predict(to_request([message | {"prompt": "wait", EXTENSION: extra}], self.spec))
+        self.predict(blank_request(self.spec, self._width, "wait", extra))
 
     def _predict_group(self, request: Request, rows: np.ndarray) -> np.ndarray:
         self._chunks.reset()

@@ -57,6 +57,13 @@ def to_request(messages: Sequence[Any], spec: PolicySpec, seed: int = 0) -> Requ
     return Request(**{**batch, "prompt": batch["prompt"].astype(object)})
 
 
+def blank_request(spec: PolicySpec, joints: int, prompt: str, extra: dict[str, Any]) -> Request:
+    """For a first call: all joints at zero, and black images. `extra` holds the extension's keys."""
+    black = np.zeros((3, *spec.image_size), np.uint8)
+    images = dict.fromkeys((spec.cameras or ()) if spec.obs == "pixels" else (), black)
+    return to_request([{"state": np.zeros(joints), "images": images, "prompt": prompt, EXTENSION: extra}], spec)
+
+
 def _read(message: Any, spec: PolicySpec, seed: int) -> dict[str, Any]:
     if not isinstance(message, Mapping) or "state" not in message:
         raise DelaybenchError("An observation must be a map with the key 'state'.")
