@@ -25,7 +25,7 @@ from delaybench.control.policy import ChunkRequest
 from delaybench.control.screening import require_plausible
 from delaybench.control.start import Start
 from delaybench.control.worker import PolicyWorker, SimulatedInference
-from delaybench.errors import DelaybenchError, PolicyError, explain_missing_packages
+from delaybench.errors import DelaybenchError, MissingPackageError, PolicyError, choices, explain_missing_packages
 from delaybench.seeding import EpisodeId
 
 PAUSE_S = 1.0  # after a longer one, and at least four ticks, the robot may have been moved
@@ -421,15 +421,18 @@ class _FixedLatency:
         return chunk
 
 
-@explain_missing_packages()
 def _load_method(given: Any) -> tuple[Method, float]:
     """With the factor on a profile's latency. Only a recipe needs more than numpy."""
     if not isinstance(given, str | Path):
         return as_method(given), 1.0
     if str(given).lower() in CHUNK_METHODS:
         return CHUNK_METHODS[str(given).lower()](), 1.0
-    from delaybench.methods.loading import load_method
-
+    try:
+        with explain_missing_packages():
+            from delaybench.methods.loading import load_method
+    except MissingPackageError as error:
+        built_in = choices(str(given), CHUNK_METHODS)
+        raise MissingPackageError(f"The method '{given}' is not built in. {built_in} For a recipe: {error}") from None
     loaded = load_method(given)
     return loaded.parts, loaded.recipe.latency_factor
 
