@@ -1,15 +1,15 @@
 """Which code made a stored file, so that it is never reused after that code has changed."""
 
 import functools
+import importlib.util
 import inspect
 import json
 import re
 import secrets
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from delaybench import config, files
@@ -18,8 +18,7 @@ from delaybench.errors import DelaybenchError
 Code = dict[str, str]  # a module's name, or that of another source → its digest
 
 _PACKAGE = Path(__file__).parent
-_INSTALLED = {"site-packages", "dist-packages"}
-_read: dict[ModuleType, tuple[object, str]] = {}  # its spec when it was read, and its digest
+_read_while_loaded: dict[Path, tuple[object, str, set[str]]] = {}  # with the spec of its module
 
 
 class StaleError(DelaybenchError):
@@ -27,47 +26,64 @@ class StaleError(DelaybenchError):
 
 
 def code_behind(*objects: Any, folders: tuple[str, ...] = ("",)) -> Code:
-    """Of delaybench, or of these `folders` in it, and of the modules that define these objects and their classes."""
-    names = set()
+    """Of delaybench, or of these `folders` in it, and of the modules that define these objects and their classes.
+
+    Each word of their import lines is followed too, if it names a module or a package that is not installed.
+    """
+    waiting = set()
     for thing in (thing for thing in objects if thing is not None):
         kind = thing if inspect.isclass(thing) else type(thing)
-        names |= {getattr(inspect.getmodule(defined), "__name__", "builtins") for defined in (thing, *kind.__mro__)}
-    others = sorted(name for name in names if name.partition(".")[0] not in ("delaybench", "builtins"))
-    return {"delaybench": package_digest(folders)} | {name: _loaded_digest(sys.modules[name]) for name in others}
+        modules = filter(None, map(inspect.getmodule, (thing, *kind.__mro__)))
+        waiting |= {(own.__name__, Path(getattr(own, "__file__", None) or "")) for own in modules}
+    code = {"delaybench": package_digest(folders)}
+    while waiting:
+        name, path = waiting.pop()
+        if name in code or name.startswith("delaybench."):
+            continue
+        if path.is_file():
+            code[name], words = _read(name, path)
+            if not _is_installed(path):
+                waiting |= {source for word in {name.partition(".")[0], *words} for source in _own_sources(word)}
+        elif name == "__main__":  # typed at a prompt: it cannot be read, so it never counts as the same
+            code[name] = secrets.token_hex(8)
+    return code
 
 
 @functools.cache
 def package_digest(folders: tuple[str, ...] = ("",)) -> str:
     paths = (path for folder in folders for path in (_PACKAGE / folder).rglob("*.py"))
-    return _digest(path for path in paths if "_content" not in path.relative_to(_PACKAGE).parts)
+    code = (path for path in paths if "_content" not in path.relative_to(_PACKAGE).parts)
+    return config.digest(sorted(map(files.file_digest, code)))
 
 
-def _loaded_digest(module: ModuleType) -> str:
-    """It is read once, as a later edit does not change what this process runs. A reload makes a new spec."""
-    if not Path(getattr(module, "__file__", None) or "").is_file():  # at a prompt it never counts as the same
-        return secrets.token_hex(8) if module.__name__ == "__main__" else ""
-    if module not in _read or _read[module][0] is not module.__spec__:
-        _read[module] = module.__spec__, _module_digest(module)
-    return _read[module][1]
+def _read(name: str, path: Path) -> tuple[str, set[str]]:
+    """A file's digest, and the words of its import lines.
+
+    A loaded module is read once, as a later edit does not change what this process runs. A reload makes a new spec.
+    """
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if spec is None or path not in _read_while_loaded or _read_while_loaded[path][0] is not spec:
+        lines = re.findall(r"^\s*(?:from|import)\b.*", path.read_text("utf-8", "replace"), re.MULTILINE)
+        _read_while_loaded[path] = spec, files.file_digest(path), set(re.findall(r"\w+", " ".join(lines)))
+    return _read_while_loaded[path][1:]
 
 
-def _module_digest(module: ModuleType) -> str:
-    """Of its file. For a user's own, also of its package, and of what lies beside it and is named in an import."""
-    path = Path(str(module.__file__))
-    found = [path]
-    if _INSTALLED & set(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib")):
-        return _digest(found)
-    root = path.parents[module.__name__.count(".") + (path.stem == "__init__")]
-    for source in found:
-        lines = re.findall(rb"^\s*(?:from|import)\b.*", source.read_bytes(), re.MULTILINE)
-        names = {source.relative_to(root).parts[0], *re.findall(r"\w+", b" ".join(lines).decode(errors="replace"))}
-        for name in names - {"delaybench"}:
-            found += {*root.glob(f"{name}.py"), *root.glob(f"{name}/**/*.py")} - set(found)
-    return _digest(found)
+def _own_sources(name: str) -> Iterator[tuple[str, Path]]:
+    """The modules of a user's top-level module or package, found without running them."""
+    try:
+        spec = None if name == "delaybench" else importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        return
+    if spec and spec.has_location and not _is_installed(Path(str(spec.origin))):
+        yield name, Path(str(spec.origin))
+    for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
+        for path in () if _is_installed(folder) else folder.rglob("*.py"):
+            yield ".".join([name, *path.relative_to(folder).with_suffix("").parts]).removesuffix(".__init__"), path
 
 
-def _digest(paths: Iterable[Path]) -> str:
-    return config.digest(sorted(map(files.file_digest, paths)))
+def _is_installed(path: Path) -> bool:
+    in_site = {"site-packages", "dist-packages"} & set(path.parts)
+    return bool(in_site) or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def require_same_code(out: Path, stored: Code, present: Code) -> None:

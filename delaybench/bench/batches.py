@@ -17,7 +17,6 @@ from delaybench.bench import storage
 from delaybench.bench.experiment import Resolved
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.storage import Result
-from delaybench.bench.testbeds import TROSSEN
 from delaybench.bench.watch import PolicyFailedError, require_answers
 from delaybench.experiment.outcomes import POLICY_ERROR
 from delaybench.progress import Progress, say_reused
@@ -49,8 +48,8 @@ def evaluate(resolved: Resolved, out: Path, *, workers: int = 1, unchanged: bool
             say_reused(f"{sum(map(len, kept))} of the {episodes} episodes in {out}")
         if not todo and (result := storage.stored_result(out)):
             return _warned(result)
-        # Fewer batches do not repay a process. Another one cannot find a class that this one made in passing.
-        if fixed and workers > MAX_LANES and len(todo) >= 2 * workers and _importable(resolved):
+        # Fewer batches do not repay a process.
+        if fixed and workers > MAX_LANES and len(todo) >= 2 * workers and resolved.by_name:
             fresh = run_jobs(functools.partial(_batch_in_worker, resolved, out), todo, workers)
         elif fixed and workers > 1 and experiment.testbed.runs_in_threads(experiment.spec):
             fresh = _in_lanes(resolved, out, todo, workers)
@@ -122,11 +121,6 @@ def _in_lanes(resolved: Resolved, out: Path, parts: list[range], workers: int) -
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
-
-
-def _importable(resolved: Resolved) -> bool:
-    made_here = (kind.__module__ == "__main__" or "<" in kind.__qualname__ for kind in resolved.method.classes)
-    return resolved.testbed.embodiment is TROSSEN and not any(made_here)
 
 
 def _batch_in_worker(resolved: Resolved, out: Path, part: range) -> list[Row]:

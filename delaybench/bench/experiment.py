@@ -24,6 +24,7 @@ class Resolved:
     delays_name: str  # of the testbed's profile
     method: LoadedMethod
     source: PolicySource
+    by_name: bool  # if not, it may hold objects that no other process could make
 
 
 class Experiment:

@@ -109,7 +109,7 @@ def load_policy(source: str, remote: RemoteOptions | None = None, *, plain: bool
     With `plain`, any policy that `Runtime` takes will do, in place of the factory or from it.
     """
     policy = PolicySource(source, checkpoint_path(source)).load(remote, **options)
-    if not plain and not PolicyAdapter(policy).spec:
+    if not plain and not PolicyAdapter(policy, batched=True).spec:
         raise DelaybenchError(f"'{source}' returned a {type(policy).__name__} with no predict(request) method.")
     return policy
 

@@ -22,6 +22,9 @@ def resolve(evaluation: Evaluation, policy: Any = None, rig: RigFile | None = No
         delays_name=delays_name(evaluation.delays),
         method=load_method(evaluation.method or method_trained_for(source.checkpoint)),
         source=source,
+        by_name=isinstance(evaluation.method, str | None)
+        and isinstance(evaluation.delays, str)
+        and not is_environment(evaluation.task),
     )
 
 

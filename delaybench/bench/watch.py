@@ -11,7 +11,7 @@ import numpy as np
 
 from delaybench.analysis.metrics import Row
 from delaybench.control.policy import Policy, Request, as_chunks
-from delaybench.errors import DelaybenchError
+from delaybench.errors import DelaybenchError, PolicyError
 from delaybench.experiment.embodiment import Embodiment
 from delaybench.experiment.outcomes import POLICY_ERROR
 from delaybench.experiment.requests import take
@@ -67,7 +67,8 @@ class WatchedPolicy:
             return self._call(request)
         except (Exception, SystemExit) as error:
             if len(request) == 1 and not self._fault:
-                self._judge(f"{type(error).__name__}: {error}")
+                cause = error.__cause__ if isinstance(error, PolicyError) and error.__cause__ else error
+                self._judge(f"{type(cause).__name__}: {cause}")
             raise
 
     def _judge(self, cause: str) -> None:

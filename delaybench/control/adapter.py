@@ -21,12 +21,14 @@ class PolicyAdapter:
     Only the last has a `spec`. The others are plain: they take one observation, of any form.
     """
 
-    def __init__(self, policy: Any, state_key: str | None = None) -> None:
+    def __init__(self, policy: Any, state_key: str | None = None, *, batched: bool = False) -> None:
+        """With `batched`, `predict` is taken before whatever else the policy has."""
         self.policy = policy
         self.spec: PolicySpec | None = None
         self.state_key = state_key  # where an observation holds the state
         self._entry = next((name for name in ("infer", "get_action") if hasattr(policy, name)), None)
-        if not self._entry and hasattr(policy, "predict") and (hasattr(policy, "spec") or not callable(policy)):
+        only_predicts = not self._entry and (hasattr(policy, "spec") or not callable(policy))
+        if hasattr(policy, "predict") and (batched or only_predicts):
             self.spec = spec_of(policy)
             self.state_key = "agent_pos"
         elif not (self._entry or callable(policy)):
@@ -42,7 +44,7 @@ class PolicyAdapter:
                 self.policy.reset()
 
     def call(self, observation: Any, dict_state: DictState | None = None, joints: int | None = None) -> np.ndarray:
-        """A plain policy's (H, joints) chunk. Raises `PolicyError` if it gives none."""
+        """A plain policy's (H, joints) chunk. It may hold NaN. Raises `PolicyError` if there is none."""
         with policy_errors():
             reply = (getattr(self.policy, self._entry) if self._entry else self.policy)(observation)
         return _chunk_in(reply, dict_state, joints)
@@ -65,10 +67,10 @@ class PolicyAdapter:
         if self.spec:
             with policy_errors():
                 reply = self.policy.predict(request.for_predict(observation, self.spec.horizon, tick, seed, history))
-            return _chunk_in(reply, dict_state, joints)
+            return require_finite(_chunk_in(reply, dict_state, joints))
         if request.state is not None:
             observation[self.state_key] = _like(observation[self.state_key], request.state, dict_state)
-        return self.call(observation, dict_state, joints)
+        return require_finite(self.call(observation, dict_state, joints))
 
     def require_state(self, observation: Any, joints: int, dict_state: DictState | None) -> None:
         """Refuse a `state_key` now, which would otherwise fail only when a state is first replaced, in mid-motion."""
@@ -87,11 +89,11 @@ class PolicyAdapter:
 
 
 @contextmanager
-def policy_errors(caught: Any = (Exception, SystemExit)) -> Iterator[None]:
-    """Turns what a user's code raises into a `PolicyError`."""
+def policy_errors(caught: Any = (Exception, SystemExit), passed: Any = ()) -> Iterator[None]:
+    """Turns what a user's code raises into a `PolicyError`. Around code of ours, let that one be `passed`."""
     try:
         yield
-    except PolicyError:
+    except passed:
         raise
     except caught as error:
         raise PolicyError(f"the policy raised {type(error).__name__}: {error}") from error
@@ -127,7 +129,7 @@ def _chunk_in(reply: Any, dict_state: DictState | None, joints: int | None) -> n
             f"{shape} of {joints} joints. Its rows must be positions of the state's channels: velocities and deltas "
             "cannot be run"
         )
-    return require_finite(chunk)
+    return chunk
 
 
 def _like(given: Any, state: np.ndarray, dict_state: DictState | None) -> Any:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 from delaybench.control.adapter import policy_errors
@@ -16,6 +17,18 @@ class PendingReply(Future[Any]):
     """Its `result` is the policy's reply, or raises a `PolicyError`."""
 
     arrival_s = math.inf  # on the monotonic clock, or in simulated time
+
+    def settle(
+        self, call: Callable[[], Any], now_s: Callable[[], float], caught: Any = (Exception, SystemExit)
+    ) -> None:
+        """Run `call`, which arrives at the time that `now_s` then gives."""
+        try:
+            with policy_errors(caught, passed=PolicyError):
+                finish = partial(self.set_result, call())
+        except PolicyError as error:
+            finish = partial(self.set_exception, error)
+        self.arrival_s = now_s()
+        finish()
 
 
 class CallThread:
@@ -42,14 +55,5 @@ class CallThread:
 
     def _run(self) -> None:
         for reply, call in iter(self._waiting.get, None):
-            if not reply.set_running_or_notify_cancel():
-                continue
-            try:
-                with policy_errors(BaseException):  # nothing else would ever hear of it
-                    result = call()
-            except PolicyError as error:
-                reply.arrival_s = time.monotonic()
-                reply.set_exception(error)
-            else:
-                reply.arrival_s = time.monotonic()
-                reply.set_result(result)
+            if reply.set_running_or_notify_cancel():
+                reply.settle(call, time.monotonic, BaseException)  # nothing else would ever hear of it

@@ -57,7 +57,7 @@ class Method:
 
     def hints(self, known: KnownDelays, dt_s: float, schedule: Schedule | None) -> Mapping[str, np.ndarray]:
         """What goes with each request, for the policy to read. The episode's `schedule` is None at the first."""
-        return {}
+        return {"conditioning": np.zeros(0), "sampler": np.array("", object)}
 
     def require_served(self, spec: PolicySpec | None) -> None:
         """Refuse a policy that lacks what a part needs. With no `spec`, it gives chunks and takes no more."""

@@ -80,7 +80,7 @@ def _serve(connection: Any) -> None:
         while True:
             arguments, keywords = connection.recv()
             try:
-                with policy_errors():
+                with policy_errors(passed=PolicyError):
                     if function is None:
                         function = pickle.loads(packed)
                         packed = b""

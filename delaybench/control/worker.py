@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from delaybench.control.adapter import PolicyAdapter, policy_errors
+from delaybench.control.adapter import PolicyAdapter
 from delaybench.control.calls import CallThread, PendingReply
 from delaybench.control.dict_state import DictState
 from delaybench.control.history import History
@@ -119,14 +119,10 @@ class PolicyWorker:
 
     def _withheld(self, call: Callable[[], np.ndarray], tick: int) -> PendingReply:
         """In simulated time the policy is called in line, and its reply arrives later."""
-        assert self._inference is not None
+        inference = self._inference
+        assert inference is not None
         reply = PendingReply()
-        reply.arrival_s = self.asked_s + self._inference.latency_ms(tick) / 1000
-        try:
-            with policy_errors():
-                reply.set_result(self._inference.noisy(call(), tick))
-        except PolicyError as error:
-            reply.set_exception(error)
+        reply.settle(lambda: inference.noisy(call(), tick), lambda: self.asked_s + inference.latency_ms(tick) / 1000)
         return reply
 
     @property

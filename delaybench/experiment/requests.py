@@ -45,7 +45,7 @@ def predict(policy: Policy, requests: Sequence[Request]) -> np.ndarray:
     request = join(requests)
     shape = request.prefix.shape
     try:
-        with policy_errors():
+        with policy_errors(passed=PolicyError):
             chunks = as_chunks(policy.predict(request))
     except PolicyError as error:
         if isinstance(error.__cause__, KeyError) and error.__cause__.args == ("pixels",):

@@ -15,10 +15,9 @@ from delaybench import config, content
 from delaybench.control.method import DEFAULT_METHOD, KINDS, Method
 from delaybench.control.parts import CORRECTION, PLAN, Part
 from delaybench.delays.profile import load_profile, located, profile_files
-from delaybench.errors import DelaybenchError, choices, missing_package
+from delaybench.errors import DelaybenchError, choices, explain_missing_packages, missing_package
 from delaybench.imports import added_classes, import_object
 from delaybench.learning import catalogue
-from delaybench.learning.archive import CHECKPOINT
 from delaybench.learning.settings import Training
 from delaybench.methods.method import RecipeMethod
 from delaybench.methods.parts import PARTS
@@ -50,6 +49,7 @@ class LoadedMethod:
         return catalogue.find("objective", self.recipe.objective["name"])
 
 
+@explain_missing_packages()
 def load_method(given: str | Path | Method | Recipe) -> LoadedMethod:
     """A built-in recipe, a recipe file, a name that a package adds, `module:Class`, or a method or recipe itself."""
     path = recipe_path(given) if isinstance(given, str | Path) else None
@@ -106,6 +106,8 @@ def own_code(recipe: Recipe) -> list[str]:
 
 def method_trained_for(checkpoint: Path | None) -> str:
     """The built-in method that suits a checkpoint; "naive" for a plain one, and for any other policy."""
+    from delaybench.learning.archive import CHECKPOINT  # recipes alone need no safetensors
+
     training = CHECKPOINT.read_header(checkpoint)["record"]["training"] if checkpoint and checkpoint.is_file() else {}
     if training.get("flow") or not training.get("prefix"):
         return str(training.get("flow") or "naive")

@@ -161,3 +161,22 @@ def test_a_suite_and_a_recipe_take_a_number_as_delays(command, tmp_path):
     found = {result.manifest.conditions.delays: result for result in find_results(tmp_path / "run")}
     assert found.keys() == {"250", "none"}
     assert set(np.unique(next(found["250"].traces())["first_latency_ms"])) == {250}
+
+
+def test_one_nan_from_a_plain_policy_fails_its_episode_and_is_not_asked_for_again(tmp_path):
+    calls = []
+
+    def policy(observation):
+        calls.append(1)
+        return np.tile(observation["agent_pos"], (30, 1)) * (np.nan if len(calls) == 7 else 1)
+
+    frame = delaybench.evaluate("Handover", policy, episodes=4, time_limit_s=2, out=tmp_path)
+    assert sorted(frame["outcome"]) == ["policy_error", "timeout", "timeout", "timeout"]
+
+
+def test_a_factorys_predict_is_taken_before_its_call(tmp_path, monkeypatch):
+    (tmp_path / "both_ways.py").write_text(
+        "class Both:\n    def __call__(self): ...\n    def predict(self, request): ..."
+    )
+    monkeypatch.chdir(tmp_path)
+    assert type(delaybench.load_policy("both_ways:Both")).__name__ == "Both"

@@ -40,36 +40,38 @@ def own_code(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
         importlib.invalidate_caches()
-        provenance._read.clear()
+        provenance._read_while_loaded.clear()
 
     return write
 
 
-def test_the_digest_covers_what_a_users_module_imports_from_beside_it(own_code):
+def test_the_digest_covers_what_a_users_module_imports(own_code, tmp_path, monkeypatch):
     own_code(
         {
             "my_rule.py": "import numpy, json\nclass Mine:\n    def gain(self):\n        from my_parts import gains\n",
             "my_parts/gains.py": "from my_base import BASE\nGAIN = 2 * BASE\n",
-            "my_base.py": "BASE = 1\n",
+            "lib/my_base.py": "BASE = 1\n",
         }
     )
+    monkeypatch.syspath_prepend(tmp_path / "lib")
     mine = importlib.import_module("my_rule").Mine()
     before = code_behind(mine)
-    assert set(before) == {"delaybench", "my_rule"}
+    assert set(before) == {"delaybench", "my_rule", "my_parts.gains", "my_base"}
     assert "my_parts" not in sys.modules
     own_code({"my_plots.py": "import my_rule\n"})
     assert code_behind(mine) == before
-    own_code({"my_base.py": "BASE = 3\n"})
-    assert code_behind(mine)["my_rule"] != before["my_rule"]
+    own_code({"lib/my_base.py": "BASE = 3\n"})
+    assert code_behind(mine)["my_base"] != before["my_base"]
 
 
 def test_an_edit_counts_once_its_module_is_loaded_again(own_code, tmp_path):
-    own_code({"my_gain.py": "def gain(): return 1"})
-    module = importlib.import_module("my_gain")
-    before = code_behind(module.gain)
-    (tmp_path / "my_gain.py").write_text("def gain(): return 22")
-    assert code_behind(module.gain) == before
-    assert code_behind(importlib.reload(module).gain) != before
+    own_code({"my_gain.py": "GAIN = 1", "my_user.py": "import my_gain\ndef gain(): return my_gain.GAIN"})
+    gain = importlib.import_module("my_user").gain
+    before = code_behind(gain)
+    (tmp_path / "my_gain.py").write_text("GAIN = 22")
+    assert code_behind(gain) == before
+    importlib.reload(sys.modules["my_gain"])
+    assert code_behind(gain) != before
 
 
 def test_an_evaluation_is_refused_after_an_edit(tmp_path, edit, capfd):

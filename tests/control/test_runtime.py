@@ -183,6 +183,15 @@ def test_a_pose_outside_the_limits_is_left_without_a_leap():
     assert commands[45:].max() == 1.0
 
 
+def test_a_policys_own_policy_error_is_the_cause():
+    def policy(_):
+        raise PolicyError("mine")
+
+    with Runtime(policy, 30) as runtime, pytest.raises(PolicyError, match="raised PolicyError: mine") as caught:
+        runtime.step(None, POSE)
+    assert caught.value.__cause__.args == ("mine",)
+
+
 def raises(_):
     raise RuntimeError("out of memory")
 

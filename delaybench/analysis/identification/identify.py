@@ -105,7 +105,7 @@ def identify(
     for name, value, least in (("control_rate", control_rate, 1), ("horizon", horizon, 1), ("calls", calls, MIN_CALLS)):
         if value is not None and not least <= value <= 100_000:
             raise DelaybenchError(f"{name} is {value}; give a number from {least} to 100,000.")
-    takes_requests = policy is not None and PolicyAdapter(policy).spec is not None
+    takes_requests = policy is not None and PolicyAdapter(policy, batched=True).spec is not None
     fallback, options = load_profile(base, simulated=True), log_options(columns, joints, fps, time_unit)
     log = None if source is None else read_measurable(source, options, has_policy=policy is not None)
     timing = None

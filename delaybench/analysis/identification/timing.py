@@ -101,7 +101,7 @@ def time_policy(
 
 def time_on_sample(policy: Any, sample: Any, calls: int, horizon: int | None) -> Timing:
     """A plain policy gets `sample` as it is. One with `predict` gets it as a batch of one."""
-    adapter = PolicyAdapter(policy)
+    adapter = PolicyAdapter(policy, batched=True)
     if adapter.spec:
         if not isinstance(sample, Mapping) or not {"agent_pos", "state"} & set(sample):
             raise DelaybenchError("The sample observation needs the joints' positions, as 'agent_pos' or 'state'.")
