@@ -1,10 +1,11 @@
 """Which code made a stored file, so that it is never reused after that code has changed."""
 
+import ast
+import contextlib
 import functools
 import importlib.util
 import inspect
 import json
-import re
 import secrets
 import sys
 import sysconfig
@@ -28,7 +29,7 @@ class StaleError(DelaybenchError):
 def code_behind(*objects: Any, folders: tuple[str, ...] = ("",)) -> Code:
     """Of delaybench, or of these `folders` in it, and of the modules that define these objects and their classes.
 
-    Each word of their import lines is followed too, if it names a module or a package that is not installed.
+    Their imports are followed too, into any module or package that is not installed.
     """
     waiting = set()
     for thing in (thing for thing in objects if thing is not None):
@@ -41,9 +42,9 @@ def code_behind(*objects: Any, folders: tuple[str, ...] = ("",)) -> Code:
         if name in code or name.startswith("delaybench."):
             continue
         if path.is_file():
-            code[name], words = _read(name, path)
+            code[name], imported = _read(name, path)
             if not _is_installed(path):
-                waiting |= {source for word in {name.partition(".")[0], *words} for source in _own_sources(word)}
+                waiting |= {source for top in {name.partition(".")[0], *imported} for source in _own_sources(top)}
         elif name == "__main__":  # typed at a prompt: it cannot be read, so it never counts as the same
             code[name] = secrets.token_hex(8)
     return code
@@ -57,14 +58,18 @@ def package_digest(folders: tuple[str, ...] = ("",)) -> str:
 
 
 def _read(name: str, path: Path) -> tuple[str, set[str]]:
-    """A file's digest, and the words of its import lines.
+    """A file's digest, and the top-level names that it imports.
 
     A loaded module is read once, as a later edit does not change what this process runs. A reload makes a new spec.
     """
     spec = getattr(sys.modules.get(name), "__spec__", None)
     if spec is None or path not in _read_while_loaded or _read_while_loaded[path][0] is not spec:
-        lines = re.findall(r"^\s*(?:from|import)\b.*", path.read_text("utf-8", "replace"), re.MULTILINE)
-        _read_while_loaded[path] = spec, files.file_digest(path), set(re.findall(r"\w+", " ".join(lines)))
+        names = []
+        with contextlib.suppress(SyntaxError, ValueError):  # compiled, or no file that could run
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                names += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+                names += [node.module or ""] if isinstance(node, ast.ImportFrom) and not node.level else []
+        _read_while_loaded[path] = spec, files.file_digest(path), {name.partition(".")[0] for name in names}
     return _read_while_loaded[path][1:]
 
 
