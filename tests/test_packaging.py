@@ -40,7 +40,7 @@ from delaybench import Runtime
 with Runtime(lambda _: np.ones((20, 2)), rate_hz=30, latency_ms=100, actions="positions", max_speed=2) as runtime:
     assert [runtime.step(None, [0, 0]) for _ in range(90)][-1].round(2).tolist() == [1, 1]
 loaded = {name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
-assert {name for name in loaded if "cython" not in name} <= {"delaybench", "numpy"}, loaded
+assert {name for name in loaded if "cython" not in name} <= {"delaybench", "numpy", "daqp"}, loaded
 """
 
 
@@ -119,7 +119,7 @@ def test_the_light_wheel_is_the_whole_one_without_the_weights(whole, light):
 
 def test_the_light_install_runs_the_runtime_and_says_what_the_rest_needs(light, tmp_path):
     installed = Installed(light, "", tmp_path)
-    assert {path.name for path in (tmp_path / "packages").iterdir() if "numpy" not in path.name} == set()
+    assert {path.name[:4] for path in (tmp_path / "packages").iterdir()} == {"nump", "daqp"}
     output(installed.python("-c", ALONE))
     output(installed.python("-c", "import delaybench.adapters.openpi, delaybench.adapters.lerobot"))
     assert __version__ in output(installed.command("--version"))
@@ -167,7 +167,7 @@ def test_the_advice_for_each_declared_package_installs_it():
         advice |= {line: f"'{line}'" for line in lines if extra != "dev"}
     for line, command in advice.items():
         module = Requirement(line).name.replace("-", "_").replace("pillow", "PIL")
-        if module not in ("delaybench", "numpy"):
+        if module not in ("delaybench", "numpy", "daqp"):
             assert command in str(missing_package(module))
 
 
@@ -206,7 +206,7 @@ def test_the_training_loop_example_learns():
     assert losses[-1] < losses[0] / 2
 
 
-def test_the_runtime_imports_only_numpy_in_the_whole_install_too():
+def test_the_runtime_imports_only_numpy_and_its_solver_in_the_whole_install_too():
     subprocess.run([sys.executable, "-c", ALONE], cwd=content.ROOT, check=True)
 
 

@@ -1,4 +1,4 @@
-"""A stand-in for openpi's `ActionChunkBroker`. It needs numpy alone, and imports nothing of openpi."""
+"""A stand-in for openpi's `ActionChunkBroker`. It imports nothing of openpi."""
 
 import time
 import weakref

@@ -32,7 +32,7 @@ ExecutionHorizonOption = Annotated[
         "TICKS",
         "The number of ticks from one request for a chunk to the next.",
         section=METHOD_SECTION,
-        default="the method's own, which is 15 for smooth and 45 for most others",
+        default="the method's own, which is 3 for smooth and 45 for most others",
     ),
 ]
 DelayTicksOption = Annotated[

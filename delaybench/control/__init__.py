@@ -1,1 +1,1 @@
-"""The core that a user's robot, the benchmark and the real arms all run. It needs numpy alone, on Python 3.10."""
+"""The core that a user's robot, the benchmark and the real arms all run. It needs only numpy and daqp, on Python 3.10."""

@@ -1,14 +1,15 @@
 """The one place that decides how to call whatever a user gives as a policy, and that checks its reply."""
 
+import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from delaybench.control.dict_state import DictState
-from delaybench.control.policy import ChunkRequest, Observation, PolicySpec, as_chunks, spec_of
+from delaybench.control.policy import ChunkRequest, PolicySpec, as_chunks, spec_of
 from delaybench.errors import DelaybenchError, PolicyError, choices
 
 MAX_HORIZON = 1000
@@ -56,7 +57,7 @@ class PolicyAdapter:
         *,
         joints: int,
         dict_state: DictState | None,
-        history: Observation | None,
+        history: Sequence[Any],
         tick: int,
         seed: int,
         resets: bool,
@@ -70,7 +71,8 @@ class PolicyAdapter:
             return require_finite(_chunk_in(reply, dict_state, joints))
         if request.state is not None:
             observation[self.state_key] = _like(observation[self.state_key], request.state, dict_state)
-        return require_finite(self.call(observation, dict_state, joints))
+        seen = [*copy.deepcopy(history), observation] if history else observation
+        return require_finite(self.call(seen, dict_state, joints))
 
     def require_state(self, observation: Any, joints: int, dict_state: DictState | None) -> None:
         """Refuse a `state_key` now, which would otherwise fail only when a state is first replaced, in mid-motion."""

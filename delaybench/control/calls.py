@@ -34,24 +34,28 @@ class PendingReply(Future[Any]):
 class CallThread:
     """Runs one call at a time, always in the same thread. Unlike an executor's, it lets Python exit while one hangs."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "delaybench policy") -> None:
         self._waiting: queue.SimpleQueue[tuple[PendingReply, Callable[[], Any]] | None] = queue.SimpleQueue()
         self._newest = PendingReply()
-        self._thread = threading.Thread(target=self._run, name="delaybench policy", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
     def submit(self, call: Callable[[], Any]) -> PendingReply:
         """An earlier call that has not begun gives way to it."""
         self._newest.cancel()
+        return self.queue(call)
+
+    def queue(self, call: Callable[[], Any]) -> PendingReply:
+        """After those that wait."""
         self._newest = PendingReply()
         self._waiting.put((self._newest, call))
         return self._newest
 
-    def close(self, wait_s: float = 1.0) -> None:
+    def close(self) -> None:
         """Gives a call in flight a moment to end. One that hangs is left behind."""
         self._newest.cancel()
         self._waiting.put(None)
-        self._thread.join(wait_s)
+        self._thread.join(1.0)
 
     def _run(self) -> None:
         for reply, call in iter(self._waiting.get, None):

@@ -92,15 +92,6 @@ class Channels:
             self.snaps = bool(self.snapping.any())
         return chunk
 
-    def with_grippers(self, joined: np.ndarray, coming: np.ndarray, last: np.ndarray) -> np.ndarray:
-        """(n, joints) `joined`, but a gripper that snaps keeps the chunk's timing, and no other overshoots."""
-        if len(grippers := np.flatnonzero(self.grippers)):
-            wanted, last = coming[:, grippers], last[grippers]
-            low, high = np.minimum(wanted.min(axis=0), last), np.maximum(wanted.max(axis=0), last)
-            within = np.minimum(np.maximum(joined[:, grippers], low), high)
-            joined[:, grippers] = np.where(self.snapping[grippers], wanted, within)
-        return joined
-
     def position_of(self, state: np.ndarray, near: np.ndarray) -> np.ndarray:
         """The measured (joints,) `state`, as the position nearest to `near`."""
         return self._continued(state[None], near)[0]

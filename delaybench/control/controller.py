@@ -5,18 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from delaybench.control.agreement import Agreement
 from delaybench.control.brake import BRAKE_S, COAST_S, brake, coast
 from delaybench.control.channels import Channels, Layout
-from delaybench.control.easing import advanced, resampling
+from delaybench.control.easing import advanced, interpolated
 from delaybench.control.estimator import LAG_WINDOW_S, MAX_LAG_S, DelayEstimator
+from delaybench.control.limits import Limits
 from delaybench.control.method import Method
+from delaybench.control.multimodal import Modes
 from delaybench.control.parts import Arrival, Compensation, Context, KnownDelays
 from delaybench.control.plan import HELD, Plan
 from delaybench.control.policy import ChunkRequest
 from delaybench.errors import DelaybenchError
 
 NEVER = 2**62  # a tick
+LEAD_IN_S = 0.13  # before a curve's first chunk, in which it gathers the speed that it would else have to make up
+_MOST_BACKLOG_S = 10.0
 
 
 class Controller:
@@ -37,42 +40,54 @@ class Controller:
         waited_s: float,
         phase: float,
         asked_at: np.ndarray | None = None,
+        limits: Limits | None = None,
+        least_interval_s: float = 0.0,
     ) -> None:
         """The robot is held at `pose`, and has waited for its first `chunk`. `phase` places the next request.
 
-        `asked_at` is the state that the chunk answers, if that is not `pose`.
+        `asked_at` is the state that the chunk answers, if that is not `pose`. Of the `limits`, it keeps to those of
+        position. No request follows another within `least_interval_s`.
         """
         self._method = method
+        self._least_interval = least_interval_s / dt_s
         self._asked_at = pose if asked_at is None else asked_at
         self.plan = Plan(pose, math.ceil((LAG_WINDOW_S + MAX_LAG_S + 0.1) / dt_s) + 4)
+        self.channels = Channels(layout, self._asked_at, dt_s)
         # The first call may have compiled a model, so it is not taken to prove that replies are too slow.
         waited = min(math.ceil(waited_s / dt_s - 1e-9), len(chunk) // 3)
-        self.delays = DelayEstimator(self.plan, dt_s, method.schedule.first_wait_ticks(known, waited))
-        self.channels = Channels(layout, self._asked_at, dt_s)
+        first_wait = method.schedule.first_wait_ticks(known, waited)
+        self.delays = DelayEstimator(self.plan, dt_s, first_wait, ~self.channels.grippers)
         self._context = Context(
             dt_s=dt_s,
             horizon=len(chunk),
             plan=self.plan,
             delays=self.delays,
             channels=self.channels,
-            agreement=Agreement(dt_s),
+            modes=Modes(dt_s),
             known=known,
+            limits=limits,
         )
         self._schedule = method.schedule.bound(self._context)
+        self.blocks = method.schedule.blocks
         self._splice = method.splice.bound(self._context)
         self.compensation = method.compensation.bound(self._context)
-        self._compensates = type(method.compensation).command is not Compensation.command
-        self._watches = any(part.watches for part in method.parts().values())
+        self.compensates = type(method.compensation).command is not Compensation.command
+        self._brake_s = method.brake_s or (BRAKE_S if self.plan.curve else 0.0)
         self.chunks = 0  # received so far
         self.pace = 1.0  # of the last chunk, against the policy's own
         self.ran_out = False  # whether the last reply came after the plan's end
         self._request = ChunkRequest()
         self._asked_time = 0.0
         self._asked_progress = 0.0
-        self._brake_tick = NEVER
+        self._asked_behind = 0.0
+        self._frozen = 0.0  # the time up to which the path has been sent or committed
+        self._brake_tick = NEVER  # at which a brake is to begin
+        self._braking_tick = NEVER  # at which one that is in the plan already begins
+        self._lead_in = min(self._context.ticks(LEAD_IN_S), len(chunk) // 8) if self.plan.curve else 0
         chunk = self._positions(chunk)
-        self._context.agreement.update(chunk, 0, 0, self.channels)
-        self._join(chunk, 0.0, 0)
+        self._by_clock = chunk, float(self._lead_in), 0.0  # the last chunk; at its row 0, the progress and real time
+        self._context.modes.update(chunk, self._lead_in, self._lead_in, self.channels)
+        self._join(np.vstack([*[chunk[0]] * self._lead_in, chunk]), 0.0, 0)
         self._last = self.plan.at(0).copy()
         self._last_time = -1.0
         self._set_next(self._schedule.first_request(phase))
@@ -84,14 +99,15 @@ class Controller:
         if not self.channels.plain:
             self.plan.record_state(tick, self.channels.position_of(state, self.plan.at(tick)))
 
-    def ask(self, time: float) -> ChunkRequest:
-        """Make the request that is due once the tick has reached `next_request`."""
+    def ask(self, time: float, behind: float = 0.0) -> ChunkRequest:
+        """Make the request that is due at `next_request`. Limits have held the plan `behind` real time, in ticks."""
         tick = self.plan.tick
         request = self._schedule.ask(tick)
         state = self.plan.states(tick, 1)[0] if request.state is None else request.state
         self._asked_at = np.where(np.isfinite(state), state, self.plan.at(tick - 1))  # a sensor may drop out
         self._asked_time = time
-        self._asked_progress = self._progress_at(time + min(request.offset, 0))
+        self._asked_progress = max(self.plan.progress_at(time + min(request.offset, 0)), self._lead_in)
+        self._asked_behind = behind
         self._request = replace(
             request,
             state=None if request.state is None else self._asked_at,
@@ -100,111 +116,155 @@ class Controller:
         self.next_request = NEVER
         return self._request
 
-    def receive(self, time: float, chunk: np.ndarray) -> None:
-        """Take the (H, joints) reply to the last request."""
+    def receive(self, time: float, chunk: np.ndarray, sent: float | None = None) -> None:
+        """Take the (H, joints) reply to the last request. The path has been `sent` up to then, or the tick before."""
         now = math.ceil(time)
         asked_tick = math.floor(self._asked_time)
-        origin = self._asked_time + self._request.offset  # the time of the chunk's row 0
         start = max(now, asked_tick + self._request.committed)  # the first tick that may change
+        self._frozen = start - 1 if sent is None or start > now else sent
         self.delays.record_wait(math.ceil(time - self._asked_time - 1e-9))
         self.ran_out = now > self.plan.end
-        chunk = self._paced(self._positions(chunk))
+        chunk, late = self._with_backlog(self._paced(self._positions(chunk)))
         self._context.horizon = len(chunk)
+        origin = self._asked_time + self._request.offset + late  # the time of the chunk's row 0
         lead = self.compensation.lead_ticks(chunk, origin)
-        if self._schedule.blocks:
+        if self.blocks:
             origin = start
-        elif self._method.brake_s or start - origin >= len(chunk):
+        elif self._brake_s or start - origin >= len(chunk):
             # The robot is only as far into the chunk as it has moved since the request.
-            origin = start - max(self.plan.progress(start) - self._asked_progress - max(self._request.offset, 0), 0)
-        if self._watches:
-            self._context.agreement.update(chunk, round(origin - max(lead, 0)), start, self.channels)
+            moved = self.plan.progress(start) - self._asked_progress - late - max(self._request.offset, 0)
+            origin = start - max(moved, 0)
+        self._context.modes.update(chunk, round(origin - max(lead, 0)), start, self.channels)
         end = self._join(chunk, min(origin - lead, start), start)
         self._set_next(self._schedule.next_request(asked_tick, end))
 
-    def command(self, time: float) -> tuple[np.ndarray, tuple[int, int]]:
-        """(joints,) to send, which the caller must not change, with its chunk's number and its row, or HELD."""
-        tick = self.plan.tick
-        if tick + 2 >= self._brake_tick:  # a command between ticks reads two ahead
-            self._brake(max(self._brake_tick, tick), self.plan.end)
-        command = self.plan.at(tick)
-        label = self.plan.label(tick)
-        if time != tick and tick < self.plan.end:
-            command = self.plan.between(tick, time - tick)
+    def position(self, time: float) -> tuple[np.ndarray, tuple[int, int]]:
+        """(joints,) for `channels.command_of`, which the caller must not change; its chunk and its row, or HELD."""
+        plan = self.plan
+        if plan.tick + 2 >= self._brake_tick:  # a command between ticks reads two ahead
+            self._brake(max(self._brake_tick, plan.tick), plan.end)
+        position = plan.at(plan.tick)
+        label = plan.label(plan.tick)
+        if time != plan.tick and plan.tick < plan.end:
+            position = plan.between(time)
             if self.channels.snaps:
-                np.copyto(command, self.plan.at(round(time)), where=self.channels.snapping)
-        if self._compensates:
+                np.copyto(position, plan.at(round(time)), where=self.channels.snapping)
+        if self.compensates:
             if label[0] != HELD:
-                self._last = self.compensation.command(command, self._last, time - self._last_time)
+                compensated = self.compensation.command(position, self._last, time - self._last_time)
+                self._last = np.where(self.channels.snapping, position, compensated)
             self._last_time = time
-            command = self._last
-        return command if self.channels.plain else self.channels.command_of(command), label
+            position = self._last
+        return position, label
 
-    def halt(self, time: float) -> None:
-        """Brake from now on, whatever the method, and ask no more."""
-        ticks = self._context.ticks
-        start = math.ceil(time)
+    def halt(self, time: float, sent: float) -> None:
+        """Brake from now on, and ask no more."""
         self.next_request = NEVER
-        if start > self.plan.end or (self._brake_tick == NEVER and self._method.brake_s):  # it rests, or brakes already
+        self._frozen = sent
+        self.slow_to_rest(min(math.ceil(time), max(self.plan.end, math.floor(sent) + 1)))
+
+    def slow_to_rest(self, tick: int) -> None:
+        """Whatever the method. A plan of rows that ends within `COAST_S` is carried on that far."""
+        ticks = self._context.ticks
+        if tick > self.plan.end or tick >= self._braking_tick:
             return
-        if (lacking := max(ticks(COAST_S), 2) - self.plan.remaining(start)) > 0:
+        if not self.plan.curve and (lacking := max(ticks(COAST_S), 2) - self.plan.remaining(tick)) > 0:
             coast(self.plan, lacking, ~self.channels.grippers)
-        self._brake(start, start + max(ticks((self._method.brake_s or BRAKE_S) / 2), 2))
-        if self._compensates:  # a filter trails the plan, and stops with it
+        self._brake(tick, tick + max(ticks((self._brake_s or BRAKE_S) / 2), 2))
+        if self.compensates:  # a filter trails the plan, and stops with it
             coast(self.plan, max(ticks(BRAKE_S), 1), np.zeros_like(self.channels.grippers))
 
     def _positions(self, chunk: np.ndarray) -> np.ndarray:
-        watch = self._watches or self._asked_time % 1 > 0  # no step may be read between its rows
-        return self.channels.positions_of(chunk, self._asked_at, self.plan.at(self.plan.tick), watch=watch)
+        position = self.plan.at(self.plan.tick)
+        positions = self.channels.positions_of(chunk, self._asked_at, position, watch=True)
+        limits = self._context.limits
+        return limits.clip_position(positions, position) if limits else positions
 
     def _paced(self, chunk: np.ndarray) -> np.ndarray:
         """A chunk must last two waits, its own and the next one's. One that nearly does is slowed until it does."""
         wait = self.delays.wait_ticks
         length = len(chunk)
+        # A curve is committed two knots further than it has been sent.
+        needed = 2 * wait + 2 + (math.ceil(2 * self.plan.curve.knot_ticks) - 1 if self.plan.curve else 0)
         self.pace = 1.0
-        slowable = self._method.brake_s and not (
-            self._schedule.blocks or self._method.requires() or self._request.committed
-        )
-        if not (slowable and 3 <= length < 2 * wait + 2 and wait < length):
+        slowable = self._brake_s and not (self.blocks or self._method.requires() or self._request.committed)
+        if not (slowable and 3 <= length < needed and wait < length):
             return chunk
         unit = max(length // 8, 1)  # few lengths, as a splice may prepare for each
-        places = np.linspace(0, length - 1, length + unit * math.ceil((2 * wait + 2 - length) / unit))
+        places = np.linspace(0, length - 1, length + unit * math.ceil((needed - length) / unit))
         self.pace = float(places[1])
-        return np.where(self.channels.snapping, chunk[places.round().astype(int)], resampling(places, length) @ chunk)
+        return self._like(chunk, interpolated(chunk, places), places)
+
+    def _with_backlog(self, chunk: np.ndarray) -> tuple[np.ndarray, float]:
+        """A policy that goes by the clock runs ahead of a robot that its limits slow. The path between is kept.
+
+        So a chunk that goes on from the last one by real time, and not from where the robot was, gets the rows
+        between put in front. Returns it, and the part of a tick by which its row 0 then follows the request.
+        """
+        last, progress, real_time = self._by_clock
+        now = self._asked_time + self._asked_behind
+        by_clock = now - real_time
+        by_robot = self._asked_progress - progress
+        missing = min(round(by_clock - by_robot), self._context.ticks(_MOST_BACKLOG_S))
+        rows = np.arange(min(len(chunk), math.floor(len(last) - by_clock)))
+        late = 0.0
+        if self._asked_behind and missing > 0 and len(rows):
+            misfits = [np.square(interpolated(last, row + rows) - chunk[rows]).sum() for row in (by_clock, by_robot)]
+            if 2 * misfits[0] <= misfits[1]:
+                places = by_clock + np.arange(-missing, 0)
+                chunk = np.vstack([self._like(last, interpolated(last, places), places), chunk])
+                late = min(by_clock - by_robot - missing, 0.5)
+                now -= missing
+        self._by_clock = chunk, self._asked_progress + late, now
+        return chunk, late
+
+    def _like(self, chunk: np.ndarray, between: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """(n, joints) `between`, which was read at `places` in `chunk`, but on its levels where it snaps."""
+        nearest = chunk.take(np.ceil(places - 0.5).astype(int), axis=0, mode="clip")
+        between = np.clip(between, chunk.min(axis=0), chunk.max(axis=0)) if self.plan.curve else between
+        return np.where(self.channels.snapping, nearest, between)
 
     def _join(self, chunk: np.ndarray, origin: float, start: int) -> int:
         """Splice `chunk` in from `start` on; return the tick at which it ends."""
+        as_given = chunk, origin
         first = math.ceil(origin - 1e-6)
         if first - origin > 1e-6 and len(chunk) > 1:
-            between = advanced(chunk, first - origin)
-            if self.channels.snaps:
-                np.copyto(between, chunk[1:] if first - origin > 0.5 else chunk[:-1], where=self.channels.snapping)
-            chunk = between
-        if start - first < len(chunk):
-            joined = self._splice.join(Arrival(chunk=chunk, origin=first, start=start, number=self.chunks))
+            chunk = self._like(chunk, advanced(chunk, first - origin), first - origin + np.arange(len(chunk) - 1))
+        end = first + len(chunk)
+        if start < end:
+            arrival = Arrival(
+                chunk=chunk, origin=first, start=start, number=self.chunks, as_given=as_given, frozen=self._frozen
+            )
+            joined = self._splice.join(arrival)
             if getattr(joined, "shape", ())[1:] != chunk.shape[1:] or not math.isfinite(joined.sum()):
                 raise DelaybenchError(f"{type(self._splice).__name__}.join must return finite (n, joints) commands.")
+            if self.channels.snaps:
+                levels = arrival.coming.take(np.arange(len(joined)), axis=0, mode="clip")
+                joined = np.where(self.channels.snapping, levels, joined)
             self.plan.write(start, joined, self.chunks, start - first)
-            self._brake_tick = self.plan.end if self._method.brake_s else NEVER
+            self.newest = chunk, self.plan.progress(start) - (start - first)  # with the progress at its row 0
+            self._brake_tick = self.plan.end if self._brake_s else NEVER
+            self._braking_tick = NEVER
+            end = self.plan.end if self.plan.curve else end
         self.chunks += 1
-        return first + len(chunk)
+        return end
 
     def _set_next(self, tick: int) -> None:
         """Set the next request, and brake as late as lets its reply come first."""
         plan = self.plan
-        self.next_request = tick
-        if self._schedule.blocks and tick < plan.end:
+        self.next_request = tick = max(tick, math.ceil(self._asked_time + self._least_interval - 1e-9))
+        if self.blocks and tick < plan.end:
             plan.write(tick, plan.commands(tick, 0), HELD, HELD)
         if self._brake_tick != NEVER:
-            longest = min(self._context.ticks(self._method.brake_s / 2), 2 * plan.remaining(plan.tick) // 3)
+            longest = min(self._context.ticks(self._brake_s / 2), 2 * plan.remaining(plan.tick) // 3)
             spare = plan.end - max(tick, plan.tick) - self.delays.worst_wait_ticks
             # A brake loses little in its first quarter, so it may begin that much before the reply is due.
             rows = longest if spare < 0 else 4 * spare // 3
             self._brake_tick = plan.end - max(min(rows, longest), 1)
+            if plan.curve:  # which must always be safe to follow to its end
+                self._brake(max(self._brake_tick, math.floor(self._frozen) + 1), plan.end)
 
     def _brake(self, start: int, end: int) -> None:
-        brake(self.plan, start, max(end - start, 0), self.channels.snapping)
+        brake(self.plan, start, max(end - start, 0), self.channels.snapping, self._frozen)
         self._brake_tick = NEVER
-
-    def _progress_at(self, time: float) -> float:
-        tick = math.floor(time)
-        return (tick + 1 - time) * self.plan.progress(tick) + (time - tick) * self.plan.progress(tick + 1)
+        self._braking_tick = start

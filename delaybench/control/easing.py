@@ -17,14 +17,28 @@ def cubic_weights(x: Any) -> tuple[Any, Any, Any, Any]:
     return -x * after * last / 6, before * after * last / 2, -before * x * last / 2, before * x * after / 6
 
 
-def resampling(places: np.ndarray, length: int) -> np.ndarray:
-    """(places, length): reads `length` samples at fractional `places` among them, by cubics, or fewer by lines."""
-    matrix, rows = np.zeros((len(places), length)), np.arange(len(places))[:, None]
-    if length < 4:
-        return np.maximum(1 - np.abs(places[:, None] - np.arange(length)), 0)
-    second = places.astype(int).clip(1, length - 3)
-    matrix[rows, second[:, None] + np.arange(-1, 3)] = np.transpose(cubic_weights(places - second))
-    return matrix
+def interpolated(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(m, joints): (n, joints) `rows` read at (m,) fractional `places`, by cubics. Beyond their ends they hold."""
+    places = np.clip(places, 0, len(rows) - 1)
+    nearest = places.round().astype(int)
+    if np.abs(places - nearest).max() < 1e-9:
+        return rows[nearest]
+    if len(rows) < 4:
+        return rows[0] + np.maximum(1 - np.abs(places[:, None] - np.arange(len(rows))), 0) @ (rows - rows[0])
+    second = places.astype(int).clip(1, len(rows) - 3)
+    around = rows[second + np.arange(-1, 3)[:, None]] - rows[second]
+    return rows[second] + np.einsum("ki,kij->ij", np.array(cubic_weights(places - second)), around)
+
+
+def blurred(rows: np.ndarray, half: int, *, slopes_on: bool = False) -> np.ndarray:
+    """(n, joints) `rows` under a Hann window of `half` rows on either side. Their ends hold, or their `slopes_on`."""
+    kernel = np.hanning(2 * half + 3)[1:-1]
+    places = np.arange(-half, len(rows) + half)
+    padded = rows.take(places, axis=0, mode="clip")
+    if slopes_on:
+        padded = 2 * padded - rows.take(2 * places.clip(0, len(rows) - 1) - places, axis=0, mode="clip")
+    windows = np.lib.stride_tricks.sliding_window_view(padded - rows[0], len(kernel), axis=0)
+    return rows[0] + windows @ (kernel / kernel.sum())
 
 
 def advanced(rows: np.ndarray, part: float) -> np.ndarray:

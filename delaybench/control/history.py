@@ -1,28 +1,20 @@
-"""The observations of the last few ticks, for a policy that looks back."""
+"""The observations of the policy's last few ticks, for a policy that looks back."""
 
 from collections import deque
-
-import numpy as np
-
-from delaybench.control.policy import Observation, map_arrays, without_prompt
+from typing import Any
 
 
 class History:
-    """One robot's, with no batch."""
+    """One robot's. What it is given must not change afterwards."""
 
     def __init__(self, ticks: int) -> None:
-        self._seen: deque[Observation] = deque(maxlen=ticks)
-        self._ticks = ticks
+        self.ticks = ticks
+        self._seen: deque[Any] = deque(maxlen=ticks)
 
-    def append(self, observation: Observation) -> None:
-        """It is copied, as a camera may reuse its buffer."""
-        self._seen.append(map_arrays(np.array, without_prompt(observation)))
+    def append(self, observation: Any) -> None:
+        self._seen.append(observation)
 
-    def clear(self) -> None:
-        self._seen.clear()
-
-    def before(self, present: Observation) -> Observation:
-        """Arrays of (ticks, ...), oldest first. An episode's first observation stands for the ticks before it."""
-        seen = list(self._seen) or [without_prompt(present)]
-        padding = [seen[0]] * (self._ticks - len(seen))
-        return map_arrays(lambda *arrays: np.stack(arrays), *padding, *seen)
+    def before(self, present: Any) -> list[Any]:
+        """Oldest first. An episode's first observation stands for the ticks before it."""
+        seen = list(self._seen) or [present]
+        return [seen[0]] * (self.ticks - len(seen)) + seen

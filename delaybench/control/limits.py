@@ -1,4 +1,4 @@
-"""Position and speed limits, which are applied last."""
+"""A robot's limits of position, speed, acceleration and jerk."""
 
 from dataclasses import dataclass, replace
 
@@ -7,26 +7,40 @@ from numpy.typing import ArrayLike
 
 from delaybench.errors import DelaybenchError
 
+KEYS = ("max_speed", "max_acceleration", "max_jerk")
+
 
 @dataclass(frozen=True)
 class Limits:
     low: np.ndarray  # (joints,)
     high: np.ndarray  # (joints,)
-    max_speed: np.ndarray  # (joints,) in the commands' units a second
+    rates: np.ndarray  # (3, joints) those of `KEYS`, in the commands' units and seconds
 
     @staticmethod
-    def of(joints: int, low: ArrayLike | None, high: ArrayLike | None, max_speed: ArrayLike | None) -> "Limits":
+    def of(joints: int, low: ArrayLike | None, high: ArrayLike | None, *rates: ArrayLike | None) -> "Limits":
         """Each is one number, a number for each joint, or None for no limit."""
+        given = dict.fromkeys(KEYS) | dict(zip(KEYS, rates, strict=False))
         arrays = []
-        for name, given, none in (("low", low, -np.inf), ("high", high, np.inf), ("max_speed", max_speed, np.inf)):
+        for name, value in {"low": low, "high": high, **given}.items():
+            none = -np.inf if name == "low" else np.inf
             try:
-                arrays.append(np.broadcast_to(np.asarray(none if given is None else given, float), joints))
+                arrays.append(np.broadcast_to(np.asarray(none if value is None else value, float), joints))
             except (TypeError, ValueError):
                 raise DelaybenchError(f"{name}: give one number, or one for each of the {joints} joints.") from None
-        limits = Limits(*arrays)
-        if not (limits.low <= limits.high).all() or not (limits.max_speed > 0).all():
-            raise DelaybenchError("Give each joint a low that is not above its high, and a max_speed above 0.")
-        return limits
+            if name in KEYS and not (arrays[-1] > 0).all():
+                raise DelaybenchError(f"Give each joint a {name} above 0, or inf for none.")
+        if not (arrays[0] <= arrays[1]).all():
+            raise DelaybenchError("Give each joint a low that is not above its high.")
+        return Limits(arrays[0], arrays[1], np.array(arrays[2:]))
+
+    @property
+    def max_speed(self) -> np.ndarray:
+        return self.rates[0]
+
+    @property
+    def bounds_acceleration(self) -> bool:
+        """Or jerk. No clip of a single command can keep to those."""
+        return bool(np.isfinite(self.rates[1:]).any())
 
     def wrapped(self, turns: np.ndarray) -> "Limits":
         """Without those of position for the angles of (joints,) `turns`, which are kept within them by wrapping."""
@@ -46,6 +60,6 @@ class Limits:
         return np.where(np.isinf(self.max_speed), widened, placed)
 
     def clip_speed(self, command: np.ndarray, previous: np.ndarray, elapsed_s: float) -> np.ndarray:
-        """A command within the limits passes unchanged, to the last bit."""
+        """Each joint alone. A command within the limits passes unchanged, to the last bit."""
         reach = self.max_speed * max(elapsed_s, 1e-300)  # no limit, times no time, is no number
         return np.minimum(np.maximum(command, previous - reach), previous + reach)

@@ -1,8 +1,10 @@
 """The runtime's log, written off the control thread. docs/reference/formats.md defines it."""
 
+import atexit
 import csv
 import json
 import logging
+import os
 import threading
 import time
 from collections import deque
@@ -12,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from delaybench.control.channels import Layout
 from delaybench.errors import DelaybenchError
 
 VERSION = 1
@@ -27,7 +30,7 @@ class LogWriter:
 
     def __init__(self, path: str | Path, *, may_wait: bool) -> None:
         """With `may_wait`, as in simulated time, the caller waits for the disk instead."""
-        self.path = _file_at(Path(path).expanduser())
+        self.path = _file_at(Path(path).expanduser(), is_folder=str(path).endswith(("/", os.sep)))
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self.path.open("x", encoding="utf-8", newline="")
@@ -42,8 +45,11 @@ class LogWriter:
         self._closing, self._writing = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._run, name="delaybench log", daemon=True)
         self._thread.start()
+        atexit.register(self.close)
 
-    def add_header(self, size: int, **facts: Any) -> None:
+    def add_header(self, layout: Layout, size: int, method: str, rate_hz: float) -> None:
+        grippers = None if layout.grippers is None else layout.indices("grippers", size)
+        facts = {"rate_hz": round(rate_hz, 9), "method": method, "joints": layout.joints, "grippers": grippers}
         self._add((self._write_header, size, facts))
 
     def add_tick(
@@ -56,6 +62,7 @@ class LogWriter:
         self._add((self._write_chunk, episode, number, request_s, latency_s, commands))
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._closing.set()
         self._thread.join()
         if self._lost:
@@ -115,9 +122,9 @@ class LogWriter:
         self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
 
 
-def _file_at(path: Path) -> Path:
-    if path.is_dir() or not path.suffix:
+def _file_at(path: Path, *, is_folder: bool) -> Path:
+    if is_folder or path.is_dir() or not path.suffix:
         return path / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() // 1000 % 10**6:06d}.jsonl"
     if path.suffix.lower() not in (".jsonl", ".csv"):
-        raise DelaybenchError(f"log: {path} must end in .jsonl or .csv, or be a folder.")
+        raise DelaybenchError(f"log: {path} must end in .jsonl or .csv, or be a folder, which may end in /.")
     return path

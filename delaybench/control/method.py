@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from delaybench.control.brake import BRAKE_S
-from delaybench.control.compensations import LagLead, LowPass
+from delaybench.control.compensations import LowPass
 from delaybench.control.early import Early
+from delaybench.control.lead import LagLead
 from delaybench.control.parts import CORRECTION, PLAN, PREFIX, Compensation, KnownDelays, Part, Splice
 from delaybench.control.policy import PolicySpec
 from delaybench.control.schedules import Blocking, Continuous, Schedule, Threshold

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
-from delaybench.control.agreement import Agreement
 from delaybench.control.channels import Channels
 from delaybench.control.estimator import DelayEstimator
+from delaybench.control.limits import Limits
+from delaybench.control.multimodal import Modes
 from delaybench.control.plan import Plan
 from delaybench.errors import DelaybenchError, choices
 
@@ -44,8 +45,9 @@ class Context:
     plan: Plan
     delays: DelayEstimator
     channels: Channels
-    agreement: Agreement
+    modes: Modes
     known: KnownDelays
+    limits: Limits | None
 
     def ticks(self, seconds: float) -> int:
         return round(seconds / self.dt_s)
@@ -59,6 +61,8 @@ class Arrival:
     origin: int
     start: int  # the first tick that may change: the present one, or the first past what is committed
     number: int  # counts the episode's chunks from 0
+    as_given: tuple[np.ndarray, float]  # the chunk before it was laid on the ticks, and the time of its row 0
+    frozen: float  # the time up to which the path has been sent or committed
 
     @property
     def coming(self) -> np.ndarray:
@@ -71,7 +75,6 @@ class Part:
     """Its dataclass fields are its settings, in seconds where they are times. Each episode runs a copy."""
 
     needs: ClassVar[frozenset[str]] = frozenset()
-    watches: ClassVar[bool] = False  # whether it reads `agreement`, or which grippers snap; else neither is kept up
     if TYPE_CHECKING:
         context: Context = field(init=False)
         plan: Plan = field(init=False)

@@ -1,8 +1,11 @@
 """The commands of the last seconds and those to come, by tick, in constant memory."""
 
+import math
+
 import numpy as np
 
 from delaybench.control.easing import cubic_weights
+from delaybench.control.spline import Spline
 
 HELD = -1  # in place of a chunk's number, at a tick for which nothing is planned
 _ROOM_TICKS = 200  # made at a time
@@ -21,6 +24,7 @@ class Plan:
         self._commands, self._states = tables = np.empty((2, size, len(pose)))
         tables[:] = pose
         self._progress = np.zeros(size)
+        self.curve: Spline | None = None  # the path through the commands, where the splice makes one
         self._chunks, self._entries = [HELD] * size, [HELD] * size
 
     def commands(self, start: int, count: int) -> np.ndarray:
@@ -41,6 +45,14 @@ class Plan:
         """How many entries of chunks are behind the robot as `tick` begins. Holding adds none, and braking few."""
         return float(self._progress[min(max(tick - self._first, 1), len(self._progress)) - 1])
 
+    def progress_from(self, tick: int, count: int) -> np.ndarray:
+        """(count,) a copy of `progress` from `tick` on."""
+        return self._rows(self._progress, tick - 1, count).copy()
+
+    def progress_at(self, time: float) -> float:
+        tick = math.floor(time)
+        return (tick + 1 - time) * self.progress(tick) + (time - tick) * self.progress(tick + 1)
+
     def at(self, tick: int) -> np.ndarray:
         """The (joints,) command of a tick near the present."""
         return self._commands[tick - self._first]
@@ -49,10 +61,12 @@ class Plan:
         """The number of that command's chunk, and its row in that chunk."""
         return self._chunks[tick - self._first], self._entries[tick - self._first]
 
-    def between(self, tick: int, part: float) -> np.ndarray:
-        """The command `part` of the way from a tick near the present to the next."""
-        row = tick - self._first
-        return np.array(cubic_weights(part)).dot(self._commands[row - 1 : row + 3])
+    def between(self, time: float) -> np.ndarray:
+        """The (joints,) command at a `time` between the present tick and the next."""
+        if self.curve:
+            return self.curve.at(np.array([time]))[0]
+        row = self.tick - self._first
+        return np.array(cubic_weights(time - self.tick)).dot(self._commands[row - 1 : row + 3])
 
     def record_state(self, tick: int, state: np.ndarray) -> None:
         """Go on to `tick`, at which the robot is at `state`."""
@@ -67,7 +81,7 @@ class Plan:
 
     def retime(self, tick: int, commands: np.ndarray, progress: np.ndarray) -> None:
         """Replace all from `tick` on by `commands` that lie (n,) `progress` entries along what was planned."""
-        chunk, entry = self.label(tick)
+        chunk, entry = self.label(min(tick, self.end))
         self._replace(tick, commands, progress, chunk, [entry + int(along) for along in progress])
 
     def _replace(self, tick: int, commands: np.ndarray, progress: np.ndarray, chunk: int, entries: list[int]) -> None:

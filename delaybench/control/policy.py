@@ -1,6 +1,6 @@
 """What a policy is to the core: it turns a request into a chunk, and sees nothing else."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -45,7 +45,7 @@ class ChunkRequest:
     hints: Mapping[str, np.ndarray] = field(default_factory=dict)  # as in `Request`, with no batch
 
     def for_predict(
-        self, observation: Observation, horizon: int, tick: int = 0, seed: int = 0, history: Observation | None = None
+        self, observation: Observation, horizon: int, tick: int = 0, seed: int = 0, history: Sequence[Observation] = ()
     ) -> Request:
         """A batch of one. `observation` has no batch, and may hold a `prompt`. `history` is of the ticks before."""
         state = np.array(observation["agent_pos"] if self.state is None else self.state, float)
@@ -55,7 +55,8 @@ class ChunkRequest:
         prefix[0, : len(planned)] = planned
         hints = {"planned_length": len(planned), "lead": max(self.offset, 0), **self.hints}
         if history:
-            hints["history"] = history | {"agent_pos": self._states_before(history["agent_pos"], state)}
+            earlier = map_arrays(lambda *arrays: np.stack(arrays), *map(without_prompt, history))
+            hints["history"] = earlier | {"agent_pos": self._states_before(earlier["agent_pos"], state)}
         seen, prompts = batch_of_one(observation | {"agent_pos": state})
         return Request(
             observation=seen,

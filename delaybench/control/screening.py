@@ -38,7 +38,7 @@ def require_plausible(layout: Layout, channels: Channels, pose: np.ndarray) -> N
 class Screen:
     """From one start on. A refusal is a `PolicyError`. The units are unknown, so each test is wide."""
 
-    def __init__(self, layout: Layout, channels: Channels, limits: Limits | None, pose: np.ndarray) -> None:
+    def __init__(self, layout: Layout, channels: Channels, limits: Limits, pose: np.ndarray) -> None:
         size = len(pose)
         self._keys = [repr(name) for name in layout.joints or range(size)]
         self.names = self._keys if layout.joints else [f"channel {key}" for key in self._keys]
@@ -48,7 +48,7 @@ class Screen:
         if not channels.grippers_known and size >= 4:  # the last channel of each arm may be one
             for last in (size // 2 - 1, -1) if size >= 12 and size % 2 == 0 else (-1,):
                 self._arm[last] = is_arm_part(self._keys[last])
-        declared = np.abs([channels.turns, *((limits.low, limits.high, limits.max_speed) if limits else ())])
+        declared = np.abs([channels.turns, limits.low, limits.high, limits.max_speed])
         least = np.maximum(np.where(self._arm, math.pi, _GRIPPER_SIZE), self._largest(pose))
         self._sizes = np.maximum(least, np.nan_to_num(declared, posinf=0).max(axis=0))  # (joints,)
 

@@ -1,126 +1,107 @@
-"""The splice of `smooth`: the path with the least jerk that goes on from the commands sent and keeps near the chunk.
+"""The splice of `smooth`: the path with the least jerk, but for the jerk on which the chunks agree.
 
-For each joint it minimises ‖x − chunk‖² + λ‖Δ³x‖², with the last three commands held fixed. So position, velocity
-and acceleration are continuous where chunks meet, and noise inside a chunk goes. The future is known, so nothing is
-delayed. λ stands for a cut-off frequency, which rises for a joint whose real motion is faster than that.
+It follows the reference r, a running mean of the chunks, by `solver.least_jerk`. Where r's detail, its motion above
+the cut-off, stands clear of the doubt about it, that detail's jerk is `agreed`, and reaches the robot:
+
+    agreed = max(1 − (doubt² / local mean of detail²)², 0) · Δ³r
+
+So a tap that every chunk holds is kept, whatever else the joint does, while noise and disagreement are smoothed away.
 """
 
-import functools
 import math
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
-from delaybench.control.easing import minimum_jerk
+from delaybench.control.easing import blurred
 from delaybench.control.parts import Arrival, Splice, setting
+from delaybench.control.reference import Reference
+from delaybench.control.solver import HEAD, detail, least_jerk
+from delaybench.control.spline import Spline, knot_ticks_for, through
 
-_PAST = 3
-_CUTOFF_STEPS = np.array([0.75, 1, 1.5, 2.25, 3.4, 5])  # those that a joint may have. The first is for a change of plan
-_LEAST_CYCLES = 0.5  # of the cut-off in a chunk: a slower path would follow the noise in its curvature
-_HIGHEST = 0.3  # of the rate
-_MEMORY_S = 2.0  # of the chunks' spectrum
-_ROUNDING = 1e-20  # of a chunk's power: less than that is not motion
-_MOST_OVERSHOOT = 0.2  # of the range that the chunks have covered
-_COMPARED_S, _DOUBT = 0.5, 0.2  # of the old plan, and of its mean square gap from the new chunk
-
-
-@dataclass(frozen=True)
-class _Bank:
-    """The solution for chunks of H entries, at each of K cut-offs."""
-
-    analysis: np.ndarray  # (H, H) a chunk → its modes, from slow to fast
-    synthesis: np.ndarray  # (3 + H, H) and back, with three ticks before it
-    gains: np.ndarray  # (H, K) of each mode
-    returns: np.ndarray  # (3, H, K) how a gap at each of the last three commands dies away
-    measures: np.ndarray  # (K + 1, H) modes' powers → the motion that each cut-off loses, and all motion
-
-
-@functools.lru_cache(maxsize=16)
-def _bank(horizon: int, lowest: float) -> _Bank:
-    """`lowest` is in cycles a tick."""
-    stiffness = (2 * np.sin(np.pi * np.minimum(lowest * _CUTOFF_STEPS, _HIGHEST))) ** -6  # λ
-    _, singular, modes = np.linalg.svd(np.diff(np.eye(horizon), 3, axis=0))
-    roughness, modes = np.r_[np.zeros(3), singular[::-1] ** 2], modes[::-1].copy()
-    modes[:3] = np.linalg.qr(np.vander(np.linspace(-1, 1, horizon), 3, increasing=True))[0].T
-    gains = 1 / (1 + roughness[:, None] * stiffness)
-    before = np.array([[10.0, -15, 6], [6, -8, 3], [3, -3, 1]]) @ modes.T[:3]  # on the parabola through the first three
-
-    # Noise, steps and spikes all fall off with frequency no faster than 1/f². Only what exceeds that is motion.
-    fast = np.arange(horizon) >= 0.6 * horizon
-    shape = np.r_[np.zeros(3), roughness[3:] ** (-1 / 3)]
-    lost = np.square(1 - gains.T)
-    lost -= np.outer(lost @ shape, fast / shape[fast].sum())
-    moved = np.arange(horizon) > 0
-    returns = np.stack([_returns(horizon, own) for own in stiffness], axis=2)
-    return _Bank(modes, np.vstack([before, modes.T]), gains, returns, np.vstack([lost, moved]))
-
-
-def _returns(ticks: int, stiffness: float) -> np.ndarray:
-    """(3, ticks). Without a chunk to follow, x = λΔ⁶x, whose three decaying solutions are powers of `roots`."""
-    halves = 1 + stiffness ** (-1 / 3) * np.exp(2j * np.pi * np.arange(3) / 3) / 2
-    roots = halves - np.sqrt(halves**2 - 1)
-    powers = np.where(np.abs(roots) < 1, roots, 1 / roots)[:, None] ** np.arange(_PAST + ticks)
-    return np.linalg.solve(powers[:, :_PAST], powers[:, _PAST:]).real
-
-
-@functools.lru_cache(maxsize=256)
-def _fading(ticks: int) -> np.ndarray:
-    """(ticks, 1) from 1 to nearly 0."""
-    return 1 - minimum_jerk(np.arange(ticks)[:, None] / ticks)
+_HIGHEST = 0.2  # of the cut-off, in cycles a knot
+_GENTLER = 0.85  # of the cut-off, for the change from one plan to another
+_FINEST_HZ = 7.0  # motion above this is kept only where it is larger than the doubt
+_LOCAL_S = 0.4  # on either side, over which the detail is measured
+_RECENT_S = 2.0  # of the chunks that set the range, or three chunks' length if that is longer
 
 
 @dataclass(kw_only=True)
 class Smooth(Splice):
-    cutoff_hz: float = setting(1.4, low=0.05)  # the usual one
-    tolerance: float = setting(0.1, high=1)  # the share of a joint's motion that it may lose, beyond noise
-    old_weight: float = setting(0.3, high=1)  # of the old plan at first, which damps chunks that take turns to disagree
-
-    watches = True
+    cutoff_hz: float = setting(1.2, low=0.05)
+    memory_s: float = setting(0.25)  # of the running mean
 
     def reset(self) -> None:
-        self._motion: np.ndarray | float = 0.0
-        self._tick = 0
-        self._lowest = self._highest = self.plan.commands(-1, 1)[0].copy()  # of the starting pose and every chunk
+        knot_ticks = knot_ticks_for(self.context.dt_s, self.context.horizon)
+        self.plan.curve = Spline(knot_ticks, -1, self.plan.commands(-1, 1).copy())
+        self._reference = Reference(self.context, knot_ticks, self.memory_s)
+        self._ranges: deque[tuple[int, np.ndarray, np.ndarray]] = deque()  # a tick, and (joints,) low and high
 
     def join(self, arrival: Arrival) -> np.ndarray:
-        context, chunk, skipped = self.context, arrival.chunk, arrival.start - arrival.origin
-        count, horizon = len(arrival.coming), max(context.horizon, _PAST + 1)
-        bank = _bank(horizon, max(self.cutoff_hz * context.dt_s, _LEAST_CYCLES / horizon))
-        if len(chunk) < horizon:  # go on at the last speed, so that one bank serves every length
-            step = chunk[-1] - chunk[max(len(chunk) - 2, 0)]
-            chunk = np.vstack([chunk, chunk[-1] + np.arange(1, horizon - len(chunk) + 1)[:, None] * step])
-        # Counted from the last command, so that a joint which rests stays where it is to the last bit.
-        past = self.plan.commands(arrival.start - _PAST, _PAST)
-        chunk = chunk - past[-1]
-        overlap = min(self.plan.remaining(arrival.start), count)
-        gaps = self.plan.commands(arrival.start, overlap) - past[-1] - chunk[skipped : skipped + overlap]
-        cutoffs = self._cutoffs(bank, bank.analysis @ chunk, gaps[: context.ticks(_COMPARED_S)], arrival.start)
-        if context.agreement.is_multimodal:  # the mean of two choices is neither
-            cutoffs = np.maximum(cutoffs - 2, 0)
-        elif overlap:
-            shift = self.old_weight * _fading(overlap) * gaps
-            chunk[skipped : skipped + overlap] += shift
-            chunk[:skipped] += shift[0]
-        modes = bank.analysis @ chunk
-        path = bank.synthesis[skipped : _PAST + skipped + count] @ (modes * bank.gains[:, cutoffs])
-        gaps = past - past[-1] - path[:_PAST]
-        joined = past[-1] + path[_PAST:] + (bank.returns[:, :count, cutoffs] * gaps[:, None]).sum(axis=0)
-        return context.channels.with_grippers(self._fenced(joined, arrival.chunk), arrival.coming, past[-1])
+        old = self.plan.curve
+        assert old is not None
+        knot_s = old.knot_ticks * self.context.dt_s
+        first = old.first_free(arrival.frozen)
+        head = old.take(first - HEAD, HEAD)
+        # A path that is slower than one cycle a chunk would follow the noise in the chunk's curvature.
+        cutoff = min(max(self.cutoff_hz * knot_s, old.knot_ticks / self.context.horizon), _HIGHEST)
+        multimodal = self.context.modes.is_multimodal
+        cutoff *= _GENTLER if multimodal else 1
+        reference, back, doubt = self._reference.update(arrival, first, cutoff)
 
-    def _fenced(self, joined: np.ndarray, chunk: np.ndarray) -> np.ndarray:
-        """A step near the end of a short chunk can be carried on as a speed. This bounds how far."""
-        self._lowest = np.minimum(self._lowest, chunk.min(axis=0))
-        self._highest = np.maximum(self._highest, chunk.max(axis=0))
-        margin = _MOST_OVERSHOOT * (self._highest - self._lowest)
-        return np.minimum(np.maximum(joined, self._lowest - margin), self._highest + margin)
+        wanted, share = _wanted_and_share(reference - head[-1], back, doubt, cutoff, knot_s)
+        share *= arrival.number > 0 and not multimodal  # neither one chunk nor a choice of plans agrees on anything
+        points = _solved(head, head[-1] + wanted, share, cutoff, self._range(arrival, head))
+        if not arrival.number:  # its start from rest is no motion of the policy's, for later chunks to agree on
+            self._reference.replace(points)
+        knots = np.rint((first + np.arange(len(points))) * old.knot_ticks - arrival.origin).astype(int)
+        np.copyto(points, arrival.chunk.take(knots, axis=0, mode="clip"), where=self.context.channels.snapping)
+        self.plan.curve = old.continued(first, points, since=self.plan.tick - 1)
+        end = min(arrival.origin + len(arrival.chunk), math.ceil(self.plan.curve.rest_time))
+        return self.plan.curve.at(np.arange(arrival.start, max(end, arrival.start + 1)))
 
-    def _cutoffs(self, bank: _Bank, modes: np.ndarray, gaps: np.ndarray, tick: int) -> np.ndarray:
-        """(joints,) for each the lowest that keeps its motion, given its (n, joints) `gaps` from the old plan."""
-        kept, self._tick = math.exp((self._tick - tick) * self.context.dt_s / _MEMORY_S), tick
-        powers = np.square(modes)
-        measured = bank.measures @ powers
-        # Detail that is finer than the policy agrees with itself is not worth keeping.
-        doubt = _DOUBT * len(modes) / max(len(gaps), 1) * np.einsum("ij,ij->j", gaps, gaps)
-        measured[-1] = np.maximum(self.tolerance**2 * measured[-1], doubt) + _ROUNDING * powers[0]
-        self._motion = motion = kept * self._motion + measured
-        return 1 + (motion[1:-2] > motion[-1]).sum(axis=0)
+    def _range(self, arrival: Arrival, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(joints,) the least and the most of the recent chunks, and of the points that are committed."""
+        chunk = arrival.as_given[0]
+        oldest = arrival.start - max(self.context.ticks(_RECENT_S), 3 * len(chunk))
+        while self._ranges and self._ranges[0][0] < oldest:
+            self._ranges.popleft()
+        self._ranges.append((arrival.start, chunk.min(axis=0), chunk.max(axis=0)))
+        _, lows, highs = zip(*self._ranges, strict=True)
+        asked = np.array([np.min(lows, axis=0), np.max(highs, axis=0)])
+        asked = self.context.limits.clip_position(asked) if self.context.limits else asked
+        return np.minimum(asked[0], head.min(axis=0)), np.maximum(asked[1], head.max(axis=0))
+
+
+def _wanted_and_share(
+    reference: np.ndarray, back: int, doubt: np.ndarray, cutoff: float, knot_s: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """(3 + n, joints) points, and the (n, joints) share of their jerk that is agreed.
+
+    `reference` is (back + n, joints), and `doubt` (joints,).
+    """
+    finest = min(max(_FINEST_HZ * knot_s, 2 * cutoff), 0.45)
+    wanted = through(reference - np.clip(detail(len(reference), finest) @ reference, -doubt, doubt))
+    power = blurred(np.square(detail(len(reference), cutoff) @ wanted), round(min(_LOCAL_S / knot_s, len(reference))))
+    share = 1 - np.square(doubt**2 / np.maximum(power, doubt**2 + 1e-300))
+    return wanted[back - HEAD :], share[back - 1 : -1]
+
+
+def _solved(
+    head: np.ndarray, wanted: np.ndarray, share: np.ndarray, cutoff: float, bounds: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
+    """A path shorter than a cycle of the cut-off is solved as if it went on at its last speed.
+
+    Else nothing would damp its end, and a policy that plans from the state would hand the swing back, ever larger.
+    """
+    count = len(share)
+    more = np.arange(1, round(1 / cutoff) - count + 1)[:, None]
+    span = max(count // 2, 1)
+    wanted = np.vstack([wanted, wanted[-1] + more * (wanted[-1] - wanted[-1 - span]) / span])
+    places = np.arange(count + len(more))
+    free = np.where(places < count, 0, np.inf)[:, None]
+    agreed = share.take(places, axis=0, mode="clip") * np.diff(wanted, 3, axis=0)
+    points = least_jerk(head, wanted[HEAD:], agreed, cutoff, (bounds[0] - free, bounds[1] + free))
+    assert points is not None
+    return points[:count]

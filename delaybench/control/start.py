@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from delaybench.control.brake import BRAKE_S, slowed
 from delaybench.control.channels import Channels, Layout
 from delaybench.control.easing import minimum_jerk
 from delaybench.control.limits import Limits
@@ -11,7 +12,10 @@ from delaybench.control.screening import Screen
 from delaybench.errors import PolicyError
 
 _LEAST_S = 0.5  # of an approach
-_PEAK = 1.875  # of a minimum-jerk move's speed, over its mean
+# The peak speed, acceleration and jerk of a minimum-jerk move of 1 in 1 s, over the share of each limit that it may
+# have. The rest is for a stop on the way.
+_PEAKS = np.array([1.875, 5.78 / 0.5, 60 / 0.25])[:, None]
+_ORDERS = np.arange(1, 4)[:, None]
 _FAR_CAUSES = (
     "Either its rows are not positions, and velocities or deltas cannot be run. Or the arm is far from where the "
     'policy starts: move it there, or give actions="positions" and a max_speed to have it led there. '
@@ -23,7 +27,7 @@ class Start:
     """Each array is (joints,), but for a chunk."""
 
     def __init__(
-        self, layout: Layout, limits: Limits | None, dt_s: float, held: np.ndarray, maybe_grip: np.ndarray | None
+        self, layout: Layout, limits: Limits, dt_s: float, held: np.ndarray, maybe_grip: np.ndarray | None
     ) -> None:
         """The commands `maybe_grip` replace those `held`, as far as the first chunk still asks for them."""
         self.held, self.maybe_grip = held, maybe_grip
@@ -31,8 +35,12 @@ class Start:
         self.screen = Screen(layout, self.channels, limits, held)
         self.takeover: np.ndarray | None = None  # where the first chunk goes on from, once it has passed
         self.shows_positions = False  # whether that chunk could not have been velocities
-        self._max_speed = np.where(self.channels.grippers, 1.0, limits.max_speed if limits else math.inf)
-        self._time_s = self._duration_s = 0.0  # of the approach
+        self._limits = limits
+        self._max_speed = np.where(self.channels.grippers, 1.0, limits.max_speed)
+        self._time_s = 0.0  # of the approach
+        self._duration_s = 0.0
+        self._brake_from_s = math.inf
+        self._brake_s = BRAKE_S
 
     def accept(self, chunk: np.ndarray, state: np.ndarray, *, declared: bool) -> None:
         """Settle where the (H, joints) reply to `state` takes over, or raise a `PolicyError`.
@@ -51,8 +59,12 @@ class Start:
         screen.refuse_wrap(state[None], chunk)
         self.shows_positions = screen.tells_positions(positions, state)
         if far:
-            self.takeover = np.where(channels.grippers, self.held, positions[0])
-            self._duration_s = max(_PEAK * float((np.abs(self.takeover - self.held) / self._max_speed).max()), _LEAST_S)
+            self.takeover = np.where(channels.grippers, self.held, self._limits.clip_position(positions[0]))
+            needs = np.abs(self.takeover - self.held) / self._limits.rates
+            self._duration_s = max(float(((_PEAKS * needs) ** (1 / _ORDERS)).max()), _LEAST_S)
+            # A brake of length B adds 1.5 v / B to the acceleration, and 6 v / B² + 4.5 a / B to the jerk.
+            speed, acceleration = 1.875 * needs / self._duration_s, 5.78 * needs / self._duration_s**2
+            self._brake_s = float(np.max([*(3 * speed[1]), *np.sqrt(16 * speed[2]), *(12 * acceleration[2]), BRAKE_S]))
             return
         if self.maybe_grip is not None:
             self.held = np.median([self.held, self.maybe_grip, positions[0]], axis=0)
@@ -60,11 +72,25 @@ class Start:
 
     @property
     def approaches(self) -> bool:
-        return self._time_s < self._duration_s
+        """Whether it is on its way to a far `takeover`."""
+        return self._path_s() < self._duration_s and self._time_s < self._brake_from_s + self._brake_s
+
+    @property
+    def stopped(self) -> bool:
+        """Whether that approach was cut short."""
+        return self._brake_from_s < math.inf
 
     def approach(self, elapsed_s: float) -> np.ndarray:
-        """The next position on a straight line to `takeover`, from rest to rest, within every joint's speed."""
+        """The next position on a straight line to `takeover`, from rest to rest, within every limit."""
         assert self.takeover is not None
         self._time_s += elapsed_s
-        share = minimum_jerk(np.array([self._time_s / self._duration_s]))
-        return self.held + share * (self.takeover - self.held)
+        share = minimum_jerk(np.array([self._path_s() / self._duration_s]))
+        return self.channels.command_of(self.held + share * (self.takeover - self.held))
+
+    def stop(self) -> None:
+        self._brake_from_s = min(self._brake_from_s, self._time_s)
+
+    def _path_s(self) -> float:
+        if not self.stopped:
+            return self._time_s
+        return self._brake_from_s + float(slowed(self._time_s - self._brake_from_s, self._brake_s))

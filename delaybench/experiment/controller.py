@@ -44,20 +44,20 @@ class LoopController(Controller):
         self.plan.states(tick - len(earlier), len(earlier))[:] = earlier
 
     def commands(self, most: int) -> tuple[np.ndarray, list[tuple[int, int]]]:
-        """What `command` gives from the present tick on, as far as only a request or a reply could change it.
+        """The commands from the present tick on, as far as only a request or a reply could change it.
 
         They are (n, joints) for 1 to `most` ticks, with the chunk and the row of each.
         """
         plan = self.plan
         until = min(plan.tick + most, self._brake_tick - 2, max(self.next_request, plan.tick + 1))
-        if until <= plan.tick or not self.channels.plain or self._compensates:
-            command, label = self.command(plan.tick)
-            return command[None], [label]
+        if until <= plan.tick or not self.channels.plain or self.compensates:
+            position, label = self.position(plan.tick)
+            return self.channels.command_of(position)[None], [label]
         labels = [plan.label(tick) if tick < plan.end else (HELD, HELD) for tick in range(plan.tick, until)]
         return plan.commands(plan.tick, len(labels)), labels
 
     def _set_next(self, tick: int) -> None:
         if self._budget:
-            latest = None if self._schedule.blocks else self.plan.end - self.delays.worst_wait_ticks
+            latest = None if self.blocks else self.plan.end - self.delays.worst_wait_ticks
             tick = self._budget.next_tick(tick, latest, self.chunks - 1, self._phase)
         super()._set_next(tick)

@@ -15,7 +15,7 @@ from delaybench.control.limits import Limits
 from delaybench.control.method import Method
 from delaybench.control.parts import KnownDelays
 from delaybench.control.plan import HELD
-from delaybench.control.policy import ChunkRequest, Request
+from delaybench.control.policy import ChunkRequest, Request, map_arrays
 from delaybench.errors import PolicyError
 from delaybench.experiment.controller import CallBudget, LoopController
 from delaybench.experiment.correction import CorrectingPart, Corrector
@@ -205,7 +205,7 @@ class ControlLoop:
         if len(rows := rows[(due == NEVER) | (due <= self._tick[rows] + self._setup.history)]):
             seen = self._robot.observe(rows)
             for place, row in enumerate(rows):
-                self._histories[row].append(row_of(seen, place))
+                self._histories[row].append(map_arrays(np.array, row_of(seen, place)))  # a camera may reuse its buffer
 
     def _requests(self, rows: np.ndarray, asks: Sequence[ChunkRequest]) -> dict[int, Request]:
         batch = self._robot.observe(rows)
@@ -213,7 +213,7 @@ class ControlLoop:
         requests = {}
         for place, row in enumerate(rows.tolist()):
             seen = row_of(batch, place) | {"prompt": self._robot.prompt(row)}
-            history = self._histories[row].before(seen) if self._histories else None
+            history = self._histories[row].before(seen) if self._histories else ()
             tick = self._tick.item(row)
             requests[row] = asks[place].for_predict(seen, self._setup.horizon, tick, seeds[place], history)
         return requests

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from delaybench.control.adapter import policy_errors
-from delaybench.control.compensations import LagLead
 from delaybench.control.easing import cubic_weights
+from delaybench.control.lead import LagLead
 from delaybench.control.parts import CORRECTION, setting
 from delaybench.control.plan import HELD
 from delaybench.control.policy import batch_of_one
+from delaybench.control.solver import response
 from delaybench.errors import PolicyError
 from delaybench.experiment.correction import CorrectionInput
 
@@ -25,13 +26,11 @@ _SOLVED_CYCLES = 2  # of the cut-off, beyond the last offset: later ticks have n
 def _least_jerk(count: int, cutoff: float) -> np.ndarray:
     """(3 + n, 3 + count): the last three offsets and `count` wanted ones → the path, with `cutoff` in cycles a tick.
 
-    It minimises ‖x − wanted‖² + λ‖Δ³x‖², as the splice `smooth` does. The last wanted offset is held.
+    The last wanted offset is held.
     """
-    ticks, stiffness = count + math.ceil(_SOLVED_CYCLES / cutoff), (2 * math.sin(math.pi * cutoff)) ** -6
-    past, coming = np.split(np.diff(np.eye(_PAST + ticks), 3, axis=0), [_PAST], axis=1)
-    held = np.eye(count)[np.minimum(np.arange(ticks), count - 1)]
-    path = np.linalg.solve(np.eye(ticks) + stiffness * coming.T @ coming, np.c_[-stiffness * coming.T @ past, held])
-    return np.vstack([np.eye(_PAST, _PAST + count), path])
+    ticks = count + math.ceil(_SOLVED_CYCLES / cutoff)
+    held = np.eye(_PAST + count)[np.minimum(np.arange(_PAST + ticks), _PAST + count - 1)]
+    return np.vstack([held[:_PAST], response(ticks, cutoff) @ held])
 
 
 @dataclass(kw_only=True)

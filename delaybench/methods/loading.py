@@ -20,7 +20,7 @@ from delaybench.imports import added_classes, import_object
 from delaybench.learning import catalogue
 from delaybench.learning.settings import Training
 from delaybench.methods.method import RecipeMethod
-from delaybench.methods.parts import PARTS
+from delaybench.methods.parts import PARTS, RETIRED_SETTINGS
 from delaybench.methods.peers import PEERS
 from delaybench.methods.recipe import PART_KEYS, Recipe
 
@@ -240,8 +240,10 @@ def _core_class(key: str, name: str, folder: Path) -> type:
 
 def _core_part(key: str, kind: type, settings: dict[str, Any]) -> Part:
     known = [own.name for own in dataclasses.fields(kind)]
-    if "first_wait_s" not in known and settings.pop("first_wait_s", None) is not None:  # stored recipes may hold it
-        logging.getLogger(__name__).warning("%s: first_wait_s is no longer read, as the wait is measured.", key)
+    if retired := [name for name in RETIRED_SETTINGS.get(kind, ()) if name in settings]:
+        logging.getLogger(__name__).warning("%s: %s is no longer read.", key, " and ".join(retired))
+        never_patient = {"multimodal_interval_s": 0} if settings.get("patience") == 1 else {}
+        settings = never_patient | {name: value for name, value in settings.items() if name not in retired}
     for unknown in settings.keys() - known:
         raise DelaybenchError(f"unknown key '{unknown}'. {choices(unknown, ['name', *known])}")
     try:

@@ -19,7 +19,7 @@ def _wait_share(known: KnownDelays, measured_ticks: int, interval_ticks: int) ->
 
 # What a sampler or an objective may name as its `conditioning`, from an episode's schedule.
 _MEASUREMENTS: dict[str, Callable[[Schedule], float]] = {
-    "lag_s": lambda own: own.context.delays.lag_s(~own.context.channels.grippers) or USUAL_LAG_S,
+    "lag_s": lambda own: own.context.delays.lag_s() or USUAL_LAG_S,
     "age_s": lambda own: own.context.delays.age_s,
     "delay_ticks": lambda own: own.delay_ticks,
     "wait_share": lambda own: _wait_share(own.context.known, own.context.delays.wait_ticks, own.interval_ticks),

@@ -1,13 +1,15 @@
 """The names by which recipes give the parts that run in the control loop."""
 
-from delaybench.control.compensations import LagLead, LowPass
+from delaybench.control.compensations import LowPass
 from delaybench.control.early import Early
+from delaybench.control.lead import LagLead
 from delaybench.control.parts import Compensation, Part
 from delaybench.control.schedules import Blocking, Continuous, Schedule, Threshold
 from delaybench.control.smooth import Smooth
 from delaybench.control.splices import Blend, Ensemble, Fade, Switch
 from delaybench.methods.correction import Correction
 from delaybench.methods.lerobot_engines import Refill, Stepwise
+from delaybench.methods.recipe import Recipe
 
 PARTS: dict[str, dict[str, type[Part]]] = {
     "schedule": {
@@ -28,3 +30,14 @@ PARTS: dict[str, dict[str, type[Part]]] = {
     },
     "compensation": {"none": Compensation, "low-pass": LowPass, "correction": Correction, "lag-lead": LagLead},
 }
+# Which stored recipes may hold, from before these parts were rewritten.
+RETIRED_SETTINGS: dict[type | None, tuple[str, ...]] = {
+    Early: ("first_wait_s", "focus", "patience"),
+    Smooth: ("old_weight", "tolerance"),
+}
+
+
+def has_retired_parts(recipe: Recipe) -> bool:
+    """Whether a result with this recipe ran parts as they were up to 0.3, which today's code cannot repeat."""
+    given = [(PARTS[key].get(getattr(recipe, key).get("name")), getattr(recipe, key)) for key in PARTS]
+    return any(name in settings for kind, settings in given for name in RETIRED_SETTINGS.get(kind, ()))

@@ -30,7 +30,7 @@ _RULES: dict[str, dict[str, Any]] = {
     "xiaomi": {"schedule": _PREFIX, "objective": {"name": "xiaomi"}},
     "dadp": {"schedule": {"name": "blocking"}, "objective": {"name": "dadp"}},
     "adaptive": {
-        "schedule": {"name": "early", "send": "prefix", "interval_s": 1.5, "patience": 1, "focus": False},
+        "schedule": {"name": "early", "send": "prefix", "interval_s": 1.5, "multimodal_interval_s": 0},
         "splice": {"name": "fade"},
         "objective": {"name": "adaptive"},
     },

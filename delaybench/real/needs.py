@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from delaybench.analysis.logs.lerobot import rig_joint
 from delaybench.control.policy import ChunkRequest, PolicySpec
@@ -50,10 +51,10 @@ def probe(policy: PolicyLine, spec: PolicySpec, station: Station, prompt: str) -
     station.hold()
     cameras = spec.cameras or ()
     request = ChunkRequest().for_predict(row_of(observe(station, cameras), 0) | {"prompt": prompt}, spec.horizon)
-    policy.ask(request, spec.image_size, station.rig.timeouts.first_reply_s)
+    ask = partial(policy.predict, request, spec.image_size, station.rig.timeouts.first_reply_s)
     refusal = f"The policy '{policy.source}' cannot run on this rig"
     try:
-        TROSSEN.check_units(policy.wait(station.hold).result())
+        TROSSEN.check_units(policy.wait(ask, station.hold))
     except UnitsError as error:
         raise DelaybenchError(f"{refusal}: {error} Nothing has moved.") from None
     except PolicyError as fault:

@@ -4,12 +4,13 @@ import gc
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from delaybench.analysis.trace import Trace, joint_columns
 from delaybench.control.policy import Observation
-from delaybench.experiment.loop import ControlLoop
 from delaybench.experiment.outcomes import POLICY_ERROR
 from delaybench.experiment.robot import Reading, Sent
 from delaybench.real.faults import ARM_BLOCKED, CRASHED, Stopped
@@ -31,6 +32,22 @@ def observe(station: Station, cameras: Sequence[str]) -> Observation:
     if cameras:
         observation["pixels"] = {name: station.frames[name].pixels[None] for name in cameras}
     return observation
+
+
+def refuse_leap(distances: np.ndarray, error: Callable[[str], Exception]) -> None:
+    """Of a command, at (joints,) `distances` from the last."""
+    leap = distances * IS_ARM
+    if leap.max() > MAX_LEAP_RAD:
+        raise error(
+            f"the command for {JOINTS[leap.argmax()]} leaps by {leap.max():.2f} rad, and was not sent. "
+            "Are the policy's actions absolute, and its joints' signs the rig's?"
+        )
+
+
+class Loop(Protocol):
+    def run(self) -> list[Trace]: ...
+
+    def traces(self) -> list[Trace]: ...
 
 
 class RealRobot:
@@ -98,13 +115,9 @@ class RealRobot:
 
     def _require_sane(self, wanted: np.ndarray, previous: np.ndarray, goal: np.ndarray) -> None:
         # Measured from both, as a held command is the limited one, and a limited one may trail what was wanted.
-        leap = np.minimum(np.abs(wanted - self._wanted), np.abs(wanted - previous)) * IS_ARM
-        if leap.max() > MAX_LEAP_RAD:
-            raise Stopped(
-                POLICY_ERROR,
-                f"the command for {JOINTS[leap.argmax()]} leaps by {leap.max():.2f} rad, and was not sent. "
-                "Are the policy's actions absolute, and its joints' signs the rig's?",
-            )
+        refuse_leap(
+            np.minimum(np.abs(wanted - self._wanted), np.abs(wanted - previous)), partial(Stopped, POLICY_ERROR)
+        )
         self._wanted = wanted
         self._goals.append(goal)
         trail = np.abs(np.array(self._goals) - self.station.state).min(axis=0) * IS_ARM
@@ -112,13 +125,11 @@ class RealRobot:
             raise Stopped(ARM_BLOCKED, f"{JOINTS[trail.argmax()]} does not follow its commands; is it blocked?")
 
 
-def run_episode(station: Station, loop: ControlLoop, keep: Callable[[Trace], None]) -> Trace:
+def run_episode(station: Station, loop: Loop, keep: Callable[[Trace], None]) -> Trace:
     """Run `loop` and bring the arms to rest. Then `keep` gets the trace, however it ended."""
     gc.freeze()  # a full collection takes longer than a tick
     try:
         (trace,) = loop.run()
-        if trace["outcome"][0] == POLICY_ERROR:
-            raise Stopped(POLICY_ERROR, trace["error"][0])
         station.settle()
     except BaseException as error:
         station.brake()

@@ -81,10 +81,11 @@ class Station:
     def limits(self) -> Limits:
         """Known once the arms are connected."""
         motion = self.rig.motion
-        return Limits(
-            low=np.concatenate([arm.low for arm in self.arms.values()]),
-            high=np.concatenate([arm.high for arm in self.arms.values()]),
-            max_speed=self.rig.per_joint(motion.max_speed_rad_s, motion.max_gripper_speed_m_s),
+        return Limits.of(
+            len(JOINTS),
+            np.concatenate([arm.low for arm in self.arms.values()]),
+            np.concatenate([arm.high for arm in self.arms.values()]),
+            self.rig.per_joint(motion.max_speed_rad_s, motion.max_gripper_speed_m_s),
         )
 
     @property

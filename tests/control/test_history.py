@@ -53,7 +53,9 @@ def test_in_the_runtime_with_a_camera_that_reuses_its_buffer(served):
         for _ in range(2):
             for tick in range(60):
                 frame[:] = tick
-                runtime.step({"agent_pos": np.full(2, tick), "pixels": {"top": frame}, "prompt": "go"}, np.zeros(2))
+                runtime.step(
+                    {"agent_pos": np.full(2, tick), "pixels": {"top": frame}, "prompt": "go"}, np.full(2, tick)
+                )
             runtime.reset()
     assert len(policy.requests) > 4
     for request in policy.requests:

@@ -115,9 +115,12 @@ def test_the_first_step_gives_up_on_a_policy_that_hangs():
     with Runtime(lambda again: ARM[None] if again else release.wait(10), 30, timeout_s=0.3) as runtime:
         with pytest.raises(PolicyError, match="hangs"):
             runtime.step(0, ARM)
-        runtime.reset()  # with that thread still stuck
-        np.testing.assert_allclose(runtime.step(1, ARM), ARM)
+        runtime.reset()
+        with pytest.raises(PolicyError, match="still hangs"):  # and is not called a second time meanwhile
+            runtime.step(1, ARM)
         release.set()
+        runtime.reset()
+        np.testing.assert_allclose(runtime.step(1, ARM), ARM)
 
 
 def test_the_wait_for_the_first_chunk_is_no_pause(clock, caplog):

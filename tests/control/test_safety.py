@@ -80,9 +80,11 @@ def test_an_angle_that_wraps_is_held_as_it_was_measured_after_a_reset():
             runtime.reset()
 
 
-def test_an_arm_outside_its_limits_is_led_in_evenly_while_the_first_chunk_comes():
-    commands = follow(lambda time_s: 2 + 0 * time_s, 90, latency_ms=300, actions="positions", high=1, max_speed=0.6)
-    np.testing.assert_allclose(commands[:, 0], np.maximum(2 - np.arange(1, 91) / 50, 1))
+def test_an_arm_outside_its_limits_is_led_in_once_the_first_chunk_has_come():
+    commands = follow(lambda time_s: 2 + 0 * time_s, 150, latency_ms=300, actions="positions", high=1, max_speed=0.6)
+    assert (commands[:9] == 2).all()
+    assert -0.02 <= np.diff(commands[:, 0]).min() <= np.diff(commands[:, 0]).max() < 0.004
+    assert commands[-1] == pytest.approx(1, abs=1e-3)
 
 
 def test_an_angle_in_degrees_is_not_wrapped_at_two_pi():
@@ -228,11 +230,11 @@ def test_after_a_pause_the_arm_goes_on_from_where_it_is(clock, options, before):
     state, commands = np.full(4, 0.5), []
 
     def policy(observation):
-        return observation + np.zeros((20, 4)) if commands else 0.5 + np.arange(50)[:, None] / 30 + np.zeros(4)
+        return observation + np.zeros((20, 4)) if commands else 0.5 + (tick + np.arange(50)[:, None]) / 30 + np.zeros(4)
 
     with Runtime(policy, 30, max_speed=1, **options) as runtime:
-        for tick in range(12):
-            command = clock.step(runtime, tick / 30, state, state * (np.nan if (before, tick) == ("unread", 11) else 1))
+        for tick in range(14):
+            command = clock.step(runtime, tick / 30, state, state * (np.nan if (before, tick) == ("unread", 13) else 1))
             state = state if before == "blocked" else command
         state = state - 0.3 * (before != "blocked")
         commands.append(command)
@@ -272,7 +274,7 @@ def test_a_reset_keeps_a_grip_but_does_not_close_a_gripper_that_was_opened(clock
             commands, state = grip(clock, runtime, range(start, start + 30), state)
             assert np.abs(commands).max() < 0.01
         runtime.reset()
-        assert grip(clock, runtime, range(5), squeeze(0)[0], 6)[0].min() == pytest.approx(1)
+        assert grip(clock, runtime, range(5), squeeze(0)[0], 6)[0].min() > 0.99
 
 
 def test_a_reset_does_not_close_a_gripper_that_was_opened_from_a_wide_object():

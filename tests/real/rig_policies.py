@@ -28,7 +28,7 @@ class Slow(Ramp):
 class Wild:
     def predict(self, request):
         chunk = np.tile([0, 0.1, 0.1, 0, 0, 0, 0], (len(request), 50, 2))
-        chunk[..., 0] = 0.6
+        chunk[:, 1:, 0] = 0.6
         return chunk
 
 

@@ -16,7 +16,7 @@ from delaybench.real.faults import Stopped
 from delaybench.real.station import Station
 from delaybench.rig import DT_S, JOINT_HIGH, JOINT_LOW, STAGING_POSE
 
-LIMITS = Limits(JOINT_LOW, JOINT_HIGH, np.tile([3] * 6 + [0.15], 2))
+LIMITS = Limits.of(14, JOINT_LOW, JOINT_HIGH, np.tile([3] * 6 + [0.15], 2))
 
 
 def limited(wanted, previous):
@@ -72,7 +72,7 @@ def test_a_late_control_process_is_not_a_frozen_device():
 @pytest.mark.parametrize("rest", [STAGING_POSE, JOINT_LOW, JOINT_HIGH])
 @pytest.mark.parametrize("step", [0.1, 0.002])
 def test_the_excitation_is_small_and_needs_no_clamp(rest, step):
-    commands = excitation(rest, Limits(JOINT_LOW, JOINT_HIGH, np.full(14, step / DT_S)), 600)
+    commands = excitation(rest, Limits.of(14, JOINT_LOW, JOINT_HIGH, np.full(14, step / DT_S)), 600)
     np.testing.assert_allclose(commands[[0, -1]], [rest, rest], atol=1e-12)
     assert ((commands >= JOINT_LOW) & (commands <= JOINT_HIGH)).all()
     assert np.abs(commands - rest).max() <= 0.1

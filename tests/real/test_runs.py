@@ -12,22 +12,17 @@ import pytest
 from real.rig_policies import Ramp
 from typer.testing import CliRunner
 
+from delaybench import Runtime
 from delaybench.analysis.trace import joint_columns
 from delaybench.bench import storage
 from delaybench.bench.arms.drills import DRILLS
 from delaybench.bench.arms.trials import evaluate_on_rig
 from delaybench.cli.app import app
 from delaybench.control.policy import PolicySpec
-from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
-from delaybench.experiment.loop import ControlLoop
-from delaybench.experiment.replies import Reply
-from delaybench.methods.fitting import fit
-from delaybench.methods.loading import load_method
 from delaybench.real import excitation
 from delaybench.real.arm import Arm
 from delaybench.real.check import _watch
-from delaybench.real.inference import ProcessReplies
 from delaybench.real.rigfile import load_rig
 from delaybench.remote import messages
 from delaybench.remote.server import serving
@@ -131,60 +126,16 @@ def test_a_server_drives_the_rig_and_gets_only_the_prompt_that_was_given(
     assert prompts - {"hold still"} == {prompt}  # the client's own first call is discarded
 
 
-class AtTicks:
-    """Replies that arrive when those of an earlier trace did."""
-
-    def __init__(self, trace):
-        self._trace, self._due = trace, None
-
-    def first(self, requests):
-        return [Reply(row=0, chunk=Ramp().predict(requests[0])[0], latency_ms=self._trace["first_latency_ms"][0])]
-
-    def submit(self, row, tick, request):
-        self._due, latency_ms = (self._trace[key][tick] for key in ("arrival_tick", "latency_ms"))
-        self._replies = [replace(self.first({row: request})[0], latency_ms=latency_ms)]
-
-    def runnable(self, rows):
-        return rows
-
-    def arrived(self, rows, ticks):
-        if len(rows) and ticks[0] == self._due:
-            self._due = None
-            return self._replies
-        return []
-
-
 @pytest.mark.parametrize("method", ["sync", "shifted", "smooth"])
-def test_the_same_chunks_and_arrivals_give_the_same_commands_in_simulation(
-    rig, evaluation, tmp_path, monkeypatch, method
-):
-    from delaybench.tasks.definition import load_task
-    from delaybench.tasks.robot import SimulatedRobot
-
-    first_pose, first = [], ProcessReplies.first
-    monkeypatch.setattr(
-        ProcessReplies, "first", lambda *given: first_pose.append(given[1][0].observation["agent_pos"]) or first(*given)
-    )
+def test_every_command_on_the_rig_is_the_runtimes(rig, evaluation, tmp_path, monkeypatch, method):
+    steps, step = [], Runtime.step
+    monkeypatch.setattr(Runtime, "step", lambda *given, **age: steps.append(step(*given, **age)) or steps[-1])
     wanted = evaluation(method=method, time_limit_s=1.2, execution_horizon=6)
-    result = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True)
-    (real,) = result.traces()
-    robot = SimulatedRobot(load_task("Handover"), trossen := load_profile("trossen"), 1)
-    robot.reset(episodes := wanted.episode_ids())
-    setup = fit(load_method(method), trossen, PolicySpec(), DT_S, 6, simulated=False)
-    # A method may answer to the measured lag, so the simulated robot reports what the real one measured.
-    read, observe, ticks = robot.read, robot.observe, iter([*range(36), 35])
-    states, age_s = joint_columns(real, "state")[1], real["timestamp"] - real["capture.cam_high"]
-
-    def read_as_measured(rows):
-        reading, tick = read(rows), next(ticks)
-        capture_s = np.full_like(reading.capture_s, reading.time_s[0] - age_s[tick])
-        return replace(reading, state=states[[tick]], capture_s=capture_s)
-
-    robot.read, robot.observe = read_as_measured, lambda rows: observe(rows) | {"agent_pos": first_pose[0]}
-    (simulated,) = ControlLoop(robot, AtTicks(real), setup, episodes, 36).run()
+    (real,) = evaluate_on_rig(wanted, rig.path, tmp_path, yes=True).traces()
     assert real["chunk"].max() >= 1
-    np.testing.assert_array_equal(real["chunk"], simulated["chunk"])
-    np.testing.assert_array_equal(joint_columns(real, "unclamped")[1], joint_columns(simulated, "action")[1])
+    np.testing.assert_array_equal(joint_columns(real, "unclamped")[1], steps[-36:])
+    asked = np.isfinite(real["arrival_tick"])
+    assert (real["prefix_length"][asked] > 0).all() == (method == "shifted")
 
 
 def test_a_policy_slower_than_the_profile_says_causes_no_stop_on_every_chunk(rig, evaluation, tmp_path):
@@ -201,9 +152,9 @@ def test_clamps_are_applied_and_counted(rig, configure, evaluation, tmp_path):
     start_s = time.monotonic()
     result = evaluate_on_rig(evaluation("Wild"), rig.path, tmp_path, yes=True)
     (trace,), summary = result.traces(), result.summary()
-    np.testing.assert_allclose(trace["action.left_joint_0"], [0.1, 0.2] + [0.25] * 7)  # 3 rad/s at 30 Hz
-    assert (trace["unclamped.left_joint_0"] == 0.6).all()
-    assert (summary["position_clamps"], summary["speed_clamps"]) == (9, 2)
+    np.testing.assert_allclose(trace["action.left_joint_0"], [0, 0.1, 0.2] + [0.25] * 6)  # 3 rad/s at 30 Hz
+    assert (trace["unclamped.left_joint_0"][1:] == 0.6).all()
+    assert (summary["position_clamps"], summary["speed_clamps"]) == (8, 2)
     assert max(entry["goal"][0] for entry in told(rig, start_s) if entry["goal"]) < 0.26
 
 

@@ -13,7 +13,7 @@ _MULTIMODAL_S = (0.17, 3.0)
 _SLIGHT = 0.02  # of the range that the arm has covered: such a gap is no choice either
 
 
-class Agreement:
+class Modes:
     def __init__(self, dt_s: float) -> None:
         self._dt_s, self._width = dt_s, max(round(_MATCHED_S / dt_s), 2)
         self._last, self._origin, self._tick = np.zeros((0, 0)), 0, 0
