@@ -16,6 +16,7 @@ from delaybench.bench.wording.explanations import runnable_name
 from delaybench.errors import DelaybenchError
 from delaybench.methods import loading
 from delaybench.methods.loading import load_method, method_name
+from delaybench.methods.parts import has_retired_parts
 from delaybench.methods.peers import PEERS
 from delaybench.methods.rules import RULES_VERSION
 
@@ -25,7 +26,7 @@ RETIRED = ["adaptive", "a2c2-wide", "legato-no-ramp", "shifted-fixed", "trained-
 
 def test_the_name_shown_for_each_published_entry_loads_its_very_recipe(monkeypatch, tmp_path):
     cells = [read_entry(path).cells[0] for path in (content.ROOT / "benchmarks/results").rglob(f"*{SUFFIX}")]
-    cells = [cell for cell in cells if cell.rules.version == RULES_VERSION]
+    cells = [cell for cell in cells if cell.rules.version == RULES_VERSION and not has_retired_parts(cell.recipe)]
     shown = [runnable_name(cell.manifest.conditions.method, cell.recipe) for cell in cells]
     assert {"linear-fade", "smooth+", "level/rtc", "level/pusht/lipo", "lerobot-remote"} <= set(shown)
     # Loading a peer's recipe only asks whether its package is there.
@@ -39,6 +40,16 @@ def test_the_name_shown_for_each_published_entry_loads_its_very_recipe(monkeypat
         named, own = (load_method(given).recipe.model_dump(exclude={"description"}) for given in (name, stored))
         assert named == own, cell.source
         assert runnable_name(cell.manifest.conditions.method, cell.recipe) == name  # with or without the packages
+
+
+def test_an_entry_that_ran_the_parts_of_0_3_says_so_and_is_not_offered_or_verified(command, tmp_path):
+    recipe = load_method("smooth").recipe.model_dump()
+    recipe["splice"] |= {"tolerance": 0.1, "old_weight": 0.3}
+    write_result(tmp_path / "r" / "smooth", "smooth", first(30), 50, recipe=recipe)
+    (track,) = json.loads(command("leaderboard", "r", "--json")[1])["tracks"]
+    assert track["entries"]["smooth"]["method"] is None
+    assert "as of 0.3" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    assert "as they were in delaybench 0.3" in command("leaderboard", "r", "--verify", "smooth")[2]
 
 
 def test_the_leaderboard_shows_a_name_only_for_the_very_settings(command, tmp_path):

@@ -18,7 +18,7 @@ from delaybench.bench.storage import Result
 from delaybench.control.policy import Policy, Request
 from delaybench.errors import DelaybenchError, PolicyError
 from delaybench.experiment.requests import predict_one
-from delaybench.real.inference import LocalCorrector, PolicyLine
+from delaybench.real.inference import PolicyLine
 from delaybench.real.rigfile import RigFile
 from delaybench.real.testbed import RigTestbed
 from delaybench.remote.options import RemoteOptions
@@ -62,8 +62,9 @@ class Entrant:
         self.policy = policy
         method, source = self.resolved.method, self.resolved.source
         # A corrector runs at every tick, so the control process holds a copy of its checkpoint.
-        corrector = method.parts.corrector(source.load(timed=True) if method.corrects and source.checkpoint else None)
-        self.corrector = LocalCorrector(corrector, self.experiment.spec.image_size) if corrector else None
+        self.corrector = method.parts.corrector(
+            source.load(timed=True) if method.corrects and source.checkpoint else None
+        )
 
     def claimed(self, rig_details: dict[str, Any]) -> AbstractContextManager[None]:
         """Start the result folder, or go on with an unfinished one of the same run."""

@@ -12,10 +12,10 @@ from delaybench.analysis.trace import Trace
 from delaybench.bench.arms.entrant import STOPPED, Entrant
 from delaybench.bench.policies import PolicyFacts
 from delaybench.bench.storage import Result
-from delaybench.experiment.loop import ControlLoop
 from delaybench.experiment.outcomes import POLICY_ERROR, SUCCESS, TIMEOUT, UNMARKED
+from delaybench.real.episode import RigEpisode
 from delaybench.real.faults import ARM_BLOCKED, ARM_LOST, INTERRUPTED, Stopped
-from delaybench.real.inference import PolicyLine, ProcessReplies
+from delaybench.real.inference import PolicyLine
 from delaybench.real.needs import probe
 from delaybench.real.operator import Operator
 from delaybench.real.rigfile import RigFile
@@ -128,8 +128,9 @@ class Series:
         robot = RealRobot(
             station, prompt=entrant.testbed.prompt, shown=spec.cameras or (), wants_end=operator.wants_end
         )
-        replies = ProcessReplies(entrant.policy, robot, spec.image_size)
-        loop = ControlLoop(robot, replies, experiment.setup, [trial.episode], experiment.max_ticks, entrant.corrector)
+        loop = RigEpisode(
+            robot, entrant.policy, experiment.setup, spec, trial.episode, experiment.max_ticks, entrant.corrector
+        )
         trace = run_episode(station, loop, keep)
         if operator.present:
             question = "Success or failure? Keep clear: the arms then move to the staging pose. [s/f]"

@@ -77,6 +77,11 @@ class Shown:
             for line in self.track["without_delay"]
             if line["task"] == view["task"]
         ]
+        if any(about["retired_parts"] for about in self.track["entries"].values()):
+            found.append(
+                "Entries here that use parts of smooth ran them as they were in delaybench 0.3, when smooth aimed only "
+                "at the least jerk. Today's code does not repeat them."
+            )
         if view["unranked"]:
             names = listed(map(named, view["unranked"]))
             found.append(f"Not ranked here, for want of results under some of these conditions: {names}.")
@@ -87,7 +92,8 @@ class Shown:
 
     def standing_cells(self, line: Line) -> list[Cell]:
         about = self.track["entries"][line["entry"]]
-        remark = "with a policy of its own" * about["own_policy"]
+        remarks = ["with a policy of its own"] * about["own_policy"] + ["as of 0.3"] * about["retired_parts"]
+        remark = ", ".join(remarks)
         return [*ranks.standing_cells(line, about["needs"], self.scale, remark), Cell(about["method"] or "–")]
 
     def further_titles(self) -> list[str]:
