@@ -1,4 +1,4 @@
-"""Does `smooth`, untuned, keep the policy's pace and lower the jerk on robots unlike ours? Needs numpy alone.
+"""Does `smooth`, untuned, keep the policy's pace and lower the jerk on robots unlike ours?
 
 python benchmarks/mock_robots.py [ROBOTS] [FIRST_SEED]
 
@@ -101,9 +101,8 @@ def run(mock: Mock, seconds: float = 12.0, **options: object) -> tuple[float, fl
     return (places_s[-1] - places_s[-1 - counted]) / (counted * dt_s), float(np.sqrt(np.square(third).sum(1).mean()))
 
 
-def main() -> None:
+def main(count: int = 200, first: int = 1000) -> None:
     logging.disable()
-    count, first = (int(word) for word in [*sys.argv[1:], *("200", "1000")[len(sys.argv) - 1 :]])
     rows = []
     for mock in map(Mock.drawn, range(first, first + count)):
         (pace, jerk), (naive_pace, naive_jerk) = run(mock), run(mock, method="naive")
@@ -117,4 +116,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -1,7 +1,7 @@
-"""What the runtime costs beside its peers, as ratios within one run: 14 joints, H = 50, 30 Hz.
+"""What the runtime costs beside its peers, as ratios within one run: 14 joints, chunks of 50 at 30 Hz.
 
 pip install action-lipo ruckig
-python benchmarks/runtime_cost.py
+python -m benchmarks.runtime_cost
 """
 
 import os
@@ -10,17 +10,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from unittest import mock
 
 import numpy as np
-import ruckig
-from action_lipo import ActionLiPo
 
 from delaybench import Runtime
-from delaybench.control.controller import Controller
+from delaybench.control.motion import Planned
 from delaybench.control.smooth import Smooth
 
 JOINTS, HORIZON, RATE_HZ, TICKS = 14, 50, 30, 3000
+LOOP_HZ, SECONDS = 1000, 20
+LIMITS = {"max_speed": 1.2, "max_acceleration": 10, "max_jerk": 100}  # the first of which often binds
+PAIRS = {"step": "Ruckig's update", "the solve": "LiPo's solve", "planning a chunk": "LiPo's solve"}
 RNG = np.random.default_rng(0)
 PATH = 0.5 * np.sin(np.arange(TICKS + HORIZON)[:, None] / RATE_HZ * RNG.uniform(0.5, 3, JOINTS))
 CHUNKS = [
@@ -29,43 +32,70 @@ CHUNKS = [
 ]
 
 
-def timed(function: Callable[..., object], times_us: list[float]) -> Callable[..., object]:
+def timed(function: Callable[..., object], name: str, times_us: dict[str, list[float]]) -> Callable[..., object]:
+    """Both on the wall clock and in the calling thread's own time, which leaves out waits for other threads."""
+
     def call(*arguments: object) -> object:
-        start = time.perf_counter()
+        own, start = time.thread_time(), time.perf_counter()
         result = function(*arguments)
-        times_us.append(1e6 * (time.perf_counter() - start))
+        times_us[name].append(1e6 * (time.perf_counter() - start))
+        times_us[f"{name}, own time"].append(1e6 * (time.thread_time() - own))
         return result
 
     return call
 
 
-def side_by_side(times_us: dict[str, list[float]]) -> None:
-    """In one loop on the wall clock, with the policy in its thread. That clock runs ten times as fast as a robot's.
+def slow_policy(tick: int) -> np.ndarray:
+    time.sleep(0.07)
+    return CHUNKS[tick]
 
-    Each peer is called as its README has it. Ruckig gets a new target at each tick, and never intermediate waypoints.
+
+def side_by_side(limits: dict[str, float]) -> dict[str, list[float]]:
+    """In one loop at 1 kHz on the wall clock, with the policy in its thread.
+
+    Ruckig is called as its README has it. It gets a new target at each step, and never intermediate waypoints.
     """
-    generator, wanted = ruckig.Ruckig(JOINTS, 1 / RATE_HZ), ruckig.InputParameter(JOINTS)
+    import ruckig
+
+    times_us: dict[str, list[float]] = defaultdict(list)
+    generator, wanted = ruckig.Ruckig(JOINTS, 1 / LOOP_HZ), ruckig.InputParameter(JOINTS)
     wanted.max_velocity, wanted.max_acceleration, wanted.max_jerk = ([limit] * JOINTS for limit in (3, 10, 100))
-    motion, update = ruckig.OutputParameter(JOINTS), timed(generator.update, times_us["Ruckig's update"])
-    lipo, plan = ActionLiPo(solver="OSQP", chunk_size=HORIZON, action_dim=JOINTS), CHUNKS[0]
-    solve = timed(lipo.solve, times_us["LiPo's solve"])
-    receive, join, monotonic = Controller.receive, Smooth.join, time.monotonic
-    Controller.receive, Smooth.join = timed(receive, times_us["reply"]), timed(join, times_us["splice"])
-    time.monotonic = lambda: 10 * monotonic()
-    with Runtime(CHUNKS.__getitem__, RATE_HZ) as runtime:
-        step, state, start_s = timed(runtime.step, times_us["step"]), PATH[0], monotonic()
-        for tick in range(1, TICKS // 10):
-            time.sleep(max(start_s + tick / RATE_HZ / 10 - monotonic(), 0))
-            wanted.target_position, wanted.target_velocity = CHUNKS[tick][0], (PATH[tick] - PATH[tick - 1]) * RATE_HZ
-            if tick % 2:  # whichever comes first after the sleep finds the caches cold
+    motion, update = ruckig.OutputParameter(JOINTS), timed(generator.update, "Ruckig's update", times_us)
+    with Runtime(slow_policy, RATE_HZ, control_hz=LOOP_HZ, **limits) as runtime:
+        state = runtime.step(0, PATH[0])
+        step, start_s = timed(runtime.step, "step", times_us), time.monotonic()
+        for number in range(1, SECONDS * LOOP_HZ):
+            time.sleep(max(start_s + number / LOOP_HZ - time.monotonic(), 0))
+            times_us["the loop's lateness"].append(1e6 * (time.monotonic() - start_s - number / LOOP_HZ))
+            tick, part = divmod(number * RATE_HZ, LOOP_HZ)
+            change = PATH[tick + 1] - PATH[tick]
+            wanted.target_position, wanted.target_velocity = PATH[tick] + part / LOOP_HZ * change, change * RATE_HZ
+            if number % 2:  # whichever comes first after the sleep finds the caches cold
                 update(wanted, motion)
             state = step(tick, state)
-            if not tick % 2:
+            if not number % 2:
                 update(wanted, motion)
             motion.pass_to_input(wanted)
-    Controller.receive, Smooth.join, time.monotonic = receive, join, monotonic
-    for tick in range(15, TICKS // 10, 15):
-        plan, _ = solve(CHUNKS[tick], plan[:25], 10)
+    return times_us
+
+
+def solves(limits: dict[str, float]) -> dict[str, list[float]]:
+    """Ours and LiPo's by turns, on the same chunks. Planning a chunk is the solve and all that surrounds it."""
+    from action_lipo import ActionLiPo
+
+    times_us: dict[str, list[float]] = defaultdict(list)
+    lipo = timed(ActionLiPo(solver="OSQP", chunk_size=HORIZON, action_dim=JOINTS).solve, "LiPo's solve", times_us)
+    plan, state = CHUNKS[0], PATH[0]
+    with (
+        mock.patch.object(Smooth, "join", timed(Smooth.join, "the solve", times_us)),
+        mock.patch.object(Planned, "receive", timed(Planned.receive, "planning a chunk", times_us)),
+        Runtime(CHUNKS.__getitem__, RATE_HZ, latency_ms=70, **limits) as runtime,
+    ):
+        for tick in range(TICKS // 2):
+            state = runtime.step(tick, state)
+            if tick % 15 == 14:
+                plan, _ = lipo(CHUNKS[tick], plan[:25], 10)
+    return times_us
 
 
 def import_s(statement: str) -> float:
@@ -78,30 +108,29 @@ def memory_mb(steps: int) -> list[float]:
     peaks, state = [], PATH[0]
     with (
         tempfile.TemporaryDirectory() as folder,
-        Runtime(CHUNKS.__getitem__, RATE_HZ, latency_ms=100, log=folder) as runtime,
+        Runtime(CHUNKS.__getitem__, RATE_HZ, control_hz=LOOP_HZ, latency_ms=100, log=folder) as runtime,
     ):
         for step in range(1, steps + 1):
-            state = runtime.step(step % TICKS, state)
+            state = runtime.step(step * RATE_HZ // LOOP_HZ % TICKS, state)
             if step % (steps // 10) == 0:
                 peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
     return peaks
 
 
-def main() -> None:
-    times_us: dict[str, list[float]] = {n: [] for n in ("step", "Ruckig's update", "splice", "reply", "LiPo's solve")}
-    for _ in range(5):
-        side_by_side(times_us)
-    median = {name: float(np.median(values)) for name, values in times_us.items()}
-    for name, values in times_us.items():
-        print(f"{name}: median {median[name]:.0f} µs, mean {np.mean(values):.0f}, 99% {np.percentile(values, 99):.0f}")
-    ruckig_us, lipo_us = median["Ruckig's update"], median["LiPo's solve"]
-    print(f"A step takes {median['step'] / ruckig_us:.2f} of Ruckig's update.")
-    print(f"LiPo takes {lipo_us / median['splice']:.0f} splices, or {lipo_us / median['reply']:.0f} whole replies.")
-    ratios = [import_s("from delaybench import Runtime") / import_s("import numpy") for _ in range(7)]
-    print(f"The import takes {np.median(ratios):.2f} of numpy's.")
-    if "--quick" not in sys.argv:
-        print("Peak MB over a million logged steps:", *(f"{peak:.1f}" for peak in memory_mb(1_000_000)))
+def compare() -> None:
+    for title, limits in ("With no limits", {}), ("With limits that bind", LIMITS):
+        times_us = side_by_side(limits) | solves(limits)
+        print(f"{title}, in µs:")
+        for name, values in times_us.items():
+            median, seldom, rare = np.percentile(values, [50, 99, 99.9])
+            if "own time" not in name or "step" in name:
+                print(f"  {name}: median {median:.0f}, 99% {seldom:.0f}, 99.9% {rare:.0f}")
+        for ours, theirs in PAIRS.items():
+            print(f"  {ours} takes {np.median(times_us[ours]) / np.median(times_us[theirs]):.2f} of {theirs}")
 
 
 if __name__ == "__main__":
-    main()
+    compare()
+    ratios = [import_s("from delaybench import Runtime") / import_s("import numpy") for _ in range(7)]
+    print(f"The import takes {np.median(ratios):.2f} of numpy's.")
+    print("Peak MB over a million logged steps:", *(f"{peak:.1f}" for peak in memory_mb(1_000_000)))

@@ -3,7 +3,7 @@
     python benchmarks/tune.py runs/standard/checkpoints [RIVAL ...]
 
 It writes the best configuration that is the rival's own to policies/level/NAME.toml. If one that borrows our parts is
-better still, it writes that to NAME+.toml. Every trial goes into tuning.csv. benchmarks/runtime_targets.py tunes
+better still, it writes that to NAME+.toml. Every trial goes into tuning.csv. benchmarks/tune_splicers.py tunes
 the splicers that need only chunks.
 """
 
