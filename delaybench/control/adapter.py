@@ -4,12 +4,13 @@ import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from delaybench.control.dict_state import DictState
-from delaybench.control.policy import ChunkRequest, PolicySpec, as_chunks, spec_of
+from delaybench.control.policy import ChunkRequest, PolicySpec, Request, as_chunks, spec_of
 from delaybench.errors import DelaybenchError, PolicyError, choices
 
 MAX_HORIZON = 1000
@@ -67,7 +68,8 @@ class PolicyAdapter:
             self.reset()
         if self.spec:
             with policy_errors():
-                reply = self.policy.predict(request.for_predict(observation, self.spec.horizon, tick, seed, history))
+                asked = request.for_predict(observation, self.spec.horizon, tick, seed, history)
+                reply = self.policy.predict(for_width(asked, joints))
             return require_finite(_chunk_in(reply, dict_state, joints))
         if request.state is not None:
             observation[self.state_key] = _like(observation[self.state_key], request.state, dict_state)
@@ -101,6 +103,12 @@ def policy_errors(caught: Any = (Exception, SystemExit), passed: Any = ()) -> It
         raise PolicyError(f"the policy raised {type(error).__name__}: {error}") from error
 
 
+def for_width(request: Request, actions: int) -> Request:
+    """A policy tells the shape of its reply from the prefix, which is made of states."""
+    shape = (*request.prefix.shape[:2], actions)
+    return request if request.prefix.shape == shape else replace(request, prefix=np.zeros(shape))
+
+
 def require_finite(chunk: np.ndarray) -> np.ndarray:
     if not (np.abs(chunk) < _LARGEST).all():
         raise PolicyError("the policy returned NaN or infinity")
@@ -128,8 +136,8 @@ def _chunk_in(reply: Any, dict_state: DictState | None, joints: int | None) -> n
         if joints is None:
             raise PolicyError(shape)
         raise PolicyError(
-            f"{shape} of {joints} joints. Its rows must be positions of the state's channels: velocities and deltas "
-            "cannot be run"
+            f"{shape} of {joints} joints. If its rows are not positions of the state's channels, say what they are "
+            "in actions"
         )
     return chunk
 

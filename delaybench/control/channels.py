@@ -23,7 +23,9 @@ class Layout:
     wrapping: Sequence[Channel] | Mapping[Channel, float] | None = None  # with each one's full turn, else 2π
     quaternions: Sequence[Channel] = ()  # the first channel of each four
     relative: Sequence[Channel] = ()  # chunks give these as offsets from the state at their request
-    bounds: tuple[np.ndarray, np.ndarray] | None = None  # (joints,) low and high, between which angles are written
+    integrated: Sequence[int] = ()  # sums of velocities or deltas, which chunks give from the plan at their request
+    unmeasured: Sequence[int] = ()  # the state is NaN
+    bounds: tuple[np.ndarray, np.ndarray] | None = None  # (joints,) low and high, for those that wrap or are sums
 
     def indices(self, key: str, size: int) -> list[int]:
         """The channels listed under `key`, among `size`."""
@@ -46,6 +48,15 @@ class Layout:
         mask[self.indices(key, size)] = True
         return mask
 
+    def turns(self, size: int) -> np.ndarray:
+        """(size,) the full turn of each angle that wraps, and 0 for the others."""
+        given = list(self.wrapping.values()) if isinstance(self.wrapping, Mapping) else [2 * math.pi]
+        if not all(0 < turn < math.inf for turn in given):
+            raise DelaybenchError("wrapping: give each channel's full turn, such as {5: 360}.")
+        turns = np.zeros(size)
+        turns[self.indices("wrapping", size)] = given
+        return turns
+
 
 class Channels:
     """One episode's view: turns chunks into continuous positions, and those back into commands."""
@@ -60,15 +71,14 @@ class Channels:
         self._snap_watch = SnapWatch(self.grippers, dt_s)
         self.snapping = self.grippers  # those of them that step from one level to another
         self.snaps = bool(self.snapping.any())
-        self._relative = layout.mask("relative", size) if layout.indices("relative", size) else None
+        self.integrated = layout.mask("integrated", size)
+        self.integrates = bool(self.integrated.any())
+        self.tracked = ~(self.integrated | layout.mask("unmeasured", size))  # those whose state follows their commands
+        self.relative = layout.mask("relative", size) | self.integrated
         self._quaternions = [slice(first, first + 4) for first in layout.indices("quaternions", size)]
         if any(four.stop > size for four in self._quaternions):
             raise DelaybenchError(f"quaternions: give the first of each four channels, at most {size - 4}.")
-        given = list(layout.wrapping.values()) if isinstance(layout.wrapping, Mapping) else [2 * math.pi]
-        if not all(0 < turn < math.inf for turn in given):
-            raise DelaybenchError("wrapping: give each channel's full turn, such as {5: 360}.")
-        self.turns = np.zeros(size)  # of each angle that wraps
-        self.turns[layout.indices("wrapping", size)] = given
+        self.turns = layout.turns(size)
         self.plain = not (self.turns.any() or self._quaternions)  # whether commands and states pass as they are
         self._lowest, self._highest = pose.copy(), pose.copy()  # of all that has been seen
         self.ranges = np.zeros(size)  # between those
@@ -79,8 +89,7 @@ class Channels:
 
         With `watch`, it also learns the ranges, and which grippers snap.
         """
-        if self._relative is not None:
-            chunk = chunk + asked_at * self._relative
+        chunk = chunk + asked_at * self.relative
         if not self.plain:
             self._wraps.widen(chunk)
             chunk = self._continued(chunk, position)

@@ -25,6 +25,7 @@ class LoopClock:
         self._steps = 0
         self.now_s = 0.0  # on the monotonic clock, or in simulated time
         self.elapsed_s = 0.0  # that the last step counts for
+        self.path_step = 0.0  # in ticks, by which it went along the path
         self._episode_from_s = 0.0
         self.episode_ticks = 0.0  # that the episode's steps count for
         self.start_path()
@@ -42,7 +43,8 @@ class LoopClock:
         credited_s = self._stalls.credited_s(gap_s) if self._steps and not self._simulated else 0.0
         self.elapsed_s = period_s or credited_s
         self.now_s = now_s
-        self.episode_ticks += self.elapsed_s * self._rate_hz
+        self.path_step = self.elapsed_s * self._rate_hz  # until the path's clock says otherwise
+        self.episode_ticks += self.path_step
         self._steps += 1
         return gap_s * paused
 
@@ -63,11 +65,14 @@ class LoopClock:
     def path_time(self) -> float:
         """In ticks, from 0 at the first call after `start_path`. Call it once a step."""
         self._path_steps += 1
+        before = self._path_time
         if self._control_hz:
             self._path_time = self._path_steps * self._rate_hz / self._control_hz
         elif self._path_steps:
             passed = self._path_time + self.elapsed_s * self._rate_hz
             self._path_time = self._path.advance(self.elapsed_s) if self.uneven else passed
+        if self._path_steps:
+            self.path_step = self._path_time - before
         return self._path_time
 
 

@@ -20,6 +20,7 @@ from delaybench.errors import DelaybenchError
 NEVER = 2**62  # a tick
 LEAD_IN_S = 0.13  # before a curve's first chunk, in which it gathers the speed that it would else have to make up
 _MOST_BACKLOG_S = 10.0
+_UNDER_WAY_S = 0.25  # of the last velocities or deltas, which the state may not show yet
 
 
 class Controller:
@@ -50,13 +51,15 @@ class Controller:
         """
         self._method = method
         self._least_interval = least_interval_s / dt_s
-        self._asked_at = pose if asked_at is None else asked_at
+        self._bounds = layout.bounds
+        self._room: np.ndarray | None = None  # (2, joints) the least and the most that the next chunk's sums may be
+        measured = pose if asked_at is None else asked_at
         self.plan = Plan(pose, math.ceil((LAG_WINDOW_S + MAX_LAG_S + 0.1) / dt_s) + 4)
-        self.channels = Channels(layout, self._asked_at, dt_s)
+        self.channels = Channels(layout, np.where(layout.mask("integrated", len(pose)), pose, measured), dt_s)
         # The first call may have compiled a model, so it is not taken to prove that replies are too slow.
         waited = min(math.ceil(waited_s / dt_s - 1e-9), len(chunk) // 3)
         first_wait = method.schedule.first_wait_ticks(known, waited)
-        self.delays = DelayEstimator(self.plan, dt_s, first_wait, ~self.channels.grippers)
+        self.delays = DelayEstimator(self.plan, dt_s, first_wait, self.channels.tracked & ~self.channels.grippers)
         self._context = Context(
             dt_s=dt_s,
             horizon=len(chunk),
@@ -84,6 +87,7 @@ class Controller:
         self._brake_tick = NEVER  # at which a brake is to begin
         self._braking_tick = NEVER  # at which one that is in the plan already begins
         self._lead_in = min(self._context.ticks(LEAD_IN_S), len(chunk) // 8) if self.plan.curve else 0
+        self._anchor(measured, 0.0)
         chunk = self._positions(chunk)
         self._by_clock = chunk, float(self._lead_in), 0.0  # the last chunk; at its row 0, the progress and real time
         self._context.modes.update(chunk, self._lead_in, self._lead_in, self.channels)
@@ -104,7 +108,7 @@ class Controller:
         tick = self.plan.tick
         request = self._schedule.ask(tick)
         state = self.plan.states(tick, 1)[0] if request.state is None else request.state
-        self._asked_at = np.where(np.isfinite(state), state, self.plan.at(tick - 1))  # a sensor may drop out
+        self._anchor(state, time)
         self._asked_time = time
         self._asked_progress = max(self.plan.progress_at(time + min(request.offset, 0)), self._lead_in)
         self._asked_behind = behind
@@ -128,6 +132,8 @@ class Controller:
         self._context.horizon = len(chunk)
         origin = self._asked_time + self._request.offset + late  # the time of the chunk's row 0
         lead = self.compensation.lead_ticks(chunk, origin)
+        if self.channels.integrates and lead > 0:  # the rows that are skipped have been sent
+            chunk = chunk - self.channels.integrated * (interpolated(chunk, np.array([lead])) - chunk[0])
         if self.blocks:
             origin = start
         elif self._brake_s or start - origin >= len(chunk):
@@ -174,9 +180,27 @@ class Controller:
         if self.compensates:  # a filter trails the plan, and stops with it
             coast(self.plan, max(ticks(BRAKE_S), 1), np.zeros_like(self.channels.grippers))
 
+    def _anchor(self, state: np.ndarray, time: float) -> None:
+        """Note the (joints,) `state` that a chunk will answer. Sums go on from the plan a tick before that `time`."""
+        plan = self.plan
+        self._asked_at = np.where(np.isfinite(state), state, plan.at(plan.tick - 1))  # a sensor may drop out
+        if not self.channels.integrates:
+            return
+        before = interpolated(plan.commands(plan.tick - 2, 4), np.array([1 + time - plan.tick]))[0]
+        if self._bounds:
+            # A sum drifts from the robot's place, so its room is measured anew from the state, less what is under way.
+            recent = plan.commands(plan.tick - (ticks := max(self._context.ticks(_UNDER_WAY_S), 1)), ticks)
+            low = np.fmin(self._bounds[0] - state + recent.max(axis=0), before)
+            high = np.fmax(self._bounds[1] - state + recent.min(axis=0), before)
+            free = ~(self.channels.integrated & np.isfinite(self._bounds))
+            self._room = np.where(free, [[-np.inf], [np.inf]], [low, high])
+        self._asked_at = np.where(self.channels.integrated, before, self._asked_at)
+
     def _positions(self, chunk: np.ndarray) -> np.ndarray:
         position = self.plan.at(self.plan.tick)
         positions = self.channels.positions_of(chunk, self._asked_at, position, watch=True)
+        if self._room is not None:
+            positions = np.clip(positions, *self._room)
         limits = self._context.limits
         return limits.clip_position(positions, position) if limits else positions
 

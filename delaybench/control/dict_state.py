@@ -1,14 +1,16 @@
 """States, chunks and commands that are dictionaries with an array for each group of joints, as GR00T's are."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from delaybench.control.channels import Layout
+from delaybench.control.groups import Group
 from delaybench.control.policy import as_chunks
+from delaybench.control.rotations import WIDTHS
 from delaybench.errors import DelaybenchError, PolicyError
 
 
@@ -18,17 +20,19 @@ class DictState:
     A group's state is a number, (D,), (1, D) or (1, T, D), where the last of the T is the present.
     """
 
-    def __init__(self, state: Mapping[Any, Any]) -> None:
+    def __init__(self, state: Mapping[Any, Any], unused: Collection[Any] | None = None) -> None:
+        """With `unused`, a state may have further keys, and a chunk may have those."""
+        self._unused = None if unused is None else set(map(_bare, unused))
         arrays = {key: _numbers(key, value) for key, value in state.items()}
         widths = [array.shape[-1] if array.ndim else 1 for array in arrays.values()]
-        if not (widths and all(widths)):
+        if not ((widths or unused is not None) and all(widths)):
             raise DelaybenchError(
                 "The state, or one of its keys, is empty. Give the positions of each group of joints."
             )
         ends = itertools.accumulate(widths)
         self._places = {key: slice(end - width, end) for key, width, end in zip(arrays, widths, ends, strict=True)}
         self._shapes = {key: array.shape for key, array in arrays.items()}
-        self._size = sum(widths)
+        self.size = sum(widths)
         # Each key, with the index that gives its command in the state's form, and its type.
         self._forms = [
             (key, (*[None] * (array.ndim - 1), place) if array.ndim else place.start, _kind(state[key]))
@@ -37,7 +41,7 @@ class DictState:
 
     def described(self, layout: Layout) -> Layout:
         """`layout` with the joints named after their keys, and each key that it lists replaced by its channels."""
-        members = {key: range(self._size)[place] for key, place in self._places.items()}
+        members = {key: range(self.size)[place] for key, place in self._places.items()}
         names = [
             _bare(key) if len(channels) == 1 else f"{_bare(key)}_{i}"
             for key, channels in members.items()
@@ -62,9 +66,9 @@ class DictState:
 
     def pack(self, state: Mapping[Any, Any]) -> np.ndarray:
         """(joints,)."""
-        if state.keys() != self._places.keys():
+        if self._places.keys() - state.keys() or (self._unused is None and len(state) != len(self._places)):
             raise DelaybenchError(f"The state has the keys {_listed(state)}; the first had {_listed(self._places)}.")
-        packed = np.empty(self._size)
+        packed = np.empty(self.size)
         for key, place in self._places.items():
             array = value if type(value := state[key]) is np.ndarray else _numbers(key, value)
             if array.shape != self._shapes[key]:
@@ -78,12 +82,11 @@ class DictState:
 
     def pack_chunk(self, reply: Mapping[Any, Any]) -> np.ndarray:
         """(H, joints) from a (1, H, D), (H, D) or (H,) array for each group."""
-        given = {_bare(key): value for key, value in reply.items()}
+        given = {_bare(key): value for key, value in reply.items() if _bare(key) not in (self._unused or ())}
         if given.keys() != set(map(_bare, self._places)):
             raise PolicyError(
-                f"the policy commands {_listed(reply)}, but the state has {_listed(self._places)}. "
-                "If those are all positions, give a state with just the keys that the policy commands. "
-                "Leave any velocities, such as a mobile base's, out of both"
+                f"the policy commands {_listed(reply)}, and not {_listed(self._places)}. Give actions as a "
+                "dictionary that says what each of its keys is, such as {'arm': 'positions', 'base': 'velocities:3'}"
             )
         parts: list[np.ndarray] = []
         for key, place in self._places.items():
@@ -95,6 +98,49 @@ class DictState:
                 )
             parts.append(part)
         return np.hstack(parts)
+
+
+def keyed_groups(actions: Mapping[Any, list[Group]], state: Any) -> tuple[list[Group], DictState, DictState, DictState]:
+    """All the groups of `actions` in turn, and the forms of the state, a chunk and a command.
+
+    Each group is measured under its own key, and a command is shaped as the `state` is.
+    """
+    if not isinstance(state, Mapping):
+        raise DelaybenchError("actions is a dictionary, so give the state as one too.")
+    state_keys = {_bare(key): key for key in state}
+    sample = next(iter(state.values()), np.zeros(1))
+    unused = [key for key, own in actions.items() if own == [Group(kind="unused")]]
+    found: list[Group] = []
+    measured, chunk, command = {}, {}, {}
+    start = 0
+    for key, own in actions.items():
+        if key in unused:
+            continue
+        name = state_keys.get(_bare(key), key)
+        width = _numbers(name, state[name]).shape[-1:] if name in state else None
+        actions_width = commands_width = 0
+        for group in own:
+            if width is None and (group.size is None or group.state != "none"):
+                raise DelaybenchError(
+                    f"actions[{key!r}]: the state has no such key, only {_listed(state)}. Give its size, and say "
+                    f"that it is not measured, as in '{group.kind}:3 state=none'."
+                )
+            size = (width or (1,))[0] if group.size is None else group.size
+            place = commands_width if group.state == "same" else group.state
+            found.append(replace(group, size=size, state=place if isinstance(place, str) else start + place))
+            actions_width += size + WIDTHS.get(group.rotation or "", 0)
+            commands_width += (size + WIDTHS.get(group.command_rotation or "", 0)) * (group.kind != "unused")
+            needed = size + WIDTHS.get(group.state_rotation or "", 0) * (not group.integrated)
+            if not isinstance(place, str) and group.kind != "unused" and place + needed > (width or (1,))[0]:
+                raise DelaybenchError(f"actions[{key!r}]: the state has too few numbers under that key.")
+        if any(group.state != "none" for group in own):
+            measured[name] = state[name]
+            start += (width or (1,))[0]
+        chunk[key] = np.zeros(actions_width)
+        like = state.get(name, sample)
+        shape = (*[1] * (np.ndim(like) - 1), commands_width) if np.ndim(like) or commands_width > 1 else ()
+        command[name] = np.zeros(shape, np.float32 if _kind(like) is np.float32 else float)
+    return found, DictState(measured, ()), DictState(chunk, unused), DictState(command)
 
 
 def _numbers(key: Any, value: Any) -> np.ndarray:

@@ -18,7 +18,7 @@ _MOST_UNEXPLAINED = 0.5  # of the state's motion, by the lagged commands
 
 class DelayEstimator:
     def __init__(self, plan: Plan, dt_s: float, first_wait_ticks: int, arm: np.ndarray) -> None:
-        """The (joints,) `arm` mask has the channels whose lag counts."""
+        """The (joints,) `arm` mask has the channels whose lag and sag count."""
         self._plan = plan
         self._dt_s = dt_s
         self._arm = arm
@@ -45,7 +45,7 @@ class DelayEstimator:
 
         While the arm is still, or does not follow, the last estimate stands. None before there is one.
         """
-        if (self._plan.tick - self._lag_tick) * self._dt_s < _LAG_EVERY_S:
+        if (self._plan.tick - self._lag_tick) * self._dt_s < _LAG_EVERY_S or not self._arm.any():
             return self.last_lag_s
         self._lag_tick = self._plan.tick
         plan, stride = self._plan, max(round(_FINEST_S / self._dt_s), 1)
@@ -72,4 +72,5 @@ class DelayEstimator:
         first = plan.tick - ticks + 1
         lags = 1, 2 + round(1.5 * (self.last_lag_s or _SAG_S / 4) / self._dt_s)
         gaps = np.vstack([plan.states(first, ticks) - plan.commands(first - lag, ticks) for lag in lags])
-        return np.nan_to_num(np.maximum(gaps.min(axis=0), 0) + np.minimum(gaps.max(axis=0), 0), posinf=0, neginf=0)
+        sag = np.maximum(gaps.min(axis=0), 0) + np.minimum(gaps.max(axis=0), 0)
+        return np.where(self._arm & np.isfinite(sag), sag, 0)

@@ -49,7 +49,10 @@ class Limits:
                 f"wrapping: the low and high of channel {narrow[0]} are less than its turn of {turns[narrow[0]]:.16g} "
                 "apart, so it cannot go round. Widen them to a whole turn, or leave it out of wrapping."
             )
-        return replace(self, low=np.where(turns, -np.inf, self.low), high=np.where(turns, np.inf, self.high))
+        return self.without_range(turns > 0)
+
+    def without_range(self, mask: np.ndarray) -> "Limits":
+        return replace(self, low=np.where(mask, -np.inf, self.low), high=np.where(mask, np.inf, self.high))
 
     def clip_position(self, command: np.ndarray, previous: np.ndarray | None = None) -> np.ndarray:
         """A joint that was at `previous` outside its limits, with no speed limit to lead it in, goes no further out."""

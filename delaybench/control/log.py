@@ -47,10 +47,10 @@ class LogWriter:
         self._thread.start()
         atexit.register(self.close)
 
-    def add_header(self, layout: Layout, size: int, method: str, rate_hz: float) -> None:
+    def add_header(self, layout: Layout, size: int, method: str, rate_hz: float, actions: Any) -> None:
         grippers = None if layout.grippers is None else layout.indices("grippers", size)
         facts = {"rate_hz": round(rate_hz, 9), "method": method, "joints": layout.joints, "grippers": grippers}
-        self._add((self._write_header, size, facts))
+        self._add((self._write_header, size, facts | ({"actions": actions} if actions else {})))
 
     def add_tick(
         self, episode: int, time_s: float, label: tuple[int, int], action: np.ndarray, state: np.ndarray

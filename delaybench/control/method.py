@@ -69,6 +69,14 @@ class Method:
                 "Use 'smooth', which needs only chunks, or a policy trained with a prefix."
             )
 
+    def require_only_chunks(self) -> None:
+        """For actions that are converted: the plan is then not in the policy's terms."""
+        if self.requires() or self.schedule.sends_plan:
+            raise DelaybenchError(
+                f"The method '{self.name}' shows its plan to the policy, so it runs only plain positions. "
+                "With these actions, use one that needs only chunks, such as 'smooth'."
+            )
+
     def corrector(self, policy: Any) -> Any:
         """`policy` if the method has it correct each command, which it must do in the control process; else None."""
         if CORRECTION not in self.requires():

@@ -100,7 +100,7 @@ class PolicySpec:
 
 class Policy(Protocol):
     def predict(self, request: Request) -> Any:
-        """(batch, H, joints) absolute commands, as an array or anything that converts to one."""
+        """(batch, H, actions), as an array or anything that converts to one."""
 
 
 def spec_of(policy: Policy) -> PolicySpec:

@@ -48,18 +48,19 @@ class Runtime:
             robot.send(runtime.step(observation, state))
     """
 
-    # From the first step on. Each array is (joints,).
+    # From the first step on. Each array is (joints,), and holds positions whatever the actions are.
     _start: Start
     _last: np.ndarray  # the last command
     _before: np.ndarray  # the command before it
     _measured: np.ndarray  # the last state
+    _unknown: np.ndarray  # bool: positions that are not measured, until a first chunk gives them
 
     def __init__(
         self,
         policy: Any,
         rate_hz: float,
         *,
-        actions: str | None = None,
+        actions: str | Mapping[Any, str] | None = None,
         method: str | Path | Method | Part | Sequence[Part] = DEFAULT_METHOD,
         control_hz: float | None = None,
         max_calls_hz: float | None = None,
@@ -83,9 +84,9 @@ class Runtime:
         state_key: str | None = None,
         seed: int = 0,
     ) -> None:
-        """Run `policy`, which gives (H, joints) absolute commands that lie 1/`rate_hz` apart.
+        """Run `policy`, whose chunks have a row of `actions` for every 1/`rate_hz`.
 
-        Without `actions="positions"`, nothing is sent until a first chunk has been seen to start where the robot is.
+        Without `actions`, nothing is sent until a first chunk is seen to hold positions that start where the robot is.
         With `control_hz`, each step is exactly that far from the last; `lockstep` sets it to `rate_hz`. `latency_ms`,
         or a profile as `delays`, switches to simulated time. docs/reference/runtime.md explains every keyword.
         """
@@ -93,10 +94,20 @@ class Runtime:
         require_number("control_hz", control_hz, 0.1, 20_000, optional=True)
         require_number("max_calls_hz", max_calls_hz, 1e-3, optional=True)
         require_number("timeout_s", timeout_s, 1e-3, optional=True)
-        if actions not in (None, "positions"):
-            raise DelaybenchError(f'actions is {actions!r}. Only "positions" can be run, not velocities or deltas.')
+        self._dt_s = 1 / float(rate_hz)
+        self._declared = actions is not None
+        self._knows_positions = self._declared
+        names = None if joints is None else tuple(map(str, joints))
+        layout = Layout(joints=names, grippers=grippers, wrapping=wrapping, quaternions=quaternions, relative=relative)
+        self._robot = Description(actions, layout, (low, high, max_speed, max_acceleration, max_jerk), self._dt_s)
+        self.gives_positions = self._robot.gives_positions  # whether no command is a velocity or a delta
+        self._actions = None if self._robot.plain else actions
+
         self.method, latency_factor = load_method(method, max_calls_hz)
         self._adapter = PolicyAdapter(policy, state_key)
+        if not self._robot.plain:
+            self.method.require_only_chunks()
+            self._adapter.state_key = None  # the core's states are not the policy's
         spec = self._adapter.spec
         self.method.require_served(spec)
         if self.method.schedule.send == "future-state" and not self._adapter.state_key:
@@ -105,7 +116,6 @@ class Runtime:
         self._known = KnownDelays(trained_ticks=spec.trained_ticks if spec else None)
         self._least_interval_s = 1 / max_calls_hz if max_calls_hz else 0.0
 
-        self._dt_s = 1 / float(rate_hz)
         self._seed = seed
         self._simulation = Simulation.of(latency_ms, delays, self._dt_s, latency_factor)
         simulated = self._simulation is not None
@@ -113,15 +123,10 @@ class Runtime:
         control_hz = control_hz or (rate_hz if lockstep or simulated else None)
         self._clock = LoopClock(rate_hz, control_hz, simulated=simulated, exact=exact)
 
-        self._declared = actions is not None
-        self._knows_positions = self._declared
-        names = None if joints is None else tuple(map(str, joints))
-        layout = Layout(joints=names, grippers=grippers, wrapping=wrapping, quaternions=quaternions, relative=relative)
-        self._robot = Description(layout, (low, high, max_speed, max_acceleration, max_jerk))
-
         self._episode = 0
         self._motion: Motion | None = None
         self._leaving = False  # whether what moves is left from the episode before, and braking
+        self._stepped = False
         self._closed = False
         self._said: set[str] = set()
         self._worker = PolicyWorker(self._adapter, history, simulated=simulated, process=process, timeout_s=timeout_s)
@@ -143,7 +148,7 @@ class Runtime:
         """
         if self._closed:
             raise DelaybenchError("This runtime is closed. Make a new one.")
-        measured = self._robot.packed(state)
+        measured = self._robot.position_of(state)
         observe = cache(observation) if callable(observation) else lambda: observation
         paused_s = self._clock.tick()
         if not self._begun:
@@ -156,7 +161,7 @@ class Runtime:
             self._leaving = False
             self._hold(self._last)
         command, label = self._position(observe, measured, age_s)
-        if (fault := self._fault) and self._rests and np.array_equal(command, self._last):
+        if (fault := self._fault) and self._rests and np.array_equal([command, command], [self._last, self._before]):
             outcome = "The commands have stopped" if self._motion else "The motion has not started"
             raise PolicyError(f"{outcome}, because {fault}. Call reset() to try again.") from fault.__cause__
         self._before = self._last
@@ -166,7 +171,7 @@ class Runtime:
         self.row = HELD if self.chunk == HELD else label[1]
         if self._log:
             self._log.add_tick(self._episode, self._clock.episode_s, (self.chunk, self.row), command, measured)
-        return self._robot.unpacked(command)
+        return self._robot.command_of(command, self._before, self._clock.path_step)
 
     def stop(self) -> None:
         """Brake to rest along the path, and keep a grip. Go on calling `step`, which then holds, until `reset`.
@@ -182,7 +187,7 @@ class Runtime:
 
     @property
     def status(self) -> Status:
-        if not self._robot.size:
+        if not self._stepped:
             raise DelaybenchError("There is no status before the first step.")
         return Status.of(
             None if self._approaches else self._motion,
@@ -226,19 +231,25 @@ class Runtime:
         inference = self._simulation and self._simulation.of_episode(episode, lambda: ~self._robot.grippers)
         self._worker.start(episode, inference, resets=resets)
 
-    def _begin(self, observe: Any, pose: np.ndarray, *, still_running: bool) -> None:
+    def _begin(self, observe: Any, state: np.ndarray, *, still_running: bool) -> None:
         robot = self._robot
         if self._adapter.state_key:
-            self._adapter.require_state(observe(), len(pose), robot.dict_state)
+            self._adapter.require_state(observe(), len(state), robot.dict_state)
+        if not self._stepped:
+            self._stepped = True
+            self._unknown = np.isnan(state) & ~robot.layout.mask("integrated", robot.size)
+            self._last = self._before = self._measured = np.nan_to_num(state)
+            if self._log:
+                self._log.add_header(robot.layout, robot.size, self.method.name, 1 / self._dt_s, self._actions)
+        pose = np.where(robot.loose, self._last, state)
         if not np.isfinite(pose).all():
             raise DelaybenchError("The first state holds NaN or infinity, so there is no pose to hold.")
-        if not robot.size:
-            robot.resolve(pose, self._dt_s)
-            self._last = self._before = self._measured = pose
-            if self._log:
-                self._log.add_header(robot.layout, robot.size, self.method.name, 1 / self._dt_s)
         follows = self._follows(pose)
-        self._leaving = follows and still_running and not (self._rests or np.array_equal(self._last, self._before))
+        # Velocities and deltas alone do not show whether the robot has been placed anew, as a simulator's is.
+        seen = robot.limits.bounds_acceleration or not (robot.loose | robot.grippers).all()
+        self._leaving = (
+            follows and seen and still_running and not (self._rests or np.array_equal(self._last, self._before))
+        )
         if not self._leaving:
             kept = follows and robot.limits.bounds_acceleration  # a step to the measured pose would pass those limits
             self._hold(np.where(kept | (robot.grippers & self._unmoved(pose)), self._last, pose))
@@ -246,6 +257,7 @@ class Runtime:
         self._begun = True
 
     def _after_pause(self, state: np.ndarray, paused_s: float) -> None:
+        state = np.where(self._robot.loose, self._last, state)
         kept = self._robot.limits.bounds_acceleration and self._follows(state)
         pose = np.where(kept | self._robot.grippers | ~np.isfinite(state), self._last, state)
         maybe_grip = np.where(self._unmoved(state), self._last, pose)
@@ -264,6 +276,7 @@ class Runtime:
         """Whether the robot is about as near to its last command as it was. If not, something has placed it anew."""
         grippers = self._robot.grippers
         usual = _UNMOVED * np.abs(self._measured - self._last) + 2 * np.abs(self._last - self._before)
+        usual[self._robot.loose] = 0
         usual = np.where(grippers, usual, 2 * usual[~grippers].max(initial=0))
         return bool((np.abs(state - self._last) <= usual).all())
 
@@ -280,8 +293,10 @@ class Runtime:
         if self._worker.pending is None:
             self._asked_at = np.where(np.isfinite(state), state, self._last)
             first = ChunkRequest(hints=self.method.hints(self._known, self._dt_s, None))
-            self._worker.submit(observe(), lambda: first, self._robot, 0, self._clock.now_s)
-        if start.takeover is None and (not self._knows_positions or start.maybe_grip is not None):
+            self._worker.submit(observe(), lambda: first, self._robot, self._asked_at, 0, self._clock.now_s)
+        if start.takeover is None and (
+            not self._knows_positions or start.maybe_grip is not None or self._unknown.any()
+        ):
             chunk = self._worker.wait()  # as the pose may be no command to send, or may let go of something
             self._clock.skip_wait()
             try:
@@ -290,13 +305,19 @@ class Runtime:
                 self._reply(math.inf)  # the log keeps a refused chunk too
                 raise
         if (arrived := self._reply(self._clock.now_s)) is not None:
-            if start.takeover is None:
+            if self._start.takeover is None:
                 self._accept_first(arrived)
             self._motion = self._first_motion(arrived)
             self._earlier_chunks = self._chunks - 1
             self._clock.start_path()
 
     def _accept_first(self, chunk: np.ndarray) -> None:
+        robot = self._robot
+        if self._unknown.any():
+            self._last = self._before = np.where(self._unknown, robot.limits.clip_position(chunk[0]), self._last)
+            self._asked_at = np.where(self._unknown, self._last, self._asked_at)
+            self._start = Start(robot.layout, robot.limits, self._dt_s, self._last, None)
+            self._unknown[:] = False
         self._start.accept(chunk, self._asked_at, declared=self._declared)
         self._knows_positions |= self._start.shows_positions
         if self._start.maybe_grip is not None:
@@ -341,21 +362,22 @@ class Runtime:
             return self._last, (HELD, HELD)
         motion.advance(self._clock.path_time(), state, age_s if self._adapter.state_key else 0.0)
         if not motion.halted:
-            self._exchange(motion, observe, may_ask=may_ask)
+            self._exchange(motion, observe, state, may_ask=may_ask)
         position, label = motion.position(observe() if self._corrector else None, self._clock.elapsed_s)
         if self._clock.uneven and self._robot.limited:  # the path's clock leaves out the loop's jitter; a limit may not
             near = motion.channels.position_of(self._last, position)
             position = self._robot.limits.clip_speed(position, near, self._clock.elapsed_s)
         return position if motion.channels.plain else motion.channels.command_of(position), label
 
-    def _exchange(self, motion: Motion, observe: Any, *, may_ask: bool) -> None:
+    def _exchange(self, motion: Motion, observe: Any, state: np.ndarray, *, may_ask: bool) -> None:
         """Take a reply that has come, and make a request that is due."""
         try:
             self._receive(motion)
             if may_ask and self._worker.pending is None and motion.due:
                 ask = partial(motion.ask, motion.time, motion.plan_time)
                 then = motion.receive if motion.threaded else None
-                self._worker.submit(observe(), ask, self._robot, int(motion.time), self._clock.now_s, then)
+                position = np.where(np.isfinite(state), state, self._last)
+                self._worker.submit(observe(), ask, self._robot, position, int(motion.time), self._clock.now_s, then)
                 if self._simulation:  # a reply with no latency is usable at once
                     self._receive(motion)
         except PolicyError as fault:

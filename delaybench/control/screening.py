@@ -22,10 +22,11 @@ _MOST_TURNS = 4  # an angle that is said to wrap at 2π, and starts farther from
 
 def require_plausible(layout: Layout, channels: Channels, pose: np.ndarray) -> None:
     """Refuse channels whose names, or whose first (joints,) `pose`, belie what is said of them."""
-    if name := next(filter(is_velocity, layout.joints or ()), None):
+    names = [name for name, summed in zip(layout.joints or (), channels.integrated, strict=False) if not summed]
+    if name := next(filter(is_velocity, names), None):
         raise DelaybenchError(
-            f"By its name, '{name}' is a velocity or a delta, and would be left moving at a stop. Keep it out of "
-            "the state and the chunks. If it is a position, give it another name in joints."
+            f"By its name, '{name}' is a velocity or a delta, and would be left moving at a stop. Say so in "
+            "actions, as in 'positions:6, velocities:3'. If it is a position, give it another name in joints."
         )
     beyond = np.flatnonzero((channels.turns > 0) & (np.abs(pose) > _MOST_TURNS * channels.turns))
     if len(beyond) and not isinstance(layout.wrapping, Mapping):
@@ -42,12 +43,13 @@ class Screen:
         size = len(pose)
         self._keys = [repr(name) for name in layout.joints or range(size)]
         self.names = self._keys if layout.joints else [f"channel {key}" for key in self._keys]
-        self._absolute = ~layout.mask("relative", size)
-        self._may_wrap = ~channels.grippers & (layout.wrapping is None)
+        self._absolute = ~channels.relative
+        self._may_wrap = ~channels.grippers & ~channels.integrated & (layout.wrapping is None)
         self._arm = ~channels.grippers | channels.grippers.all()
         if not channels.grippers_known and size >= 4:  # the last channel of each arm may be one
             for last in (size // 2 - 1, -1) if size >= 12 and size % 2 == 0 else (-1,):
                 self._arm[last] = is_arm_part(self._keys[last])
+        self._placed = self._arm & channels.tracked  # those that a first chunk must start near
         declared = np.abs([channels.turns, limits.low, limits.high, limits.max_speed])
         least = np.maximum(np.where(self._arm, math.pi, _GRIPPER_SIZE), self._largest(pose))
         self._sizes = np.maximum(least, np.nan_to_num(declared, posinf=0).max(axis=0))  # (joints,)
@@ -59,7 +61,7 @@ class Screen:
     def far_start(self, chunk: np.ndarray, state: np.ndarray) -> str | None:
         """In words, how a first (H, joints) `chunk` misses the measured (joints,) `state`; None if it starts near."""
         first = chunk[0]
-        gaps = np.abs(first - state) * self._arm
+        gaps = np.abs(first - state) * self._placed
         if gaps[worst := int(gaps.argmax())] <= self._near(chunk, state):
             return None
         return (
@@ -77,7 +79,7 @@ class Screen:
         row, joint = np.argwhere(leaps)[0]
         raise PolicyError(
             f"the policy makes {self.names[joint]} leap from {rows[row, joint]:.4g} to {rows[row + 1, joint]:.4g}. "
-            "If the robot really goes that far, give its low and high, or list a gripper in grippers"
+            "If the robot really goes that far, give its low and high or its max_speed, or list a gripper in grippers"
         )
 
     def refuse_wrap(self, states: np.ndarray, chunk: np.ndarray) -> None:
@@ -106,9 +108,9 @@ class Screen:
 
     def _near(self, chunk: np.ndarray, state: np.ndarray) -> float:
         """The gap that is small beside the pose, or beside the chunk's own travel."""
-        size = self._largest(state)
+        size = self._largest(state * self._placed)
         near = _NEAR if size < _MOST_RADIANS else max(math.degrees(_NEAR), _NEAR_SHARE * size)
-        return max(min(near, size / 2), _LEAST_NEAR, _NEAR_SHARE * self._largest(np.ptp(chunk, axis=0)))
+        return max(min(near, size / 2), _LEAST_NEAR, _NEAR_SHARE * self._largest(np.ptp(chunk, axis=0) * self._placed))
 
     def _largest(self, values: np.ndarray) -> float:
         return float(np.abs(values[..., self._arm]).max(initial=0))

@@ -33,10 +33,10 @@ class Smooth(Splice):
     memory_s: float = setting(0.25)  # of the running mean
 
     def reset(self) -> None:
-        knot_ticks = knot_ticks_for(self.context.dt_s, self.context.horizon)
+        self._knot_ticks = knot_ticks = knot_ticks_for(self.context.dt_s, self.context.horizon)
         self.plan.curve = Spline(knot_ticks, -1, self.plan.commands(-1, 1).copy())
         self._reference = Reference(self.context, knot_ticks, self.memory_s)
-        self._ranges: deque[tuple[int, np.ndarray, np.ndarray]] = deque()  # a tick, and (joints,) low and high
+        self._ranges: deque[tuple[int, np.ndarray]] = deque()  # a tick, and its chunk's `_extremes`
 
     def join(self, arrival: Arrival) -> np.ndarray:
         old = self.plan.curve
@@ -52,7 +52,7 @@ class Smooth(Splice):
 
         wanted, share = _wanted_and_share(reference - head[-1], back, doubt, cutoff, knot_s)
         share *= arrival.number > 0 and not multimodal  # neither one chunk nor a choice of plans agrees on anything
-        points = _solved(head, head[-1] + wanted, share, cutoff, self._range(arrival, head))
+        points = _solved(head, head[-1] + wanted, share, cutoff, *self._range(arrival, head))
         if not arrival.number:  # its start from rest is no motion of the policy's, for later chunks to agree on
             self._reference.replace(points)
         knots = np.rint((first + np.arange(len(points))) * old.knot_ticks - arrival.origin).astype(int)
@@ -61,17 +61,33 @@ class Smooth(Splice):
         end = min(arrival.origin + len(arrival.chunk), math.ceil(self.plan.curve.rest_time))
         return self.plan.curve.at(np.arange(arrival.start, max(end, arrival.start + 1)))
 
-    def _range(self, arrival: Arrival, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(joints,) the least and the most of the recent chunks, and of the points that are committed."""
+    def _range(self, arrival: Arrival, head: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """(2, joints) the least and the most of the recent chunks, and of the points that are committed.
+
+        The second is the same for the steps from knot to knot, where the commands are velocities or deltas.
+        """
+        context = self.context
         chunk = arrival.as_given[0]
-        oldest = arrival.start - max(self.context.ticks(_RECENT_S), 3 * len(chunk))
+        oldest = arrival.start - max(context.ticks(_RECENT_S), 3 * len(chunk))
         while self._ranges and self._ranges[0][0] < oldest:
             self._ranges.popleft()
-        self._ranges.append((arrival.start, chunk.min(axis=0), chunk.max(axis=0)))
-        _, lows, highs = zip(*self._ranges, strict=True)
-        asked = np.array([np.min(lows, axis=0), np.max(highs, axis=0)])
-        asked = self.context.limits.clip_position(asked) if self.context.limits else asked
-        return np.minimum(asked[0], head.min(axis=0)), np.maximum(asked[1], head.max(axis=0))
+        self._ranges.append((arrival.start, _extremes(chunk, self._knot_ticks)))
+        asked = np.vstack([extremes for _, extremes in self._ranges])
+        if context.limits:
+            asked[:, 0] = context.limits.clip_position(asked[:, 0])
+        both = np.vstack([asked, _extremes(head, 1)])
+        places, steps = np.stack([both.min(axis=0), both.max(axis=0)], axis=1)
+        if not context.channels.integrates:
+            return places, None
+        return places, np.where(context.channels.integrated, steps, [[-np.inf], [np.inf]])
+
+
+def _extremes(rows: np.ndarray, spacing: float) -> np.ndarray:
+    """(2, 2, joints) the least and then the most: of the `rows`, and of a step of `spacing` rows, or of none."""
+    steps = (rows[1:] - rows[:-1]) * spacing
+    return np.array(
+        [[rows.min(axis=0), steps.min(axis=0, initial=0)], [rows.max(axis=0), steps.max(axis=0, initial=0)]]
+    )
 
 
 def _wanted_and_share(
@@ -89,7 +105,7 @@ def _wanted_and_share(
 
 
 def _solved(
-    head: np.ndarray, wanted: np.ndarray, share: np.ndarray, cutoff: float, bounds: tuple[np.ndarray, np.ndarray]
+    head: np.ndarray, wanted: np.ndarray, share: np.ndarray, cutoff: float, bounds: np.ndarray, steps: np.ndarray | None
 ) -> np.ndarray:
     """A path shorter than a cycle of the cut-off is solved as if it went on at its last speed.
 
@@ -102,6 +118,6 @@ def _solved(
     places = np.arange(count + len(more))
     free = np.where(places < count, 0, np.inf)[:, None]
     agreed = share.take(places, axis=0, mode="clip") * np.diff(wanted, 3, axis=0)
-    points = least_jerk(head, wanted[HEAD:], agreed, cutoff, (bounds[0] - free, bounds[1] + free))
+    points = least_jerk(head, wanted[HEAD:], agreed, cutoff, (bounds[0] - free, bounds[1] + free), steps=steps)
     assert points is not None
     return points[:count]

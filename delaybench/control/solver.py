@@ -2,7 +2,7 @@
 
     minimise    ‖x − wanted‖² + λ‖Δ³x − agreed‖²                          (smooth, and faithful)
     subject to  the three points before x are those already committed    (continuous)
-                low ≤ x ≤ high                                           (in range)
+                low ≤ x ≤ high; for velocities and deltas, Δx likewise   (in range)
                 |Δx|, |Δ²x| and |Δ³x| within their limits, and at rest   (within limits, and it stops well)
 
 `agreed` is the jerk that belongs to the motion, which costs nothing. Where it is Δ³ of `wanted`, x is `wanted`. Where
@@ -65,11 +65,13 @@ def least_jerk(
     cutoff: float,
     bounds: tuple[np.ndarray, np.ndarray],
     limits: np.ndarray | None = None,
+    steps: np.ndarray | None = None,
 ) -> np.ndarray | None:
     """The (n, joints) path after the (3, joints) `head`. `cutoff` is in cycles a point.
 
     `wanted` and `agreed` are (n, joints), and so may each of the `bounds` be. With (3, joints) `limits` on the three
-    differences, the path also ends at rest, and is None if there is no such path.
+    differences, the path also ends at rest, and is None if there is no such path. Without them, (2, joints) `steps`
+    may give the least and the most first difference.
     """
     count = len(wanted)
     problem = _problem(count, cutoff, limits is not None)
@@ -80,13 +82,17 @@ def least_jerk(
     lower, upper = (np.broadcast_to(bound - origin, path.shape) for bound in bounds)
     excess = np.maximum(lower - path, path - upper).max(axis=0)
     rows = np.zeros((0, count))
-    if limits is not None:
-        rows = problem.differences[:, HEAD:]
-        from_head = problem.differences[:, :HEAD] @ given[:HEAD]
-        most = np.repeat(limits, count, axis=0)
-        excess = np.maximum(excess, (np.abs(rows @ path + from_head) - most).max(axis=0))
-        lower = np.vstack([lower[:-2], -most - from_head])
-        upper = np.vstack([upper[:-2], most - from_head])
+    ranges = None if steps is None else steps[:, None]  # (2, orders, joints)
+    ranges = ranges if limits is None else np.array([-limits, limits])
+    if ranges is not None:
+        least, most = np.repeat(ranges, count, axis=1)
+        rows = problem.differences[: len(most), HEAD:]
+        from_head = problem.differences[: len(most), :HEAD] @ given[:HEAD]
+        found = rows @ path + from_head
+        excess = np.maximum(excess, np.maximum(least - found, found - most).max(axis=0))
+        variables = problem.tied.shape[1]
+        lower = np.vstack([lower[:variables], least - from_head])
+        upper = np.vstack([upper[:variables], most - from_head])
     sizes = np.maximum(np.abs(given).max(axis=0), excess)
     for joint in np.flatnonzero(excess > 1e-12 * sizes):
         size = sizes[joint]  # the solver's tolerances are for numbers near 1

@@ -12,7 +12,11 @@ class Switch(Splice):
     """Jumps to the new chunk: on arrival, or after the prefix where there is one."""
 
     def join(self, arrival: Arrival) -> np.ndarray:
-        return arrival.coming
+        channels = self.context.channels
+        if not (channels.integrates and (skipped := arrival.start - arrival.origin)):
+            return arrival.coming
+        # Velocities and deltas are sent as they are, with no jump to make up for those that were skipped.
+        return arrival.coming + channels.integrated * (self.plan.at(arrival.start - 1) - arrival.chunk[skipped - 1])
 
 
 @dataclass(kw_only=True)

@@ -17,8 +17,8 @@ _LEAST_S = 0.5  # of an approach
 _PEAKS = np.array([1.875, 5.78 / 0.5, 60 / 0.25])[:, None]
 _ORDERS = np.arange(1, 4)[:, None]
 _FAR_CAUSES = (
-    "Either its rows are not positions, and velocities or deltas cannot be run. Or the arm is far from where the "
-    'policy starts: move it there, or give actions="positions" and a max_speed to have it led there. '
+    'Either its rows are not positions: say what they are, as in actions="velocities". Or the arm is far from where '
+    'the policy starts: move it there, or give actions="positions" and a max_speed to have it led there. '
     "If that channel is a gripper, or an angle that wraps, list it in grippers or wrapping"
 )
 
@@ -36,7 +36,8 @@ class Start:
         self.takeover: np.ndarray | None = None  # where the first chunk goes on from, once it has passed
         self.shows_positions = False  # whether that chunk could not have been velocities
         self._limits = limits
-        self._max_speed = np.where(self.channels.grippers, 1.0, limits.max_speed)
+        self._waits = self.channels.grippers | ~self.channels.tracked  # during an approach
+        self._max_speed = np.where(self._waits, 1.0, limits.max_speed)
         self._time_s = 0.0  # of the approach
         self._duration_s = 0.0
         self._brake_from_s = math.inf
@@ -59,7 +60,7 @@ class Start:
         screen.refuse_wrap(state[None], chunk)
         self.shows_positions = screen.tells_positions(positions, state)
         if far:
-            self.takeover = np.where(channels.grippers, self.held, self._limits.clip_position(positions[0]))
+            self.takeover = np.where(self._waits, self.held, self._limits.clip_position(positions[0]))
             needs = np.abs(self.takeover - self.held) / self._limits.rates
             self._duration_s = max(float(((_PEAKS * needs) ** (1 / _ORDERS)).max()), _LEAST_S)
             # A brake of length B adds 1.5 v / B to the acceleration, and 6 v / B² + 4.5 a / B to the jerk.

@@ -93,11 +93,15 @@ class PolicyWorker:
         observation: Any,
         ask: Callable[[], ChunkRequest],
         robot: Description,
+        position: np.ndarray,
         tick: int,
         now_s: float,
         then: Callable[[np.ndarray], None] | None = None,
     ) -> None:
-        """With `then`, the policy's thread both calls `ask` and gives `then` the chunk, before it counts as arrived."""
+        """Ask about an `observation`, in which the robot is at (joints,) `position`.
+
+        With `then`, the policy's thread both calls `ask` and gives `then` the chunk, before it counts as arrived.
+        """
         own = _copied(observation)
         request = None if then else ask()
         history = self._history.before(self._noted[1]) if self._noted else []
@@ -107,8 +111,10 @@ class PolicyWorker:
 
         def call() -> np.ndarray:
             seed = int(mix(key, np.array([tick]))[0]) if self._adapter.spec else 0
-            facts = {"joints": robot.size, "dict_state": robot.dict_state, "tick": tick, "seed": seed}
+            facts = {"joints": robot.actions, "dict_state": robot.dict_chunk, "tick": tick, "seed": seed}
             chunk = answer(own, request or ask(), history=history, resets=resets, **facts)  # type: ignore[arg-type]
+            if robot.space:
+                chunk = robot.space.positions_of(chunk, position)
             if then:
                 then(chunk)
             return chunk
