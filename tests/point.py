@@ -49,5 +49,28 @@ def make_creep():
     return creep
 
 
+class Pushed(Point):
+    """It takes three deltas in units of 2 cm, and a level that it shows in its `info`."""
+
+    def __init__(self, **keywords):
+        super().__init__(**keywords)
+        self.action_space = spaces.Box(-1, 1, (4,), np.float64)
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        *others, info = super().step(self.position + 0.02 * action[:3])
+        return *others, info | {"level": action[3]}
+
+
+def push(observation):
+    """`creep` as deltas."""
+    return np.c_[np.diff(creep(observation), axis=0, prepend=observation[None, :3]) / 0.02, np.ones(12)]
+
+
+def make_push():
+    return push
+
+
 if ID not in gym.registry:
+    gym.register("tests/Pushed-v0", Pushed, max_episode_steps=60)
     gym.register(ID, Point, max_episode_steps=60)

@@ -35,6 +35,7 @@ def evaluate(
     *,
     seed: int = 0,
     execution_horizon: int | Sequence[int] | None = None,
+    actions: str | None = None,
     state: str | slice | Sequence[int] | None = None,
     rate_hz: float | None = None,
     joints: Sequence[str] | None = None,
@@ -47,7 +48,7 @@ def evaluate(
     for key in shared.keys() - _SHARED:
         raise DelaybenchError(f"evaluate has no keyword '{key}'. {choices(key, _SHARED)}")
     said = {"state": _state_text(state), "rate_hz": rate_hz, "joints": joints, "keywords": env or {}}
-    options = config.parse(EnvOptions, said, "evaluate")
+    options = config.parse(EnvOptions, said | {"actions": actions}, "evaluate")
     axes = {
         "task": _named("task", task, _task_name),
         "policy": _named("policy", policy, _policy_name),
@@ -64,7 +65,9 @@ def evaluate(
         folder = root.joinpath(*(_folder_name(labels[key]) for key in axes if len(axes[key]) > 1))
         cells.append((resolved, folder, {key: labels[key] for key in axes if key != "execution_horizon"}))
     if options != EnvOptions() and not any(is_environment(str(given)) for given in axes["task"].values()):
-        raise DelaybenchError("state, rate_hz, joints and env are for a Gymnasium environment. Leave them out.")
+        raise DelaybenchError(
+            "actions, state, rate_hz, joints and env are for a Gymnasium environment. Leave them out."
+        )
     frames = [
         frame_of(batches.evaluate(resolved, folder, workers=workers or available_cores()), labels)
         for resolved, folder, labels in cells

@@ -41,7 +41,7 @@ def _testbed(evaluation: Evaluation, rig: RigFile | None) -> Testbed:
         options = evaluation.env or EnvOptions()
         return EnvTestbed(task, load_profile(evaluation.delays), options, prompt, evaluation.time_limit_s)
     if evaluation.env:
-        raise DelaybenchError("--state, --rate, --joints and --env are for a Gymnasium environment. Leave them out.")
+        raise DelaybenchError("--actions, --state, --rate, --joints and --env are only for a Gymnasium environment.")
     from delaybench.tasks.definition import load_task
     from delaybench.tasks.testbed import TaskTestbed
 

@@ -37,13 +37,14 @@ class SimulatedExperiment(Experiment):
             source.load(options.remote, timed=options.measured_latency, joints=robot.joints, device=options.device)
         )
         self.policy: Policy = self._adapter.policy if self._adapter.spec else PlainPolicy(self._adapter, resolved)
+        converted = cast(SimulatedTestbed, resolved.testbed).converted(self.policy)
         # A plain policy with `reset` remembers its episode, so it meets one at a time.
         self._remembers = not self._adapter.spec and hasattr(self._adapter.policy, "reset")
         super().__init__(resolved, PolicyFacts.of(self.policy, source.checkpoint))
         self._corrector = resolved.method.parts.corrector(self.policy)
         ours = self.spec.flow is not None
         timeouts = None if ours or source.is_server else options.remote or RemoteOptions()
-        self.watched = WatchedPolicy(self.policy, source.name, robot, ours=ours, timeouts=timeouts)
+        self.watched = WatchedPolicy(converted, source.name, robot, ours=ours, timeouts=timeouts)
 
     def batches(self) -> list[range]:
         size = max(min(BATCH, BATCH_TICKS // self.max_ticks), 1)
@@ -99,7 +100,7 @@ class PlainPolicy:
         finally:
             robot.close()
         try:
-            horizon = self.predict(ChunkRequest().for_predict(seen, horizon=1)).shape[1]
+            horizon = self._testbed.converted(self).predict(ChunkRequest().for_predict(seen, horizon=1)).shape[1]
         except PolicyError as error:
             message = f"The policy '{name}' gave no chunk for its first observation: {error}"
             raise DelaybenchError(message) from error.__cause__

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from delaybench import rig
-from delaybench.control.policy import PolicySpec, Request
+from delaybench.control.policy import Policy, PolicySpec, Request
 from delaybench.delays.profile import Profile
 from delaybench.experiment.embodiment import Embodiment
 from delaybench.experiment.robot import Robot
@@ -42,6 +42,9 @@ class SimulatedTestbed(Testbed, Protocol):
 
     def robot(self, size: int, spec: PolicySpec, threads: int) -> SimulatedRobot:
         """With `size` rows, each showing what `spec` reads, under the profile's lag and camera age."""
+
+    def converted(self, policy: Policy) -> Policy:
+        """One that gives the positions which its robots take."""
 
     def own_observation(self, request: Request, row: int) -> Any:
         """What a policy that is a plain function gets."""

@@ -49,6 +49,7 @@ def check(
     out: Annotated[
         Path | None, option("FILE", "The page that explains a failure.", default="a new one in runs/")
     ] = None,
+    actions: options.ActionsOption = None,
     state: options.StateOption = None,
     rate: options.RateOption = None,
     joints: options.JointsOption = None,
@@ -78,7 +79,7 @@ def check(
         "seed": seed,
     }
     given |= {"execution_horizon": execution_horizon, "horizon": horizon, "obs": obs}
-    given["env"] = options.env_options(state, rate, joints, env)
+    given["env"] = options.env_options(actions, state, rate, joints, env)
     given = {key: value for key, value in given.items() if value is not None}
     path = stage.BUILT_IN if str(baseline) == "reference" else baseline or OWN_BASELINE
     if not (baseline or given or update or path.exists()):

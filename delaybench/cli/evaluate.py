@@ -56,6 +56,7 @@ def evaluate(
         Path | None, option("RIG.toml", "Run on these real arms, not in simulation.", section=_ARMS)
     ] = None,
     yes: Annotated[bool, flag("--yes", "Move without asking first.", _ARMS)] = False,
+    actions: options.ActionsOption = None,
     state: options.StateOption = None,
     rate: options.RateOption = None,
     joints: options.JointsOption = None,
@@ -80,7 +81,9 @@ def evaluate(
     if not robot:
         options.require_used("without --robot", yes=yes)
     else:
-        options.require_used("with --robot", state=state, rate=rate, joints=joints, env=env, device=device)
+        options.require_used(
+            "with --robot", actions=actions, state=state, rate=rate, joints=joints, env=env, device=device
+        )
     if not checkpoint_path(policy):
         options.require_used("without a checkpoint as --policy", device=device)
     evaluation = Evaluation(
@@ -100,7 +103,7 @@ def evaluate(
         measured_latency=measured_latency,
         device=device or Evaluation.device,
         remote=remote,
-        env=options.env_options(state, rate, joints, env),
+        env=options.env_options(actions, state, rate, joints, env),
     )
     out = out or files.fresh_folder("eval")
     with stdout_to_stderr():

@@ -59,6 +59,15 @@ StateOption = Annotated[
         default="agent_pos",
     ),
 ]
+ActionsOption = Annotated[
+    str | None,
+    option(
+        "TEXT",
+        "What its actions are: a preset such as metaworld, or groups such as 'velocities:7, gripper'.",
+        section=_GYMNASIUM,
+        default="positions",
+    ),
+]
 RateOption = Annotated[float | None, option("HZ", "Its control rate.", section=_GYMNASIUM, default="its render_fps")]
 JointsOption = Annotated[
     str | None,
@@ -88,7 +97,9 @@ def require_server_for(remote: RemoteOptions, policy: str | None) -> None:
         )
 
 
-def env_options(state: str | None, rate: float | None, joints: str | None, env: list[str] | None) -> EnvOptions | None:
+def env_options(
+    actions: str | None, state: str | None, rate: float | None, joints: str | None, env: list[str] | None
+) -> EnvOptions | None:
     keywords = {}
     for pair in env or ():
         key, equals, text = pair.partition("=")
@@ -100,7 +111,9 @@ def env_options(state: str | None, rate: float | None, joints: str | None, env: 
             keywords[key.strip()] = text
     names = None if joints is None else [name.strip() for name in joints.split(",")]
     given = config.parse(
-        EnvOptions, {"state": state, "rate_hz": rate, "joints": names, "keywords": keywords}, "options"
+        EnvOptions,
+        {"actions": actions, "state": state, "rate_hz": rate, "joints": names, "keywords": keywords},
+        "options",
     )
     return None if given == EnvOptions() else given
 

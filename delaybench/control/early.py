@@ -34,7 +34,10 @@ class Early(Schedule):
 
     @property
     def margin_ticks(self) -> int:
-        return self.context.delays.worst_wait_ticks + self.context.ticks(0 if self._patient else self.reserve_s)
+        reserve = self.context.ticks(0 if self._patient else self.reserve_s)
+        # A curve is committed two knots ahead, which must not be in the brake at its end when the reply comes.
+        committed = math.ceil(1 + 2 * self.plan.curve.knot_ticks) if self.plan.curve else 0
+        return self.context.delays.worst_wait_ticks + max(reserve, committed)
 
     @property
     def _patient(self) -> bool:

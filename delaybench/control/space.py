@@ -98,7 +98,7 @@ class ActionSpace:
                 plain, turns = _composed(group, plain, turns, asked_at[one.position.whole])
             positions[:, one.position.plain] = plain
             positions[:, one.position.rotation] = turns
-        if np.isnan(positions).any():
+        if np.isnan(positions).any() and not np.isnan(chunk).any():
             raise PolicyError("the policy returned a rotation that is none, such as a quaternion of zeros")
         return positions
 
@@ -130,7 +130,7 @@ class ActionSpace:
         """For the core, from what the user has said of the commands' channels."""
         own = [one.position.plain for one in self._placed if one.group.kind == "gripper"]
         grippers = sorted({*np.flatnonzero(self._mask(own)).tolist(), *self._absolute(given, "grippers")})
-        names = self._names(given)
+        names = self.names(given)
         named = [index for index, name in enumerate(names if given.joints else ()) if is_gripper(name)]
         if given.grippers is None and (summed := [names[index] for index in named if self.integrated[index]]):
             raise DelaybenchError(
@@ -178,6 +178,20 @@ class ActionSpace:
                 fastest = group.clip * group.scale * self._tick(group) / self._dt_s
                 rates[0, one.position.whole] = np.minimum(rates[0, one.position.whole], fastest)
         return Limits(ends[0], ends[1], rates)
+
+    def names(self, given: Layout) -> list[str]:
+        """(size,) the user's for plain channels."""
+        given.indices("grippers", self.commands)  # refuses too few names, or too many
+        names = given.joints or [f"joint_{channel}" for channel in range(self.commands)]
+        numbers = itertools.count()
+        found: list[str] = []
+        for one in self._placed:
+            own = names[one.command.plain]
+            found += own if given.joints or one.group.kind != "gripper" else [f"gripper_{name[6:]}" for name in own]
+            if one.group.rotation:
+                number = next(numbers)
+                found += [f"rotation_{number}_{axis}" for axis in ("xyz" if one.group.integrated else "xyzw")]
+        return found
 
     def _place(self, group: Group, action: _Span) -> None:
         command = _Span.at(self.commands, group.size, group.command_rotation)
@@ -233,20 +247,6 @@ class ActionSpace:
         if others := [channel for channel in listed if channel not in places]:
             raise DelaybenchError(f"{key}: channel {others[0]} is no plain position. Describe it in actions alone.")
         return [places[channel] for channel in listed]
-
-    def _names(self, given: Layout) -> list[str]:
-        """(size,) the user's for plain channels."""
-        given.indices("grippers", self.commands)  # refuses too few names, or too many
-        names = given.joints or [f"joint_{channel}" for channel in range(self.commands)]
-        numbers = itertools.count()
-        found: list[str] = []
-        for one in self._placed:
-            own = names[one.command.plain]
-            found += own if given.joints or one.group.kind != "gripper" else [f"gripper_{name[6:]}" for name in own]
-            if one.group.rotation:
-                number = next(numbers)
-                found += [f"rotation_{number}_{axis}" for axis in ("xyz" if one.group.integrated else "xyzw")]
-        return found
 
 
 def sized(groups: Sequence[Group], size: int, grippers: Sequence[int]) -> list[Group]:

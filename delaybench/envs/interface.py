@@ -73,12 +73,12 @@ class Place:
 
 class Interface:
     def __init__(self, env: AnyEnv, state: State = None, rate_hz: float | None = None, *, blind: bool = False) -> None:
-        """With `blind`, an environment that observes only images needs no `state`."""
+        """With `blind`, the `state` need not match the actions, and one that observes only images needs none."""
         single = "single_" if isinstance(env, VectorEnv) else ""
         self.name = env.spec.id if env.spec else type(env.unwrapped).__name__
         actions, self.arrays = getattr(env, f"{single}action_space"), leaves(getattr(env, f"{single}observation_space"))
         if not (isinstance(actions, spaces.Box) and len(actions.shape) == 1 and actions.dtype.kind == "f"):
-            raise DelaybenchError(f"{self.name} takes {actions}. Its actions must be a vector of positions (a Box).")
+            raise DelaybenchError(f"{self.name} takes {actions}. Its actions must be a vector (a Box).")
         if any(isinstance(space, spaces.Tuple) for space in self.arrays.values()):
             raise DelaybenchError(f"{self.name} observes a Tuple. Give it arrays, or dictionaries of them.")
         self.actions, (self.joints,) = actions, actions.shape
@@ -91,7 +91,7 @@ class Interface:
         self._reader = state if callable(state) else None
         self.place: Place | None = None
         if not (callable(state) or (blind and len(self.images) == len(self.arrays) and state is None)):
-            self.place = self._place(state)
+            self.place = self._place(state, blind)
 
     def state(self, env: AnyEnv, observation: Any) -> np.ndarray:
         """The measured (joints,) positions, or (batch, joints) of a batch."""
@@ -102,7 +102,7 @@ class Interface:
             raise DelaybenchError(f"state gave shape {state.shape}, but {self.name} takes {self.joints} positions.")
         return state
 
-    def _place(self, state: str | slice | Sequence[int] | None) -> Place:
+    def _place(self, state: str | slice | Sequence[int] | None, blind: bool) -> Place:
         vectors = {".".join(keys): keys for keys, space in self.arrays.items() if len(space.shape or ()) == 1}
         if state is None and USUAL_STATE not in vectors:
             raise DelaybenchError(
@@ -118,10 +118,10 @@ class Interface:
             entries = np.hstack([every[part] for part in parts])
         except (IndexError, ValueError):
             raise DelaybenchError(f"state: {state!r} is not among the entries 0 to {len(every) - 1}.") from None
-        if len(entries) != self.joints:
+        if len(entries) != self.joints and not blind:
             raise DelaybenchError(
                 f"state: {state or key!r} has {len(entries)} entries, but {self.name} takes {self.joints} positions. "
-                f"Give the entry of each, such as '{key}[0:{self.joints}]'."
+                f"Give the entry of each, such as '{key}[0:{self.joints}]'. If they are no positions, give actions."
             )
         return Place(vectors[key], entries, np.array_equal(entries, every), self.arrays[vectors[key]].dtype)
 

@@ -12,6 +12,7 @@ _ID = re.compile(r"(?:[\w.]+:)?(?:[\w-]+/)?[\w.-]+-v\d+")
 
 class EnvOptions(Settings):
     state: str | None = None  # the part of the observation that holds the joint positions
+    actions: str | None = None  # as `Runtime` takes them; by default, positions
     rate_hz: float | None = Field(default=None, gt=0, le=5000)
     joints: tuple[str, ...] | None = None  # names; those of grippers are left out of the metrics
     keywords: dict[str, JsonValue] = Field(default_factory=dict)  # for `gymnasium.make`

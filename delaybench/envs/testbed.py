@@ -11,8 +11,10 @@ import numpy as np
 
 from delaybench import config
 from delaybench.analysis.trace import Trace, joint_columns
-from delaybench.control.policy import PolicySpec, Request
+from delaybench.control.channels import Layout
+from delaybench.control.policy import Policy, PolicySpec, Request
 from delaybench.delays.profile import Profile
+from delaybench.envs.actions import PositionEnv, PositionPolicy, space_of
 from delaybench.envs.delayed import CameraDelay, MechanicalDelay
 from delaybench.envs.interface import Interface, step_limit
 from delaybench.envs.options import EnvOptions
@@ -36,7 +38,11 @@ class EnvTestbed:
         self.task, self.profile = task.rpartition(":")[2], profile
         self._given, self._options, self._prompt = task, options, prompt
         with self._make() as env:
-            self._interface = interface = Interface(env, options.state, options.rate_hz)
+            converts = options.actions not in (None, "positions")
+            self._interface = interface = Interface(env, options.state, options.rate_hz, blind=converts)
+            if converts and not interface.place:
+                raise DelaybenchError(f"{self.task} observes only images. With actions, it must observe a state too.")
+            self._space = space_of(options.actions, interface) if options.actions and converts else None
             self._kind, own_limit = type(env.unwrapped), step_limit(env)
             self._draws = "rgb_array" in env.metadata.get("render_modes", ())
         self.most_rows = 16 if interface.images else 200  # each is a whole environment, perhaps with a renderer
@@ -45,7 +51,7 @@ class EnvTestbed:
         self.max_ticks = max(round(limit_s / interface.dt_s), 1) if limit_s else own_limit or 0
         joints, low, high = options.joints or interface.joint_names, interface.actions.low, interface.actions.high
         if not len(set(joints)) == len(joints) == interface.joints:
-            raise DelaybenchError(f"joints: {self.task} takes {interface.joints} positions. Give each its own name.")
+            raise DelaybenchError(f"joints: {self.task} takes {interface.joints} numbers. Give each its own name.")
         self.embodiment = Embodiment(
             dt_s=interface.dt_s,
             joints=joints,
@@ -54,6 +60,13 @@ class EnvTestbed:
                 low=low, high=high, overshoot=high.astype(float) - low, units=f"the units of {self.task}'s actions"
             ),
         )
+        if space := self._space:
+            given = Layout(joints=options.joints)
+            layout = space.layout_of(given)
+            self.embodiment = replace(self.embodiment, joints=tuple(space.names(given)), range=None, layout=layout)
+
+    def converted(self, policy: Policy) -> Policy:
+        return PositionPolicy(policy, self._space, self._interface) if self._space else policy
 
     def suited(self, spec: PolicySpec, source: str) -> PolicySpec:
         if spec.task is not None:
@@ -66,6 +79,7 @@ class EnvTestbed:
             )
         if spec.obs == "pixels" and not self._interface.images:
             raise DelaybenchError(f"{self.task} observes no images. Give the keyword that turns them on, with --env.")
+        spec = replace(spec, joints=()) if self._space else spec  # which name its actions, and not our positions
         return replace(spec, obs=spec.obs or ("pixels" if self._interface.images else "state"))
 
     def robot(self, size: int, spec: PolicySpec, threads: int) -> "_SeededRobot":
@@ -80,6 +94,7 @@ class EnvTestbed:
     def conditions(self) -> dict[str, Any]:
         said = self._options.model_dump(mode="json", include={"keywords", "joints"})
         said |= {"score": self._options.score} if self._options.score else {}
+        said |= {"actions": self._options.actions} if self._space else {}
         place = self._interface.place
         return {"task_digest": config.digest([self.task, said, self._interface.dt_s, place and place.in_words()])}
 
@@ -107,8 +122,14 @@ class EnvTestbed:
     def _robot(self, size: int, **keywords: Any) -> "_SeededRobot":
         options: dict[str, Any] = {"state": self._options.state, "rate_hz": self._options.rate_hz}
         made = [self._make(max_episode_steps=self.max_ticks, **keywords) for _ in range(size)]
-        envs = [CameraDelay(MechanicalDelay(env, self.profile, **options), self.profile, **options) for env in made]
-        robot = _SeededRobot(envs, self._interface, self.embodiment.joints)
+        envs: list[gymnasium.Env[Any, Any]]
+        if space := self._space:  # the arm lags behind positions
+            aged = [PositionEnv(CameraDelay(env, self.profile, **options), space, self._interface) for env in made]
+            envs = [MechanicalDelay(env, self.profile, rate_hz=self._options.rate_hz) for env in aged]
+        else:
+            envs = [CameraDelay(MechanicalDelay(env, self.profile, **options), self.profile, **options) for env in made]
+        interface = Interface(envs[0], None, self._options.rate_hz) if space else self._interface
+        robot = _SeededRobot(envs, interface, self.embodiment.joints)
         robot.fixed_prompt, robot.score_key = self._prompt, self._options.score
         return robot
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from delaybench.control.channels import Layout
 from delaybench.control.names import is_gripper
 from delaybench.control.policy import PolicySpec
 from delaybench.errors import DelaybenchError, choices
@@ -33,6 +34,7 @@ class Embodiment:
     cameras: tuple[str, ...] = ()
     range: Range | None = None
     max_speed: tuple[float, ...] | None = None  # for each joint, in the commands' units a second
+    layout: Layout | None = None  # where the joints are converted from other actions
 
     @property
     def is_arm(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The loop of an experiment, in simulation and on real arms: a controller for each row of a robot, and their traces."""
+"""The loop of an experiment, in simulation: a controller for each row of a robot, and their traces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -40,6 +40,7 @@ class Setup:
     dt_s: float
     history: int = 0  # the policy's
     limits: Limits | None = None  # of speed, where the robot does not apply its own
+    layout: Layout | None = None  # by default, plain positions
 
 
 class ControlLoop:
@@ -117,7 +118,7 @@ class ControlLoop:
                 continue
             self._controllers[row] = LoopController(
                 setup.method,
-                Layout(joints=self._robot.joints),
+                setup.layout or Layout(joints=self._robot.joints),
                 setup.known,
                 setup.dt_s,
                 pose=poses[row],

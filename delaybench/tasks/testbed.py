@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from delaybench import content
-from delaybench.control.policy import PolicySpec, Request
+from delaybench.control.policy import Policy, PolicySpec, Request
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
 from delaybench.experiment.requests import row_of
@@ -49,6 +49,9 @@ class TaskTestbed:
             prompt=self._prompt,
             threads=threads,
         )
+
+    def converted(self, policy: Policy) -> Policy:
+        return policy
 
     def own_observation(self, request: Request, row: int) -> Any:
         return row_of(request.observation, row) | {"prompt": request.prompt[row]}
