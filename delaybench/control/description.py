@@ -1,5 +1,6 @@
 """What the user has said of the robot, resolved against its first state. The core sees only positions."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,11 @@ from delaybench.control.limits import Limits
 from delaybench.control.screening import require_plausible
 from delaybench.control.space import ActionSpace, sized
 from delaybench.errors import DelaybenchError
+
+_ADDED_TWICE = (
+    "The state is added to the channels that are relative or offsets. GR00T's server has already done that, so with "
+    "it the robot would be sent to twice its pose. There, leave relative out, and call the actions positions."
+)
 
 
 class Description:
@@ -100,6 +106,8 @@ class Description:
             self.dict_state = self.dict_chunk = self._dict_command = DictState(state)
         self._state = self._packed(state)
         layout = self._dict_command.described(self.layout) if self._dict_command else self.layout
+        if self.dict_state and (layout.relative or any(group.kind == "offsets" for group in own)):
+            logging.getLogger("delaybench").warning(_ADDED_TWICE)
         if own[0].size is None:
             own = sized(own, len(self._state), layout.indices("grippers", len(self._state)))
         space = ActionSpace(own, len(self._state), self._dt_s)

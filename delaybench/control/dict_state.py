@@ -103,7 +103,7 @@ class DictState:
 def keyed_groups(actions: Mapping[Any, list[Group]], state: Any) -> tuple[list[Group], DictState, DictState, DictState]:
     """All the groups of `actions` in turn, and the forms of the state, a chunk and a command.
 
-    Each group is measured under its own key, and a command is shaped as the `state` is.
+    Each group is measured under its own key. A command has the keys of `actions`, and is shaped as the `state` is.
     """
     if not isinstance(state, Mapping):
         raise DelaybenchError("actions is a dictionary, so give the state as one too.")
@@ -136,11 +136,14 @@ def keyed_groups(actions: Mapping[Any, list[Group]], state: Any) -> tuple[list[G
         if any(group.state != "none" for group in own):
             measured[name] = state[name]
             start += (width or (1,))[0]
-        chunk[key] = np.zeros(actions_width)
-        like = state.get(name, sample)
-        shape = (*[1] * (np.ndim(like) - 1), commands_width) if np.ndim(like) or commands_width > 1 else ()
-        command[name] = np.zeros(shape, np.float32 if _kind(like) is np.float32 else float)
+        chunk[name] = _zeros(actions_width, like=state.get(name, sample))  # an earlier state is written in its form
+        command[key] = _zeros(commands_width, like=state.get(name, sample))
     return found, DictState(measured, ()), DictState(chunk, unused), DictState(command)
+
+
+def _zeros(width: int, like: Any) -> np.ndarray:
+    shape = (*[1] * (np.ndim(like) - 1), width) if np.ndim(like) or width > 1 else ()
+    return np.zeros(shape, np.float32 if _kind(like) is np.float32 else float)
 
 
 def _numbers(key: Any, value: Any) -> np.ndarray:

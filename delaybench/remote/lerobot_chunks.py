@@ -31,7 +31,7 @@ def require_fitting_lerobot() -> None:
 
 
 class Chunks:
-    """Preprocessor, `predict_action_chunk`, postprocessor. It changes the policy's config to get the whole chunk."""
+    """Preprocessor, `predict_action_chunk`, postprocessor. It changes a diffusion policy's config to get every row."""
 
     def __init__(self, policy: Any, preprocessor: Any, postprocessor: Any, robot_type: str = "") -> None:
         self._policy, self._pre, self._post, self._robot_type = policy, preprocessor, postprocessor, robot_type

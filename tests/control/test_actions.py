@@ -292,8 +292,8 @@ def test_a_dictionary_describes_keys_that_the_state_lacks_or_the_robot_does_not_
     actions |= {"navigate": "velocities:2", "height": "positions:1 state=none"}
     with Runtime(lambda _: (reply, {}), 20, actions=actions, latency_ms=100) as runtime:
         first, *_, last = (runtime.step(None, state) for _ in range(60))
-    assert list(last) == ["state.arm", "state.hand", "navigate", "height"]
-    assert (first["navigate"].tolist(), first["state.arm"].dtype) == ([[[0, 0]]], np.float32)
+    assert list(last) == ["arm", "hand", "navigate", "height"]
+    assert (first["navigate"].tolist(), first["arm"].dtype) == ([[[0, 0]]], np.float32)
     np.testing.assert_allclose(
         np.hstack([last["navigate"].ravel(), first["height"].ravel()]), [0.3, 0.3, 0.74], atol=0.005
     )

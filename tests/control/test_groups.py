@@ -109,4 +109,4 @@ def test_the_groot_example_raises_the_arm_and_closes_the_hand():
     script = content.ROOT / "examples" / "groot_loop.py"
     words = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout.split()
     assert float(words[1]) > 0.02
-    assert float(words[3]) == 1
+    assert (float(words[3]), float(words[5])) == (1, 0)
