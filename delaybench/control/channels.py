@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Layout:
         if names and len(names) != size:
             raise DelaybenchError(f"joints: {len(names)} names are given, but the state has {size} numbers.")
         found = []
-        for channel in [given] if isinstance(given, int | str) else () if given is None else given:
+        for channel in () if given is None else given if np.iterable(given) and not isinstance(given, str) else [given]:
             if isinstance(channel, str) and channel not in names:
                 mend = choices(channel, names) if names else "Give joints=[...] too, or the channel's index."
                 raise DelaybenchError(f"{key}: there is no joint '{channel}'. {mend}")
@@ -51,7 +52,7 @@ class Layout:
     def turns(self, size: int) -> np.ndarray:
         """(size,) the full turn of each angle that wraps, and 0 for the others."""
         given = list(self.wrapping.values()) if isinstance(self.wrapping, Mapping) else [2 * math.pi]
-        if not all(0 < turn < math.inf for turn in given):
+        if not all(isinstance(turn, Real) and 0 < float(turn) < math.inf for turn in given):
             raise DelaybenchError("wrapping: give each channel's full turn, such as {5: 360}.")
         turns = np.zeros(size)
         turns[self.indices("wrapping", size)] = given

@@ -20,6 +20,7 @@ from delaybench.errors import DelaybenchError
 NEVER = 2**62  # a tick
 LEAD_IN_S = 0.13  # before a curve's first chunk, in which it gathers the speed that it would else have to make up
 _MOST_BACKLOG_S = 10.0
+_CHATTER_S = 0.2
 _UNDER_WAY_S = 0.25  # of the last velocities or deltas, which the state may not show yet
 
 
@@ -264,7 +265,7 @@ class Controller:
                 raise DelaybenchError(f"{type(self._splice).__name__}.join must return finite (n, joints) commands.")
             if self.channels.snaps:
                 levels = arrival.coming.take(np.arange(len(joined)), axis=0, mode="clip")
-                joined = np.where(self.channels.snapping, levels, joined)
+                joined = np.where(self.channels.snapping, self._steady(levels) if self.plan.curve else levels, joined)
             self.plan.write(start, joined, self.chunks, start - first)
             self.newest = chunk, self.plan.progress(start) - (start - first)  # with the progress at its row 0
             self._brake_tick = self.plan.end if self._brake_s else NEVER
@@ -272,6 +273,15 @@ class Controller:
             end = self.plan.end if self.plan.curve else end
         self.chunks += 1
         return end
+
+    def _steady(self, levels: np.ndarray) -> np.ndarray:
+        """(n, joints). A gripper that has just switched does not go back for a chunk that switches a little later."""
+        ticks = max(self._context.ticks(_CHATTER_S), 2)
+        sent = self.plan.commands(math.floor(self._frozen + 0.5) - ticks, ticks + 1)
+        step = sent[-1] - sent[0]
+        switched = (levels - sent[0]) * step > step**2 / 2
+        before = ~np.logical_or.accumulate(switched) & switched[: ticks + 1].any(axis=0)
+        return np.where(before, sent[-1], levels)
 
     def _set_next(self, tick: int) -> None:
         """Set the next request, and brake as late as lets its reply come first."""

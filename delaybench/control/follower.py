@@ -78,8 +78,11 @@ def follow(old: Course, path: Spline, rates: np.ndarray, dt_s: float, *, since: 
     return replace(old.continued(first, points, places[HEAD:], since=since), binding=binding, arrives=arrives)
 
 
-def braked(old: Course, rates: np.ndarray, dt_s: float, *, since: float, frozen: float) -> Course:
-    """`old` up to `frozen`, and then slowing to rest along itself: in `BRAKE_S` of real time, or as the limits need."""
+def braked(old: Course, held: np.ndarray, rates: np.ndarray, dt_s: float, *, since: float, frozen: float) -> Course:
+    """`old` up to `frozen`, and then slowing to rest along itself: in `BRAKE_S` of real time, or as the limits need.
+
+    The channels of the (joints,) `held` mask go no further than they must.
+    """
     curve = old.curve
     knot_s = curve.knot_ticks * dt_s
     limits = rates * knot_s ** np.arange(1, 4)[:, None]
@@ -87,17 +90,19 @@ def braked(old: Course, rates: np.ndarray, dt_s: float, *, since: float, frozen:
     head = curve.take(first - HEAD, HEAD)
     speed = np.abs(head[-1] - head[-2])
     # A brake of length B adds 1.5 v / B to the acceleration, and 6 v / B² to the jerk.
-    knots = max(BRAKE_S / knot_s, 2, *(2 * speed / limits[1]), *np.sqrt(8 * speed / limits[2]))
-    while knots < curve.end - first:
+    knots = max(BRAKE_S / knot_s, 2, *(1.6 * speed / limits[1]), *np.sqrt(8 * speed / limits[2]))
+    knots = min(knots, max(2 * (curve.end - first), 2))
+    while True:
         places = first - 1 + slowed(np.arange(1, _BLOCK * math.ceil((knots + HEAD) / _BLOCK) + 1), knots)
         wanted = np.vstack([head, np.clip(interpolated(curve.points, places - curve.first), *curve.range())])
+        wanted[HEAD:, held] = head[-1, held]
         keeps = _keeps_to(wanted, limits)
         points = wanted[HEAD : HEAD + math.ceil(knots)] if keeps else _within(head, wanted, curve.range(), limits)
         if points is not None:
             behind = old.behind.at(places * curve.knot_ticks)[: len(points), 0] / curve.knot_ticks
             return replace(old.continued(first, points, places[: len(points)] - behind, since=since), arrives=False)
-        knots *= 2
-    return replace(old, arrives=False)
+        if (knots := 2 * knots) > curve.end - first:
+            return replace(old, arrives=False)
 
 
 def _within(

@@ -11,7 +11,7 @@ from delaybench.control.parts import Compensation, setting
 _MATCHED_S = 0.3  # of the last chunk, which is looked for in each new one
 _KEPT = 0.5  # of the evidence, at each chunk
 _DOUBT_PER_S = 0.5  # of lead, as a share of its misfit: where all leads fit about as badly, none is taken
-_RESTING = 0.05  # of a chunk's travel
+_RESTING = 0.05  # of the range that the arm has covered
 
 
 @dataclass(kw_only=True)
@@ -71,9 +71,9 @@ class LagLead(Compensation):
         """Whether it says again to wait for the `rested` rows that have passed, and then to move as `last` did."""
         channels = self.context.channels
         rows = min(len(chunk), len(last))
-        if rested < 1 or since >= rows - self.context.delays.wait_ticks - 2:
+        if rested < 1 or since >= rows - 1:
             return False
-        travel = np.where(channels.grippers, channels.ranges, np.ptp(chunk[:, ~channels.grippers], axis=0).max())
+        travel = np.where(channels.grippers, channels.ranges, channels.ranges[~channels.grippers].max())
         if (np.abs(chunk[:rested] - chunk[0]) > _RESTING * travel).any():
             return False
         repeats = np.square(chunk[:rows] - last[:rows]).mean()

@@ -29,8 +29,8 @@ class Limits:
                 raise DelaybenchError(f"{name}: give one number, or one for each of the {joints} joints.") from None
             if name in KEYS and not (arrays[-1] > 0).all():
                 raise DelaybenchError(f"Give each joint a {name} above 0, or inf for none.")
-        if not (arrays[0] <= arrays[1]).all():
-            raise DelaybenchError("Give each joint a low that is not above its high.")
+        if not ((arrays[0] <= arrays[1]) & (arrays[0] < np.inf) & (arrays[1] > -np.inf)).all():
+            raise DelaybenchError("Give each joint a low that is not above its high. For none, give -inf and inf.")
         return Limits(arrays[0], arrays[1], np.array(arrays[2:]))
 
     @property

@@ -30,6 +30,8 @@ class LogWriter:
 
     def __init__(self, path: str | Path, *, may_wait: bool) -> None:
         """With `may_wait`, as in simulated time, the caller waits for the disk instead."""
+        if not isinstance(path, str | os.PathLike):
+            raise DelaybenchError(f"log is {path!r}; give a folder or a file.")
         self.path = _file_at(Path(path).expanduser(), is_folder=str(path).endswith(("/", os.sep)))
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -157,6 +157,8 @@ class Direct(Motion):
         if self._stopped:
             return self._sent, (HELD, HELD)
         wanted, label = self._planned(observation)
+        if self.halted:
+            wanted = np.where(self.channels.grippers, self._sent, wanted)
         if self.halted and np.isfinite(self._limits.max_speed).any():
             # The plan's brake is on a clock that the limit may have slowed, so the limit itself falls to nothing.
             self._braked_s += elapsed_s
@@ -241,7 +243,9 @@ class Planned(Motion):
             self._replan_later()
             trajectory = self._trajectory
         self._sent_time = self.time
-        (position, label), self._level_time = trajectory.at(self.time, self.plan_time, self._level_time)
+        if not self.halted:
+            self._level_time = trajectory.level_time(self.time, self.plan_time, self._level_time)
+        position, label = trajectory.at(self.time, self.plan_time, self._level_time)
         return position, (HELD, HELD) if self.halted and self.rests else label
 
     @property
@@ -286,7 +290,9 @@ class Planned(Motion):
             self.controller.receive(self._earliest(sent), chunk, sent)
         while True:
             if self.halted:
-                course = braked(old.course, self._limits.rates, self.dt_s, since=began, frozen=frozen)
+                course = braked(
+                    old.course, self.channels.grippers, self._limits.rates, self.dt_s, since=began, frozen=frozen
+                )
             else:
                 course = follow(old.course, self._path(), self._limits.rates, self.dt_s, since=began, frozen=frozen)
             trajectory = self._made(course)

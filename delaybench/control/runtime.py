@@ -6,7 +6,7 @@ for a position at each step, and whose chunks come through a `PolicyWorker`.
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -29,12 +29,11 @@ from delaybench.control.plan import HELD
 from delaybench.control.policy import ChunkRequest
 from delaybench.control.start import Start
 from delaybench.control.status import Status
+from delaybench.control.tracking import Tracking
 from delaybench.control.trajectory import Labelled
 from delaybench.control.worker import PolicyWorker
 from delaybench.errors import DelaybenchError, PolicyError
 from delaybench.seeding import EpisodeId
-
-_UNMOVED = 1.1  # a joint that is no more than this much farther from its command than it was has not been moved
 
 logger = logging.getLogger("delaybench")
 
@@ -52,7 +51,7 @@ class Runtime:
     _start: Start
     _last: np.ndarray  # the last command
     _before: np.ndarray  # the command before it
-    _measured: np.ndarray  # the last state
+    _tracking: Tracking
     _unknown: np.ndarray  # bool: positions that are not measured, until a first chunk gives them
 
     def __init__(
@@ -97,6 +96,8 @@ class Runtime:
         self._dt_s = 1 / float(rate_hz)
         self._declared = actions is not None
         self._knows_positions = self._declared
+        if not (joints is None or np.iterable(joints)):
+            raise DelaybenchError(f"joints is {joints!r}; give a list with a name for each channel.")
         names = None if joints is None else tuple(map(str, joints))
         layout = Layout(joints=names, grippers=grippers, wrapping=wrapping, quaternions=quaternions, relative=relative)
         self._robot = Description(actions, layout, (low, high, max_speed, max_acceleration, max_jerk), self._dt_s)
@@ -148,8 +149,10 @@ class Runtime:
         """
         if self._closed:
             raise DelaybenchError("This runtime is closed. Make a new one.")
+        if age_s != 0:
+            require_number("age_s", age_s, -1)  # clocks may differ a little
         measured = self._robot.position_of(state)
-        observe = cache(observation) if callable(observation) else lambda: observation
+        observe = cache(partial(_observed, observation)) if callable(observation) else lambda: observation
         paused_s = self._clock.tick()
         if not self._begun:
             self._begin(observe, measured, still_running=not paused_s)
@@ -161,12 +164,12 @@ class Runtime:
             self._leaving = False
             self._hold(self._last)
         command, label = self._position(observe, measured, age_s)
-        if (fault := self._fault) and self._rests and np.array_equal([command, command], [self._last, self._before]):
+        if (fault := self._fault) and self._rests and self._has_sent_rest(command):
             outcome = "The commands have stopped" if self._motion else "The motion has not started"
             raise PolicyError(f"{outcome}, because {fault}. Call reset() to try again.") from fault.__cause__
         self._before = self._last
         self._last = command
-        self._measured = measured
+        self._tracking.note(measured, command, self._clock.elapsed_s)
         self.chunk = HELD if label[0] == HELD or self._leaving else self._earlier_chunks + label[0]
         self.row = HELD if self.chunk == HELD else label[1]
         if self._log:
@@ -238,47 +241,47 @@ class Runtime:
         if not self._stepped:
             self._stepped = True
             self._unknown = np.isnan(state) & ~robot.layout.mask("integrated", robot.size)
-            self._last = self._before = self._measured = np.nan_to_num(state)
+            self._last = self._before = np.nan_to_num(state)
+            self._tracking = Tracking(self._last)
+            self._hold(self._last)
             if self._log:
                 self._log.add_header(robot.layout, robot.size, self.method.name, 1 / self._dt_s, self._actions)
         pose = np.where(robot.loose, self._last, state)
         if not np.isfinite(pose).all():
             raise DelaybenchError("The first state holds NaN or infinity, so there is no pose to hold.")
-        follows = self._follows(pose)
         # Velocities and deltas alone do not show whether the robot has been placed anew, as a simulator's is.
         seen = robot.limits.bounds_acceleration or not (robot.loose | robot.grippers).all()
-        self._leaving = (
-            follows and seen and still_running and not (self._rests or np.array_equal(self._last, self._before))
-        )
+        moves = not (self._rests or np.array_equal(self._last, self._before))
+        self._leaving = moves and still_running and seen and self._follows(pose)
         if not self._leaving:
-            kept = follows and robot.limits.bounds_acceleration  # a step to the measured pose would pass those limits
-            self._hold(np.where(kept | (robot.grippers & self._unmoved(pose)), self._last, pose))
+            kept = np.where(robot.grippers, self._tracking.unmoved(pose), self._goes_on(pose))
+            self._hold(np.where(kept, self._last, pose))
         self._clock.start_episode()
         self._begun = True
 
     def _after_pause(self, state: np.ndarray, paused_s: float) -> None:
         state = np.where(self._robot.loose, self._last, state)
-        kept = self._robot.limits.bounds_acceleration and self._follows(state)
-        pose = np.where(kept | self._robot.grippers | ~np.isfinite(state), self._last, state)
-        maybe_grip = np.where(self._unmoved(state), self._last, pose)
+        pose = np.where(self._goes_on(state) | self._robot.grippers | ~np.isfinite(state), self._last, state)
+        maybe_grip = np.where(self._tracking.unmoved(state), self._last, pose)
         self._start_fault = self._fault
         self._leaving = False
         self._hold(
             pose, None if self._start.channels.grippers_known or np.array_equal(maybe_grip, pose) else maybe_grip
         )
-        self._say_once("The loop paused for %.1f s, so the runtime starts again from the measured state.", paused_s)
-
-    def _unmoved(self, state: np.ndarray) -> np.ndarray:
-        """(joints,) those that nothing has taken from their last command, such as fingers that an object stops."""
-        return np.abs(state - self._last) <= _UNMOVED * np.abs(self._measured - self._last)
+        self._say_once("The loop paused for %.1f s, so the runtime plans afresh.", paused_s)
 
     def _follows(self, state: np.ndarray) -> bool:
-        """Whether the robot is about as near to its last command as it was. If not, something has placed it anew."""
-        grippers = self._robot.grippers
-        usual = _UNMOVED * np.abs(self._measured - self._last) + 2 * np.abs(self._last - self._before)
-        usual[self._robot.loose] = 0
-        usual = np.where(grippers, usual, 2 * usual[~grippers].max(initial=0))
-        return bool((np.abs(state - self._last) <= usual).all())
+        """If not, something has placed the robot anew."""
+        travel = (self._last - self._before) / max(self._clock.path_step, 1e-3)
+        return self._tracking.follows(state, travel, ~(self._robot.grippers | self._robot.loose))
+
+    def _goes_on(self, state: np.ndarray) -> bool:
+        """Whether to go on from the last command. A step to the `state` would pass the limits, and sink by any sag."""
+        return self._start.screen.only_sags(state, self._last) and self._follows(state)
+
+    def _has_sent_rest(self, command: np.ndarray) -> bool:
+        """A robot that takes velocities must have been sent its zero."""
+        return np.array_equal(command, self._last) and (self.gives_positions or np.array_equal(command, self._before))
 
     def _hold(self, pose: np.ndarray, maybe_grip: np.ndarray | None = None) -> None:
         """Plan afresh from `pose`."""
@@ -304,7 +307,7 @@ class Runtime:
             except PolicyError:
                 self._reply(math.inf)  # the log keeps a refused chunk too
                 raise
-        if (arrived := self._reply(self._clock.now_s)) is not None:
+        if not self._stopping and (arrived := self._reply(self._clock.now_s)) is not None:
             if self._start.takeover is None:
                 self._accept_first(arrived)
             self._motion = self._first_motion(arrived)
@@ -347,9 +350,10 @@ class Runtime:
     # Under way.
 
     def _position(self, observe: Any, state: np.ndarray, age_s: float) -> Labelled:
-        may_ask = self._worker.note(observe, self._clock.episode_ticks)
-        if self._motion is None and not (self._fault or self._stopping):
+        unverified = not self._knows_positions and self._start.takeover is None
+        if self._motion is None and not self._fault and (unverified or not self._stopping):
             try:
+                self._worker.note(observe, self._clock.episode_ticks)
                 self._await_first_chunk(observe, state)
             except PolicyError as fault:
                 self._start_fault = fault
@@ -361,17 +365,17 @@ class Runtime:
         if self._start.stopped:
             return self._last, (HELD, HELD)
         motion.advance(self._clock.path_time(), state, age_s if self._adapter.state_key else 0.0)
-        if not motion.halted:
-            self._exchange(motion, observe, state, may_ask=may_ask)
-        position, label = motion.position(observe() if self._corrector else None, self._clock.elapsed_s)
+        observation = None if motion.halted else self._exchange(motion, observe, state)
+        position, label = motion.position(observation, self._clock.elapsed_s)
         if self._clock.uneven and self._robot.limited:  # the path's clock leaves out the loop's jitter; a limit may not
             near = motion.channels.position_of(self._last, position)
             position = self._robot.limits.clip_speed(position, near, self._clock.elapsed_s)
         return position if motion.channels.plain else motion.channels.command_of(position), label
 
-    def _exchange(self, motion: Motion, observe: Any, state: np.ndarray, *, may_ask: bool) -> None:
-        """Take a reply that has come, and make a request that is due."""
+    def _exchange(self, motion: Motion, observe: Any, state: np.ndarray) -> Any:
+        """Take a reply that has come, and make a request that is due. Returns the observation, for a corrector."""
         try:
+            may_ask = self._worker.note(observe, self._clock.episode_ticks)
             self._receive(motion)
             if may_ask and self._worker.pending is None and motion.due:
                 ask = partial(motion.ask, motion.time, motion.plan_time)
@@ -380,8 +384,10 @@ class Runtime:
                 self._worker.submit(observe(), ask, self._robot, position, int(motion.time), self._clock.now_s, then)
                 if self._simulation:  # a reply with no latency is usable at once
                     self._receive(motion)
+            return observe() if self._corrector else None
         except PolicyError as fault:
             motion.fail(fault)
+            return None
 
     def _receive(self, motion: Motion) -> None:
         if (chunk := self._reply(self._clock.now_s)) is None:
@@ -442,3 +448,11 @@ class Runtime:
         if message not in self._said:
             self._said.add(message)
             logger.warning(message, *values)
+
+
+def _observed(observation: Callable[[], Any]) -> Any:
+    """A camera that fails stops the robot as a policy that fails does. An exception from `step` would stop it dead."""
+    try:
+        return observation()
+    except Exception as error:
+        raise PolicyError(f"the observation raised {type(error).__name__}: {error}") from error

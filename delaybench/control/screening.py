@@ -13,6 +13,7 @@ from delaybench.errors import DelaybenchError, PolicyError
 _NEAR = 0.2  # radians, by which a first chunk may miss the pose
 _LEAST_NEAR = 0.1  # in any units, however near to zero the pose is
 _NEAR_SHARE = 0.05  # of a pose in millimetres or encoder ticks, or of a chunk's travel
+_SAG_SHARE = 0.25  # of what is near
 _MOST_RADIANS = 7.0  # a pose with a larger value is in some smaller unit
 _LEAP = 20.0  # times the robot's largest value: no step between two rows is that long
 _GRIPPER_SIZE = 250.0  # a gripper may have units of its own, and step by 5,000 of them
@@ -68,6 +69,10 @@ class Screen:
             f"the first chunk does not start where the robot is: {self.names[worst]} is at {state[worst]:.4g}, "
             f"and the chunk starts at {first[worst]:.4g}"
         )
+
+    def only_sags(self, state: np.ndarray, command: np.ndarray) -> bool:
+        """Whether the arm's (joints,) `state` is near enough to its `command` not to have been blocked on its way."""
+        return bool(np.abs(state - command)[self._placed].max(initial=0) <= _SAG_SHARE * self._near(state[None], state))
 
     def refuse_leap(self, chunk: np.ndarray, last: np.ndarray) -> None:
         """No row of an (H, joints) `chunk` may lie absurdly far from the row before, or from the `last` command."""

@@ -65,21 +65,26 @@ class Trajectory:
             time = min(time, self.rest_time)
         return time - self._behind[span] - part * (self._behind[span + 1] - self._behind[span])
 
-    def at(self, time: float, plan_time: float, level_time: float) -> tuple[Labelled, float]:
-        """With the plan's time that snapping channels have reached, which is never before the `level_time` given.
+    def level_time(self, time: float, plan_time: float, reached: float) -> float:
+        """The plan's time for the channels that snap, which never goes back from the one they have `reached`.
 
         They switch at the nearest tick. While the clock is slowed, they wait until the arm has made that tick's step.
         """
+        if self._snapping is None:
+            return plan_time
+        span, _ = self._span(time)
+        lost = self._behind[span + 1] - self._behind[span]
+        return max(plan_time + 0.5 - lost - lost / self._knot_ticks / 2, reached)
+
+    def at(self, time: float, plan_time: float, level_time: float) -> Labelled:
         span, part = self._span(time)
         self._powers[1] = part
         self._powers[2] = part * part
         self._powers[3] = part * part * part
         position = self._powers.dot(self._polynomials[span])
         if self._snapping is not None:
-            lost = self._behind[span + 1] - self._behind[span]
-            level_time = max(plan_time + 0.5 - lost - lost / self._knot_ticks / 2, level_time)
             np.copyto(position, self.plan.rows[self.plan.place(level_time)], where=self._snapping)
-        return (position, self.plan.labels[self.plan.place(plan_time)]), level_time
+        return position, self.plan.labels[self.plan.place(plan_time)]
 
     def _span(self, time: float) -> tuple[int, float]:
         place = time / self._knot_ticks - self._first  # never before the first span, as time does not go back

@@ -74,8 +74,8 @@ def test_keys_name_the_joints_and_stand_for_their_channels(tmp_path):
 @pytest.mark.parametrize(
     ("state", "reply", "message"),
     [
-        (STATE, {"arm": np.ones((1, 9, 3))}, "commands 'arm', but the state has 'arm', 'hand'"),
-        (STATE, {"arm": np.ones((9, 3)), "hand": np.ones((9, 2)), "base": np.ones(9)}, "just the keys"),
+        (STATE, {"arm": np.ones((1, 9, 3))}, "commands 'arm', and not 'arm', 'hand'"),
+        (STATE, {"arm": np.ones((9, 3)), "hand": np.ones((9, 2)), "base": np.ones(9)}, "Give actions as a dictionary"),
         (STATE, {"arm": np.ones((1, 9, 2)), "hand": np.ones((1, 9, 3))}, r"'arm' has shape \(1, 9, 2\)"),
         (STATE, {"arm": np.ones((1, 9, 3)), "hand": np.ones((1, 8, 2))}, r"not \(1, 9, 2\)"),
         (STATE, {"arm": np.ones((2, 9, 3)), "hand": np.ones((2, 9, 2))}, r"\(2, 9, 3\)"),

@@ -247,7 +247,7 @@ def test_a_fault_as_the_plan_runs_out_still_brakes_and_goes_little_past_the_plan
     assert np.abs(np.diff(braking)).max() < 0.3  # stopping dead would be 1
     arm, _, gripper = commands[-1] - POSE - ends[-2]
     assert 0.05 < arm < 0.1 + 1e-9
-    assert gripper == pytest.approx(0, abs=1e-3)
+    assert -0.1 < gripper < 1e-3
 
 
 @pytest.mark.parametrize(
@@ -359,7 +359,6 @@ def test_a_method_may_be_given_as_parts():
         ({"method": "smoth"}, "Did you mean 'smooth'"),
         ({"method": "shifted"}, "sends a prefix"),
         ({"method": "rtc"}, "steers the denoising"),
-        ({"actions": "velocities"}, 'Only "positions"'),
         ({"latency_ms": -1}, "latency_ms is -1"),
         ({"latency_ms": 1, "delays": "trossen"}, "not both"),
         ({"joints": ["a", "b"]}, "2 names"),

@@ -20,7 +20,9 @@ OPTIONS = {"actions": ACTIONS, "state": "0:3", "workers": 1}
 
 
 def test_deltas_move_the_point_as_the_same_positions_do_and_smoothing_keeps_its_pace(tmp_path):
-    pushed = delaybench.evaluate(PUSHED, point.push, ["sync", "naive", "smooth"], LATE, 4, out=tmp_path / "a", **OPTIONS)
+    pushed = delaybench.evaluate(
+        PUSHED, point.push, ["sync", "naive", "smooth"], LATE, 4, out=tmp_path / "a", **OPTIONS
+    )
     placed = delaybench.evaluate(point.ID, point.creep, "sync", LATE, 4, state="0:3", out=tmp_path / "b", workers=1)
     sync, naive, smooth = (pushed[pushed["method"] == name] for name in ("sync", "naive", "smooth"))
     for metric in "measured_rms_jerk", "total_reward":
