@@ -38,7 +38,9 @@ def test_once_moving_the_loops_thread_solves_nothing(clock, monkeypatch):
     threads, limits = [], {"max_speed": 0.3, "max_acceleration": 1}
     for module in smooth, follower:
         solve = module.least_jerk
-        monkeypatch.setattr(module, "least_jerk", lambda *a, f=solve, **k: threads.append(threading.get_ident()) or f(*a, **k))
+        monkeypatch.setattr(
+            module, "least_jerk", lambda *a, f=solve, **k: threads.append(threading.get_ident()) or f(*a, **k)
+        )
     with Runtime(sway, 30, **limits) as runtime:
         state = clock.step(runtime, 0, 0, np.ones(2))
         threads.clear()
