@@ -121,6 +121,7 @@ class Description:
             )
         layout = space.layout_of(layout)
         limits = space.limits_of(Limits.of(space.commands, *self._given_limits))
+        space.require_radians(self._state)
         pose = space.position_of(self._state)
         if not (np.isfinite(pose) | space.unmeasured).all():
             raise DelaybenchError(

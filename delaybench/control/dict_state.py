@@ -109,7 +109,7 @@ def keyed_groups(actions: Mapping[Any, list[Group]], state: Any) -> tuple[list[G
         raise DelaybenchError("actions is a dictionary, so give the state as one too.")
     state_keys = {_bare(key): key for key in state}
     sample = next(iter(state.values()), np.zeros(1))
-    unused = [key for key, own in actions.items() if own == [Group(kind="unused")]]
+    unused = [key for key, own in actions.items() if all(group.kind == "unused" for group in own)]
     found: list[Group] = []
     measured, chunk, command = {}, {}, {}
     start = 0
@@ -117,25 +117,30 @@ def keyed_groups(actions: Mapping[Any, list[Group]], state: Any) -> tuple[list[G
         if key in unused:
             continue
         name = state_keys.get(_bare(key), key)
-        width = _numbers(name, state[name]).shape[-1:] if name in state else None
+        width = np.atleast_1d(_numbers(name, state[name])).shape[-1] if name in state else 0
         actions_width = commands_width = 0
         for group in own:
-            if width is None and (group.size is None or group.state != "none"):
+            if name not in state and (group.size is None or group.state != "none"):
                 raise DelaybenchError(
                     f"actions[{key!r}]: the state has no such key, only {_listed(state)}. Give its size, and say "
                     f"that it is not measured, as in '{group.kind}:3 state=none'."
                 )
-            size = (width or (1,))[0] if group.size is None else group.size
+            size = width if group.size is None else group.size
             place = commands_width if group.state == "same" else group.state
             found.append(replace(group, size=size, state=place if isinstance(place, str) else start + place))
             actions_width += size + WIDTHS.get(group.rotation or "", 0)
             commands_width += (size + WIDTHS.get(group.command_rotation or "", 0)) * (group.kind != "unused")
             needed = size + WIDTHS.get(group.state_rotation or "", 0) * (not group.integrated)
-            if not isinstance(place, str) and group.kind != "unused" and place + needed > (width or (1,))[0]:
+            if not isinstance(place, str) and group.kind != "unused" and place + needed > width:
                 raise DelaybenchError(f"actions[{key!r}]: the state has too few numbers under that key.")
+        if commands_width != width and any(g.state == "same" and g.kind != "unused" for g in own):
+            raise DelaybenchError(
+                f"actions[{key!r}]: the state has {width} numbers under that key, and a command has "
+                f"{commands_width}. Give the number of channels, as in 'gripper:7', or give state=0 or state=none."
+            )
         if any(group.state != "none" for group in own):
             measured[name] = state[name]
-            start += (width or (1,))[0]
+            start += width
         chunk[name] = _zeros(actions_width, like=state.get(name, sample))  # an earlier state is written in its form
         command[key] = _zeros(commands_width, like=state.get(name, sample))
     return found, DictState(measured, ()), DictState(chunk, unused), DictState(command)

@@ -21,6 +21,7 @@ from delaybench.control.names import is_gripper
 from delaybench.errors import DelaybenchError, PolicyError
 
 _QUATERNION_SHARE = 1 / 4  # ω = 2 ‖q′‖, and ‖q′‖ is at most twice its largest component
+_MOST_RADIANS = 8 * np.pi  # a larger angle is in other units, and so is over half a turn in one tick
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,12 @@ class ActionSpace:
         self.unmeasured = ~self._mask(measured)
         self._plain = all(group.plain for group in groups)
 
+    def require_radians(self, state: np.ndarray) -> None:
+        for one in self._measured:
+            assert one.state
+            if _in_degrees(state[one.state.rotation], one.group.state_rotation, _MOST_RADIANS):
+                raise DelaybenchError("actions: the state's rotation seems not to be in radians. Convert it.")
+
     def position_of(self, state: np.ndarray, near: np.ndarray | None = None) -> np.ndarray:
         """(size,) from the measured `state`, with NaN for what that lacks. Quaternions get the sign of those `near`."""
         position = np.full(self.size, np.nan)
@@ -90,6 +97,11 @@ class ActionSpace:
             actions = chunk[:, one.action.whole]
             actions = np.clip(actions, -group.clip, group.clip) * group.scale if group.integrated else actions
             plain, turns = np.hsplit(actions, [group.size or 0])
+            if _in_degrees(turns, group.rotation, np.pi if group.integrated else _MOST_RADIANS):
+                raise PolicyError(
+                    f"the policy returned an angle of {np.abs(turns).max():.4g}, which seems not to be in radians. "
+                    "Convert it, or give deltas in degrees scale=0.017453"
+                )
             turns = rotations.quaternion_of(turns, group.rotation) if group.rotation else turns
             if group.integrated:
                 steps = np.hstack([plain, rotations.written(turns, "rotvec") if group.rotation else turns])
@@ -261,6 +273,10 @@ def sized(groups: Sequence[Group], size: int, grippers: Sequence[int]) -> list[G
         state = lone.state + start if isinstance(lone.state, int) else lone.state
         found.append(replace(Group(kind="gripper") if is_apart else replace(lone, state=state), size=1 + len(others)))
     return found
+
+
+def _in_degrees(turns: np.ndarray, layout: str | None, most: float) -> bool:
+    return rotations.WIDTHS.get(layout or "") == 3 and bool((np.abs(turns) > most).any())
 
 
 def _composed(group: Group, moves: np.ndarray, turns: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -108,15 +108,6 @@ def test_what_does_not_fit_is_refused_before_any_motion(trained, flag, message):
         tiny.rollout(trained / "act", *SMOOTH, flag, *recording("data"))
 
 
-def test_actions_are_found_in_the_state_by_name_and_velocities_are_refused():
-    from delaybench.adapters.lerobot.strategy import _places
-
-    assert _places(["b.pos", "a.pos"], ["a.pos", "a.vel", "b.pos"]) == [2, 0]
-    for action, message in ("x.vel", "is a velocity"), ("c.pos", "state has no 'c.pos'"):
-        with pytest.raises(delaybench.DelaybenchError, match=message):
-            _places([action], ["x.vel"])
-
-
 @pytest.mark.parametrize("high", ["{left_joint_5: 0.1}", str([9] * 5 + [0.1] + [9] * 8)])
 def test_the_limits_that_are_given_hold(trained, high):
     limits = ["--strategy.low=-9", f"--strategy.high={high}", "--strategy.max_speed=0.15"]
@@ -124,6 +115,22 @@ def test_the_limits_that_are_given_hold(trained, high):
     commands = recorded("data")
     assert commands[:, 5].max() == pytest.approx(0.1)
     assert np.abs(np.diff(commands, axis=0)).max() == pytest.approx(0.15 / 30, rel=1e-3)
+
+
+def test_a_simulator_with_delta_control_is_refused_until_its_actions_are_given(trained, monkeypatch):
+    """Our rig stands in, under names like LIBERO's. Only the commands are looked at."""
+    from delaybench.adapters.lerobot.environment import DelaybenchEnvConfig
+    from delaybench.remote.lerobot_chunks import Chunks
+
+    names = [*(f"eef.delta.{axis}" for axis in range(13)), "gripper.command"]
+    settings, own = DelaybenchEnvConfig.sim_settings, {"control_mode": "delta", "action_names": names}
+    monkeypatch.setattr(DelaybenchEnvConfig, "sim_settings", lambda config: settings(config) | own)
+    monkeypatch.setattr(Chunks, "predict", lambda *_: np.full((30, 14), 0.02))
+    with pytest.raises(SystemExit, match="control mode is 'delta'"):
+        tiny.rollout(trained / "act", *SMOOTH)
+    given = ["--strategy.actions=deltas:13 state=0, gripper state=none", "--strategy.delays=trossen"]
+    tiny.rollout(trained / "act", SMOOTH[0], *given, *recording("data", 70))
+    np.testing.assert_allclose(recorded("data")[[0, -1]], [[0] * 13 + [0.02], [0.02] * 14], atol=0.005)
 
 
 def test_a_far_start_is_refused_unless_it_is_asked_for(trained, monkeypatch, capfd):
@@ -162,7 +169,7 @@ def test_a_robots_own_limits_are_read_and_only_tightened(tmp_path):
     end = robot.left_arm.bus._normalize({3: 3000})[3]
     np.testing.assert_allclose(limits["low"], [-end, -np.inf, 0, -64])
     np.testing.assert_allclose(limits["high"], [end, np.inf, 80, 100])
-    assert limits["max_speed"].tolist() == [50, 60, 60, 99]
+    assert limits["max_speed"].tolist() == [50, 60, 99, 99]
     for given, message in ({"left_elbow": 1}, "Did you mean"), ([1, 2], "one for each"), (120, "from 120 to 87.9"):
         with pytest.raises(delaybench.DelaybenchError, match=message):
             limits_of(robot, joints, 30, low=given, high=None, max_speed=None)

@@ -344,6 +344,30 @@ def test_a_description_that_cannot_be_right_is_refused_before_any_command(option
         runtime.step(None, np.zeros(4))
 
 
+@pytest.mark.parametrize(
+    ("actions", "state", "row"),
+    [
+        ("positions rotation=euler-xyz", [170, 0, 90], [170, 0, 90]),
+        ("positions rotation=rotvec", [0, 0, 0], [0, 0, 30]),
+        ("deltas rotation=euler-xyz", None, [2, 0, 5]),
+    ],
+)
+def test_angles_in_degrees_are_refused(actions, state, row):
+    with (
+        Runtime(lambda _: np.tile(row, (9, 1)), 10, actions=actions, latency_ms=0) as runtime,
+        pytest.raises(DelaybenchError, match="not to be in radians"),
+    ):
+        runtime.step(None, state)
+
+
+def test_a_key_must_be_as_wide_as_its_state_and_an_unused_one_needs_none():
+    state, reply = {"hand": np.ones(7)}, {"hand": np.ones((9, 7)), "pose": np.ones((9, 3))}
+    with Runtime(lambda _: reply, 10, actions={"hand": "gripper:7", "pose": "unused:3"}, latency_ms=0) as runtime:
+        assert runtime.step(None, state).keys() == {"hand"}
+    with Runtime(print, 10, actions={"hand": "gripper"}) as runtime, pytest.raises(DelaybenchError, match="7 numbers"):
+        runtime.step(None, state)
+
+
 def test_a_chunk_with_a_rotation_that_is_none_is_a_fault():
     with (
         Runtime(lambda _: np.zeros((9, 10)), 10, actions="umi", latency_ms=0) as runtime,
