@@ -88,7 +88,7 @@ class ActionChunkBroker:
     def _try(self, obs: Mapping[str, Any], state: Any) -> None:
         """Raise unless a first chunk passes, in a runtime whose commands go nowhere."""
         reply = cache(lambda: self._policy.infer(obs))  # so that no call outlives the trial
-        options = {"rate_hz": _ANY_RATE_HZ} | self._options | {"log": None, "process": False}
+        options: dict[str, Any] = {"rate_hz": _ANY_RATE_HZ} | self._options | {"log": None, "process": False}
         with Runtime(lambda _: reply(), **options) as trial:
             trial.step(obs, state)
             while trial.status.phase == "waiting":

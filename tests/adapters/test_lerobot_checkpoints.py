@@ -36,8 +36,8 @@ def random_request(rows):
     """With (rows, 2, n) observations of the tick before and of the present."""
     rng = np.random.default_rng(0)
     seen = {"agent_pos": rng.uniform(0, 0.04, (rows, 2, 14)), "environment_state": rng.uniform(0, 0.1, (rows, 2, 7))}
-    now, before = {key: v[:, 1] for key, v in seen.items()}, {key: v[:, :1] for key, v in seen.items()}
-    each = [ChunkRequest().for_predict(row_of(now, row), 50, 1, row, row_of(before, row)) for row in range(rows)]
+    now, before = {key: v[:, 1] for key, v in seen.items()}, {key: v[:, 0] for key, v in seen.items()}
+    each = [ChunkRequest().for_predict(row_of(now, row), 50, 1, row, [row_of(before, row)]) for row in range(rows)]
     return join(each), seen
 
 

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.manual
 pytest.importorskip("lerobot")
 
 TICKS, HORIZON = 200, 50
+ARMS = [place for place, joint in enumerate(JOINTS) if not is_gripper(joint)]
 
 
 class Noise:
@@ -65,10 +66,10 @@ def selected(chunks, count, **settings):
 @pytest.mark.parametrize("wait_ticks", [0, 3])
 def test_temporal_ensembling(wait_ticks):
     commands, policy = ours(recipe("lerobot-ensemble"), wait_ticks)
-    steps = steps_of(commands)
+    steps = steps_of(commands[:, ARMS])  # a gripper that snaps keeps its levels here, where LeRobot averages them
     assert len(steps) >= TICKS // max(wait_ticks, 1) > HORIZON
     theirs = selected(policy.chunks, len(steps), n_action_steps=1, temporal_ensemble_coeff=0.01)
-    np.testing.assert_allclose(steps, theirs, atol=1e-6)
+    np.testing.assert_allclose(steps, theirs[:, ARMS], atol=1e-6)
 
 
 @pytest.mark.parametrize("n_action_steps", [15, HORIZON])
@@ -87,14 +88,14 @@ def test_the_remote_engine(blends, wait_ticks):
     from lerobot.inference.execution import ChunkRuntime
 
     commands, policy = ours(recipe("lerobot-remote" + "-blend" * blends), wait_ticks)
-    now_s, arms = 0.0, tuple(place for place, joint in enumerate(JOINTS) if not is_gripper(joint))
+    now_s = 0.0
     runtime = ChunkRuntime(
         mode=ExecutionMode.CHUNK,
         action_interval=DT_S,
         refill_seconds=0.5,
         **dict.fromkeys(["max_observation_age_s", "action_timeout_s", "startup_timeout_s"], 10),
         chunk_merge="aligned",
-        **({"blend_steps": 3, "blend_indices": arms} if blends else {}),
+        **({"blend_steps": 3, "blend_indices": tuple(ARMS)} if blends else {}),
         clock=lambda: now_s,
     )
     runtime.activate()
