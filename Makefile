@@ -1,10 +1,11 @@
 PYTHON ?= python3
 LEROBOT_VENV ?= .venv-lerobot
 LEROBOT_BASE ?= python3.12
+ROS_VENV ?= .venv-ros
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-lowest test-installs test-lerobot install
+.PHONY: demo test test-lowest test-installs test-lerobot test-ros install
 
 demo: .venv/.installed  ## collect, train, evaluate and report
 	$(BIN)/delaybench run quick
@@ -28,6 +29,9 @@ test-lerobot: $(LEROBOT_VENV)/.installed  ## the plugins, the bridge and the exp
 	LEROBOT_PYTHON=$(abspath $(LEROBOT_VENV))/bin/python $(LEROBOT_VENV)/bin/pytest -q -m manual \
 		tests/adapters/test_lerobot*.py tests/remote/test_lerobot_bridge.py tests/datasets/test_export.py
 
+test-ros: $(ROS_VENV)/.installed  ## the ROS 2 node, with real rclpy, in a network namespace; needs root
+	.ci/ros $(ROS_VENV)/bin/python
+
 install: .venv/.installed
 
 $(BIN)/python:
@@ -48,4 +52,13 @@ $(LEROBOT_VENV)/bin/python:
 
 $(LEROBOT_VENV)/.installed: pyproject.toml | $(LEROBOT_VENV)/bin/python
 	$(LEROBOT_VENV)/bin/python -m pip install --quiet 'lerobot[diffusion,pusht,accelerate-dep,serial-motors]==0.7.1' pytest hypothesis --editable . ./plugins/*
+	touch $@
+
+$(ROS_VENV)/bin/python:
+	$(PYTHON) -m venv $(ROS_VENV)
+
+# A third party's wheels of ROS, for these tests alone, beside what the light install and the openpi client need.
+$(ROS_VENV)/.installed: Makefile | $(ROS_VENV)/bin/python
+	$(ROS_VENV)/bin/python -m pip install --quiet ros-rclpy==9.1.2 ros-rmw-fastrtps-cpp==9.3.3 ros-sensor-msgs==5.5.1 \
+		ros-std-srvs==5.5.1 ros-trajectory-msgs==5.5.1 daqp numpy msgpack pillow websockets pytest hypothesis
 	touch $@

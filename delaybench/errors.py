@@ -18,6 +18,9 @@ _MODULES_BY_ADVICE = {
         "typer websockets"
     ),
     USE_WHOLE: "filelock gymnasium imageio imageio_ffmpeg mujoco safetensors torch",
+    "Source your ROS 2 distribution's setup.bash, and use the Python that it was built for.": (
+        "rcl_interfaces rclpy sensor_msgs std_msgs std_srvs trajectory_msgs"
+    ),
     "Run: pip install 'action-lipo>=0.2' 'ruckig>=0.12'": "action_lipo ruckig",
     "Run: pip install 'dm-control>=1.0.54'": "dm_control dm_env",
     "Run: pip install 'huggingface-hub>=0.23'": "huggingface_hub",

@@ -1,6 +1,5 @@
 """Turns what users give as `--policy` into a policy."""
 
-import inspect
 import re
 import sys
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from delaybench.control.adapter import PolicyAdapter
 from delaybench.control.policy import Policy, PolicySpec, spec_of
 from delaybench.errors import USE_WHOLE, DelaybenchError, explain_missing_packages
 from delaybench.files import file_digest
-from delaybench.imports import import_object
+from delaybench.imports import import_policy
 from delaybench.remote.options import RemoteOptions, is_server
 
 _FACTORY = re.compile(r"[\w.]+:[^\W\d]\w*")
@@ -67,7 +66,7 @@ class PolicySource:
         if self.given is not None:
             return self.given
         if _FACTORY.fullmatch(self.name):
-            return _call_factory(self.name)
+            return import_policy(self.name)
         if self.checkpoint is None:
             from delaybench.remote.client import RemotePolicy
 
@@ -131,19 +130,3 @@ def checkpoint_digest(checkpoint: Path) -> str:
         return file_digest(checkpoint)
     parts = [path for pattern in ("config.json", "*.safetensors", "policy_*.json") for path in checkpoint.glob(pattern)]
     return config.digest({path.name: file_digest(path) for path in sorted(parts)})
-
-
-def _call_factory(source: str) -> Any:
-    try:
-        found = import_object(source, Path.cwd())
-        return PolicyAdapter(found if _takes_an_observation(found) else found()).policy
-    except (Exception, SystemExit) as error:
-        raise DelaybenchError(
-            f"The policy '{source}' could not be made: {type(error).__name__}: {error}. The module must be "
-            f"importable from {Path.cwd()}, and its factory callable with no arguments."
-        ) from None
-
-
-def _takes_an_observation(found: Any) -> bool:
-    parameters = inspect.signature(found).parameters.values() if inspect.isfunction(found) else ()
-    return sum(own.default is own.empty and own.kind <= own.POSITIONAL_OR_KEYWORD for own in parameters) == 1

@@ -1,0 +1,121 @@
+"""The node's topics, services and timer."""
+
+import array
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.duration import Duration
+from rclpy.exceptions import NameValidationException
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import Image, JointState
+from std_msgs.msg import Float64MultiArray, String
+from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from delaybench.adapters.ros2.pilot import Pilot
+from delaybench.adapters.ros2.policies import load_policy
+from delaybench.adapters.ros2.routes import plan_routes
+from delaybench.adapters.ros2.sensors import Sensors
+from delaybench.adapters.ros2.settings import read_settings
+from delaybench.errors import DelaybenchError
+
+# Best effort hears every publisher. States queue, so that a fast publisher does not crowd out a slow one.
+_STATES = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
+_IMAGES = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+_COMMANDS = QoSProfile(depth=10)
+_STATUS = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_MESSAGES = {"forward": Float64MultiArray, "trajectory": JointTrajectory}
+
+
+class PolicyNode(Node):
+    """Its timer only sets `due`. Another thread ticks the `pilot`, so that no callback ever waits for the policy."""
+
+    def __init__(self) -> None:
+        super().__init__("delaybench", automatically_declare_parameters_from_overrides=True)
+        given = {key: _plain(each.value) for key, each in self.get_parameters_by_prefix("").items()}
+        self.settings = settings = read_settings(given, self.get_fully_qualified_name())
+        self._routes = plan_routes(settings)
+        self.due = threading.Event()
+        self.exiting = False
+
+        sensors = Sensors(settings, self._now_s)
+        for topic in settings.state_topics:
+            with _topic_of("state_topics", topic):
+                self.create_subscription(JointState, topic, sensors.take_state, _STATES)
+        for camera, topic in settings.cameras.items():
+            with _topic_of(f"cameras.{camera}", topic):
+                self.create_subscription(Image, topic, partial(sensors.take_image, camera), _IMAGES)
+        self._outlets = []
+        for controller in settings.controllers:
+            with _topic_of(f"controllers.{controller.name}", controller.topic):
+                self._outlets.append(self.create_publisher(_MESSAGES[controller.type], controller.topic, _COMMANDS))
+        self._status = self.create_publisher(String, "~/status", _STATUS)
+
+        self.pilot = Pilot(settings, load_policy(settings), sensors, self._send, self._report)
+        self.create_service(Trigger, "~/start", self._start)
+        self.create_service(Trigger, "~/stop", self._stop)
+        self.create_timer(settings.period_s, self.due.set)
+        refusal = SetParametersResult(successful=False, reason="Parameters are read once. Start the node again.")
+        self.add_on_set_parameters_callback(lambda _: refusal)
+
+    def flush(self) -> None:
+        """Give the last command time to arrive."""
+        for outlet in self._outlets:
+            outlet.wait_for_all_acked(Duration(seconds=1))
+
+    def _now_s(self) -> float:
+        return self.get_clock().now().nanoseconds / 1e9
+
+    def _start(self, _: Any, response: Any) -> Any:
+        try:
+            if self.exiting:
+                raise DelaybenchError("the node is exiting")
+            if not self._now_s():
+                raise DelaybenchError("use_sim_time is set, and no time has come on /clock")
+            for outlet in self._outlets:
+                if not outlet.get_subscription_count():
+                    raise DelaybenchError(f"no controller listens on {outlet.topic_name}")
+            self.pilot.start()
+            response.success, response.message = True, "Running."
+        except DelaybenchError as error:
+            response.success, response.message = False, f"Not started: {error}."
+        return response
+
+    def _stop(self, _: Any, response: Any) -> Any:
+        self.pilot.stop("stop was called")
+        response.success, response.message = True, "Braking." if self.pilot.moves else "At rest."
+        return response
+
+    def _send(self, command: np.ndarray) -> None:
+        settings = self.settings
+        for controller, outlet in zip(settings.controllers, self._outlets, strict=True):
+            values = command[self._routes[controller.name]].tolist()
+            if controller.type == "forward":
+                outlet.publish(Float64MultiArray(data=values))
+            else:
+                # No stamp means now. No velocities, as the controller refuses a last point that moves.
+                reach = Duration(seconds=settings.time_from_start_s).to_msg()
+                point = JointTrajectoryPoint(positions=values, time_from_start=reach)
+                outlet.publish(JointTrajectory(joint_names=controller.joints or settings.joints, points=[point]))
+
+    def _report(self, status: str) -> None:
+        self.get_logger().info(status)
+        self._status.publish(String(data=status))
+
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, array.array | tuple) else value
+
+
+@contextmanager
+def _topic_of(key: str, topic: str) -> Iterator[None]:
+    try:
+        yield
+    except NameValidationException:
+        raise DelaybenchError(f"{key}: '{topic}' is no topic's name. Use letters, digits, _ and /.") from None

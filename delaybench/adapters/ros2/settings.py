@@ -1,0 +1,173 @@
+"""The node's parameters, checked."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from delaybench.control.options import require_number
+from delaybench.errors import DelaybenchError, choices
+
+CONTROL_HZ = 100.0
+TOPICS = {"forward": "commands", "trajectory": "joint_trajectory"}  # under a controller's name, in ros2_control
+
+
+class Kind(NamedTuple):
+    wanted: str
+    fits: Callable[[Any], bool]
+
+
+def _list_of(value: Any, *types: type) -> bool:
+    return isinstance(value, list) and all(type(each) in types for each in value)
+
+
+def _one_of(*names: str) -> Kind:
+    return Kind(f"one of {', '.join(names)}", lambda value: value in names)
+
+
+TEXT = Kind("a text", lambda value: isinstance(value, str))
+FLAG = Kind("true or false", lambda value: isinstance(value, bool))
+WHOLE = Kind("a whole number, 0 or more", lambda value: type(value) is int and value >= 0)
+NUMBER = Kind("a number above 0", lambda value: type(value) in (int, float) and 0 < value < math.inf)
+ANY_NUMBER = Kind("a number", lambda value: type(value) in (int, float))
+LIMIT = Kind(
+    "one number, or a list with one for each joint, in which .inf means none",
+    lambda value: ANY_NUMBER.fits(value) or (_list_of(value, int, float) and bool(value)),
+)
+NAMES = Kind("a list of names", lambda value: _list_of(value, str))
+DISTINCT = Kind("a list of different names", lambda value: NAMES.fits(value) and 0 < len(value) == len(set(value)))
+SIZE = Kind(
+    "[height, width] in pixels",
+    lambda value: _list_of(value, int) and len(value) == 2 and all(1 <= side <= 4096 for side in value),
+)
+
+# The keywords of `Runtime` that describe the robot, and the others.
+ROBOT_KINDS = {
+    "actions": TEXT,
+    "joints": DISTINCT,
+    **dict.fromkeys(("low", "high", "max_speed", "max_acceleration", "max_jerk"), LIMIT),
+    **dict.fromkeys(("grippers", "wrapping", "quaternions", "relative"), NAMES),
+}
+RUNTIME_KINDS = {
+    **ROBOT_KINDS,
+    **dict.fromkeys(("rate_hz", "control_hz", "max_calls_hz", "timeout_s"), NUMBER),
+    **dict.fromkeys(("method", "delays", "log", "state_key"), TEXT),
+    **dict.fromkeys(("process", "lockstep"), FLAG),
+    **dict.fromkeys(("history", "seed"), WHOLE),
+    "latency_ms": ANY_NUMBER,
+}
+_NODE_KINDS = {
+    **dict.fromkeys(("policy", "prompt"), TEXT),
+    **dict.fromkeys(("state_timeout_s", "image_timeout_s", "time_from_start_s"), NUMBER),
+    "state_topics": DISTINCT,
+    "server_layout": _one_of("aloha", "droid", "libero"),
+    "server_image_size": SIZE,
+}
+_KINDS = {
+    **RUNTIME_KINDS,
+    **_NODE_KINDS,
+    "cameras.NAME": TEXT,
+    "controllers.NAME.type": _one_of(*TOPICS),
+    "controllers.NAME.joints": DISTINCT,
+    "wrapping.NAME": NUMBER,
+}
+_REQUIRED = {
+    "policy": "module:name, or a server's ws://HOST:PORT",
+    "rate_hz": "the rate of the policy's rows",
+    "joints": "their names, in the policy's order",
+    **dict.fromkeys(("low", "high", "max_speed"), f"{LIMIT.wanted}. The node moves no arm without limits"),
+}
+_OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+
+
+@dataclass(frozen=True)
+class Controller:
+    name: str
+    type: str
+    joints: list[str] | None  # in its own order; None takes each command whole
+
+    @property
+    def topic(self) -> str:
+        return f"{self.name}/{TOPICS[self.type]}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    policy: str
+    runtime: dict[str, Any]  # the keywords of `Runtime`
+    controllers: list[Controller]
+    cameras: dict[str, str]  # name → topic
+    time_from_start_s: float
+    prompt: str = ""
+    state_topics: tuple[str, ...] = ("joint_states",)
+    state_timeout_s: float = 0.2
+    image_timeout_s: float = 0.5
+    server_layout: str = "aloha"
+    server_image_size: tuple[int, int] = (224, 224)
+
+    @property
+    def joints(self) -> list[str]:
+        return self.runtime["joints"]
+
+    @property
+    def period_s(self) -> float:
+        return 1 / self.runtime["control_hz"]
+
+    @property
+    def state_key(self) -> str:
+        return self.runtime.get("state_key", "state")
+
+
+def read_settings(parameters: Mapping[str, Any], node: str = "delaybench") -> Settings:
+    """From ROS's flat parameters, in which a dot joins nested keys."""
+    given = {key: _checked(key, value) for key, value in parameters.items() if key.split(".")[0] not in _OF_ROS}
+    if not given:
+        raise DelaybenchError(
+            f"The node has no parameters. Give --ros-args --params-file FILE, where the file's top key is {node}."
+        )
+    for key, wanted in _REQUIRED.items():
+        if key not in given:
+            raise DelaybenchError(f"{key} is missing; give {wanted}.")
+    runtime = {key: value for key, value in given.items() if key in RUNTIME_KINDS}
+    require_number("rate_hz", runtime["rate_hz"], 0.1, 5000)
+    runtime.setdefault("control_hz", max(CONTROL_HZ, runtime["rate_hz"]))
+    if turns := _under("wrapping", given):
+        runtime["wrapping"] = dict.fromkeys(runtime.get("wrapping", ()), 2 * math.pi) | turns
+    own: dict[str, Any] = {"time_from_start_s": 2 / runtime["control_hz"]}
+    own |= {key: tuple(value) if type(value) is list else value for key, value in given.items() if key in _NODE_KINDS}
+    controllers = _controllers(_under("controllers", given), runtime["joints"])
+    return Settings(runtime=runtime, controllers=controllers, cameras=_under("cameras", given), **own)
+
+
+def _checked(key: str, value: Any) -> Any:
+    words = key.split(".")
+    pattern = ".".join([words[0], "NAME", *words[2:]]) if words[1:] else key
+    if pattern not in _KINDS:
+        raise DelaybenchError(f"There is no parameter '{key}'. {choices(pattern, sorted(_KINDS))}")
+    if value is None or value == [""]:  # ROS has no type for an empty list
+        value = []
+    if not _KINDS[pattern].fits(value):
+        raise DelaybenchError(f"{key} is {value!r}; give {_KINDS[pattern].wanted}.")
+    return value
+
+
+def _under(group: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.partition(".")[2]: value for key, value in given.items() if key.startswith(f"{group}.")}
+
+
+def _controllers(given: Mapping[str, Any], joints: list[str]) -> list[Controller]:
+    controllers = []
+    for name in dict.fromkeys(key.split(".")[0] for key in given) or ["NAME"]:
+        if f"{name}.type" not in given:
+            raise DelaybenchError(f"controllers.{name}.type is missing; give forward or trajectory.")
+        controllers.append(Controller(name, given[f"{name}.type"], given.get(f"{name}.joints")))
+        for joint in controllers[-1].joints or ():
+            if joint not in joints:
+                raise DelaybenchError(
+                    f"controllers.{name}.joints: there is no joint '{joint}'. {choices(joint, joints)}"
+                )
+    driven = [joint for controller in controllers for joint in controller.joints or joints]
+    for joint in joints:
+        if (count := driven.count(joint)) != 1:
+            raise DelaybenchError(f"controllers: {count} of them take '{joint}'. List it in the joints of exactly one.")
+    return controllers
