@@ -27,9 +27,8 @@ def flaw(image: Any) -> str | None:
     """Why it cannot be converted, if so. It reads no pixel."""
     if image.encoding not in _PIXEL_BYTES:
         return f"has the encoding {image.encoding!r}. Have the camera or image_proc give {', '.join(_PIXEL_BYTES)}"
-    fills = 0 < image.width * _PIXEL_BYTES[image.encoding] <= image.step and 0 < image.height * image.step <= len(
-        image.data
-    )
+    row_bytes = image.width * _PIXEL_BYTES[image.encoding]
+    fills = 0 < row_bytes <= image.step and 0 < image.height * image.step <= len(image.data)
     if not fills or (image.encoding in _LUMA_BYTE and image.width % 2):
         return f"has data that do not fit {image.width} by {image.height} of {image.encoding}. Check its driver"
     return None

@@ -2,6 +2,7 @@
 
 import array
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,7 +21,6 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from delaybench.adapters.ros2.pilot import Pilot
 from delaybench.adapters.ros2.policies import load_policy
-from delaybench.adapters.ros2.routes import plan_routes
 from delaybench.adapters.ros2.sensors import Sensors
 from delaybench.adapters.ros2.settings import read_settings
 from delaybench.errors import DelaybenchError
@@ -40,7 +40,6 @@ class PolicyNode(Node):
         super().__init__("delaybench", automatically_declare_parameters_from_overrides=True)
         given = {key: _plain(each.value) for key, each in self.get_parameters_by_prefix("").items()}
         self.settings = settings = read_settings(given, self.get_fully_qualified_name())
-        self._routes = plan_routes(settings)
         self.due = threading.Event()
         self.exiting = False
 
@@ -65,9 +64,10 @@ class PolicyNode(Node):
         self.add_on_set_parameters_callback(lambda _: refusal)
 
     def flush(self) -> None:
-        """Give the last command time to arrive."""
-        for outlet in self._outlets:
+        """Give the last messages time to arrive."""
+        for outlet in (*self._outlets, self._status):
             outlet.wait_for_all_acked(Duration(seconds=1))
+        time.sleep(0.1)  # a best-effort subscriber acknowledges nothing
 
     def _now_s(self) -> float:
         return self.get_clock().now().nanoseconds / 1e9
@@ -95,14 +95,14 @@ class PolicyNode(Node):
     def _send(self, command: np.ndarray) -> None:
         settings = self.settings
         for controller, outlet in zip(settings.controllers, self._outlets, strict=True):
-            values = command[self._routes[controller.name]].tolist()
+            values = command[controller.channels].tolist()
             if controller.type == "forward":
                 outlet.publish(Float64MultiArray(data=values))
             else:
                 # No stamp means now. No velocities, as the controller refuses a last point that moves.
                 reach = Duration(seconds=settings.time_from_start_s).to_msg()
                 point = JointTrajectoryPoint(positions=values, time_from_start=reach)
-                outlet.publish(JointTrajectory(joint_names=controller.joints or settings.joints, points=[point]))
+                outlet.publish(JointTrajectory(joint_names=controller.joints, points=[point]))
 
     def _report(self, status: str) -> None:
         self.get_logger().info(status)

@@ -32,13 +32,17 @@ class Pilot:
         send: Callable[[np.ndarray], None],
         report: Callable[[str], None],
     ) -> None:
-        self._settings, self._sensors, self._send, self._report = settings, sensors, send, report
+        self._sensors, self._send, self._report = sensors, send, report
         self._observation = partial(observation, settings=settings, predicts=PolicyAdapter(policy).spec is not None)
         self._runtime = Runtime(policy, **settings.runtime)
-        grippers = settings.runtime.get("grippers", list(filter(is_gripper, settings.joints)))
-        self._arm = np.array([name not in grippers for name in settings.joints])
+        names = settings.state_joints
+        grippers = settings.runtime.get("grippers", list(filter(is_gripper, names)))
+        self._arm = np.array([name not in grippers for name in names])
+        speeds = dict(zip(settings.joints, np.resize(settings.runtime["max_speed"], len(settings.joints)), strict=True))
+        self._still = _STILL_S * np.where(self._arm, [speeds.get(name, np.inf) for name in names], np.inf)
         self._lock = threading.RLock()
-        self._sent: np.ndarray | None = None  # the last command since `start`
+        self._sent = False  # whether any command has gone since `start`
+        self._rested = False  # whether the last one ended the brake
         self._seen: Reading | None = None  # the last that had no problem
         self._failed = False  # whether the last step raised
         self._enter("stopped", "start has not been called")
@@ -47,7 +51,7 @@ class Pilot:
     def moves(self) -> bool:
         """Whether the last command may be one that does not rest."""
         with self._lock:
-            return self._phase != "stopped" and self._sent is not None
+            return self._phase != "stopped" and self._sent
 
     def start(self) -> None:
         """Raises a `DelaybenchError` that says why not."""
@@ -58,7 +62,7 @@ class Pilot:
                 if problem := self._sensors.read().problem:
                     raise DelaybenchError(problem)
                 self._runtime.reset()
-                self._sent = None
+                self._sent = self._rested = False
                 self._enter("running")
 
     def stop(self, reason: str) -> None:
@@ -76,15 +80,15 @@ class Pilot:
         if (command := self._step(reading)) is None:
             return
         with self._lock:
-            if self._sent is None:
+            if not self._sent:
                 self._look_again(reading)
                 if self._ends_unsent():
                     return
             self._send(command)
-            repeats = self._sent is not None and np.array_equal(command, self._sent)
-            self._sent = command
-            if self._phase == "braking" and repeats and self._runtime.status.phase == "stopped":
+            self._sent = True
+            if self._rested:  # a velocity is zero only from the step after the brake's last
                 self._enter("stopped", self._reason)
+            self._rested = self._phase == "braking" and self._runtime.status.phase == "stopped"
 
     def close(self) -> None:
         self._runtime.close()
@@ -99,13 +103,11 @@ class Pilot:
 
     def _look_again(self, before: Reading) -> None:
         """The first command is the pose from `before` any wait for the first chunk."""
-        travel = np.abs(self._look().positions - before.positions)
-        options = self._settings.runtime
-        if "actions" not in options and (travel > _STILL_S * np.asarray(options["max_speed"]))[self._arm].any():
+        if (np.abs(self._look().positions - before.positions) > self._still).any():
             self.stop("the arm moved while the policy made its first chunk")
 
     def _ends_unsent(self) -> bool:
-        if ends := self._phase == "braking" and self._sent is None:
+        if ends := self._phase == "braking" and not self._sent:
             self._enter("stopped", self._reason)
         return ends
 

@@ -37,7 +37,7 @@ class Sensors:
         self._settings = settings
         self._now_s = now_s
         self._lock = threading.Lock()
-        self._joints = dict.fromkeys(settings.joints, _NEVER)
+        self._joints = dict.fromkeys(settings.state_joints, _NEVER)
         self._cameras = dict.fromkeys(settings.cameras, _NEVER)
         self._latest_s = -math.inf
         self._jumped = False

@@ -5,7 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from delaybench.control import groups
 from delaybench.control.options import require_number
+from delaybench.control.runtime import Runtime
 from delaybench.errors import DelaybenchError, choices
 
 CONTROL_HZ = 100.0
@@ -42,14 +46,14 @@ SIZE = Kind(
 )
 
 # The keywords of `Runtime` that describe the robot, and the others.
-ROBOT_KINDS = {
+_ROBOT_KINDS = {
     "actions": TEXT,
     "joints": DISTINCT,
     **dict.fromkeys(("low", "high", "max_speed", "max_acceleration", "max_jerk"), LIMIT),
     **dict.fromkeys(("grippers", "wrapping", "quaternions", "relative"), NAMES),
 }
 RUNTIME_KINDS = {
-    **ROBOT_KINDS,
+    **_ROBOT_KINDS,
     **dict.fromkeys(("rate_hz", "control_hz", "max_calls_hz", "timeout_s"), NUMBER),
     **dict.fromkeys(("method", "delays", "log", "state_key"), TEXT),
     **dict.fromkeys(("process", "lockstep"), FLAG),
@@ -59,7 +63,7 @@ RUNTIME_KINDS = {
 _NODE_KINDS = {
     **dict.fromkeys(("policy", "prompt"), TEXT),
     **dict.fromkeys(("state_timeout_s", "image_timeout_s", "time_from_start_s"), NUMBER),
-    "state_topics": DISTINCT,
+    **dict.fromkeys(("state_topics", "state_joints"), DISTINCT),
     "server_layout": _one_of("aloha", "droid", "libero"),
     "server_image_size": SIZE,
 }
@@ -84,7 +88,8 @@ _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 class Controller:
     name: str
     type: str
-    joints: list[str] | None  # in its own order; None takes each command whole
+    joints: list[str]  # in its own order
+    channels: list[int]  # of those in a command
 
     @property
     def topic(self) -> str:
@@ -97,6 +102,7 @@ class Settings:
     runtime: dict[str, Any]  # the keywords of `Runtime`
     controllers: list[Controller]
     cameras: dict[str, str]  # name → topic
+    state_joints: tuple[str, ...]
     time_from_start_s: float
     prompt: str = ""
     state_topics: tuple[str, ...] = ("joint_states",)
@@ -133,10 +139,12 @@ def read_settings(parameters: Mapping[str, Any], node: str = "delaybench") -> Se
     runtime.setdefault("control_hz", max(CONTROL_HZ, runtime["rate_hz"]))
     if turns := _under("wrapping", given):
         runtime["wrapping"] = dict.fromkeys(runtime.get("wrapping", ()), 2 * math.pi) | turns
-    own: dict[str, Any] = {"time_from_start_s": 2 / runtime["control_hz"]}
+    own: dict[str, Any] = {"state_joints": tuple(runtime["joints"]), "time_from_start_s": 2 / runtime["control_hz"]}
     own |= {key: tuple(value) if type(value) is list else value for key, value in given.items() if key in _NODE_KINDS}
     controllers = _controllers(_under("controllers", given), runtime["joints"])
-    return Settings(runtime=runtime, controllers=controllers, cameras=_under("cameras", given), **own)
+    settings = Settings(runtime=runtime, controllers=controllers, cameras=_under("cameras", given), **own)
+    _try_robot(settings)
+    return settings
 
 
 def _checked(key: str, value: Any) -> Any:
@@ -160,14 +168,36 @@ def _controllers(given: Mapping[str, Any], joints: list[str]) -> list[Controller
     for name in dict.fromkeys(key.split(".")[0] for key in given) or ["NAME"]:
         if f"{name}.type" not in given:
             raise DelaybenchError(f"controllers.{name}.type is missing; give forward or trajectory.")
-        controllers.append(Controller(name, given[f"{name}.type"], given.get(f"{name}.joints")))
-        for joint in controllers[-1].joints or ():
+        own = given.get(f"{name}.joints", joints)
+        for joint in own:
             if joint not in joints:
-                raise DelaybenchError(
-                    f"controllers.{name}.joints: there is no joint '{joint}'. {choices(joint, joints)}"
-                )
-    driven = [joint for controller in controllers for joint in controller.joints or joints]
+                raise DelaybenchError(f"controllers.{name}.joints: '{joint}' is no joint. {choices(joint, joints)}")
+        controllers.append(Controller(name, given[f"{name}.type"], own, [joints.index(joint) for joint in own]))
     for joint in joints:
-        if (count := driven.count(joint)) != 1:
+        if (count := sum(joint in controller.joints for controller in controllers)) != 1:
             raise DelaybenchError(f"controllers: {count} of them take '{joint}'. List it in the joints of exactly one.")
     return controllers
+
+
+def _try_robot(settings: Settings) -> None:
+    """Refuse now what `Runtime` would at its first step."""
+    robot = {key: value for key, value in settings.runtime.items() if key in _ROBOT_KINDS}
+    pose = 0.5 + 1e-3 * np.cos(np.arange(len(settings.state_joints)))  # also a rotation, in any layout
+    if list(settings.state_joints) != settings.joints and not _places_state(robot.get("actions", "positions")):
+        raise DelaybenchError(
+            "state_joints differ from joints. Leave them out, or give each group of actions a state=."
+        )
+    with Runtime(lambda _: None, settings.runtime["rate_hz"], **robot) as trial:
+        trial.stop()  # so that it asks no policy
+        trial.step(None, pose)
+    for controller in settings.controllers:
+        if controller.type == "trajectory" and not trial.gives_positions:
+            raise DelaybenchError(
+                f"controllers.{controller.name}.type: a trajectory controller takes positions, but actions gives "
+                "velocities or deltas. Use a forward controller."
+            )
+
+
+def _places_state(actions: str) -> bool:
+    """Whether no group takes the state to be laid out as a command is."""
+    return all(group.state != "same" or group.kind == "unused" for group in groups.parse(actions))
