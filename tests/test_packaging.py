@@ -122,6 +122,8 @@ def test_the_light_install_runs_the_runtime_and_says_what_the_rest_needs(light, 
     assert {path.name[:4] for path in (tmp_path / "packages").iterdir()} == {"nump", "daqp"}
     output(installed.python("-c", ALONE))
     output(installed.python("-c", "import delaybench.adapters.openpi, delaybench.adapters.lerobot"))
+    output(installed.python("-c", "import delaybench.adapters.ros2.pilot"))
+    assert "Source your ROS 2" in refusal(installed.python("-m", "delaybench.adapters.ros2"))
     assert __version__ in output(installed.command("--version"))
     assert ADD_LOGS in refusal(installed.command("score log.csv"))
     assert ADD_LOGS in installed.python("-c", "from delaybench import score").stderr.splitlines()[-1]

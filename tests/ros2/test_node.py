@@ -259,5 +259,5 @@ def test_an_empty_list_is_read(arm, launch):
 )
 def test_a_bad_parameter_gives_one_line(launch, changes, message):
     assert launch(changes).wait(30) == 2
-    (line,) = Path("stderr").read_text().splitlines()
+    (line,) = [line for line in Path("stderr").read_text().splitlines() if not line.startswith("[ERROR]")]  # of ROS
     assert message in line

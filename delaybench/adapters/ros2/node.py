@@ -37,9 +37,13 @@ class PolicyNode(Node):
     """Its timer only sets `due`. Another thread ticks the `pilot`, so that no callback ever waits for the policy."""
 
     def __init__(self) -> None:
-        super().__init__("delaybench", automatically_declare_parameters_from_overrides=True)
-        given = {key: _plain(each.value) for key, each in self.get_parameters_by_prefix("").items()}
+        super().__init__("delaybench")
+        # rclpy's own way to declare all that are given fails on an empty list, and does not say on which.
+        given = {key: _plain(each.value) for key, each in self._parameter_overrides.items()}
         self.settings = settings = read_settings(given, self.get_fully_qualified_name())
+        for key, value in given.items():
+            if value is not None and not self.has_parameter(key):
+                self.declare_parameter(key, value)
         self.due = threading.Event()
         self.exiting = False
 

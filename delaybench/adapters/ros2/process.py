@@ -23,9 +23,10 @@ def run(arguments: list[str]) -> None:
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)  # its own would cut off the brake
     except RuntimeError as error:
         cause = " ".join(str(error).split())
-        raise DelaybenchError(
-            f"ROS cannot read the arguments: {cause}. In a list of numbers, give all a decimal point or none."
-        ) from None
+        mend = (
+            "Give each number of that list a decimal point." if "same type" in cause else "Check them and their file."
+        )
+        raise DelaybenchError(f"ROS cannot read the arguments: {cause}. {mend}") from None
     try:
         node = PolicyNode()
         try:

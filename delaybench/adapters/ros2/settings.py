@@ -70,6 +70,7 @@ _NODE_KINDS = {
 _KINDS = {
     **RUNTIME_KINDS,
     **_NODE_KINDS,
+    "use_sim_time": FLAG,
     "cameras.NAME": TEXT,
     "controllers.NAME.type": _one_of(*TOPICS),
     "controllers.NAME.joints": DISTINCT,
@@ -81,7 +82,7 @@ _REQUIRED = {
     "joints": "their names, in the policy's order",
     **dict.fromkeys(("low", "high", "max_speed"), f"{LIMIT.wanted}. The node moves no arm without limits"),
 }
-_OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides")
+_OF_ROS = ("start_type_description_service", "qos_overrides")
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class Settings:
 def read_settings(parameters: Mapping[str, Any], node: str = "delaybench") -> Settings:
     """From ROS's flat parameters, in which a dot joins nested keys."""
     given = {key: _checked(key, value) for key, value in parameters.items() if key.split(".")[0] not in _OF_ROS}
-    if not given:
+    if not given.keys() - {"use_sim_time"}:
         raise DelaybenchError(
             f"The node has no parameters. Give --ros-args --params-file FILE, where the file's top key is {node}."
         )
