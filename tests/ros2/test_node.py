@@ -97,7 +97,7 @@ def brakes(arm, cause):
     arm.until(lambda: arm.status.startswith("stopped") and cause in arm.status)
     arm.wait(0.3)
     shoulder = np.array(arm.commands)[:, 0]
-    speeds = shoulder if arm.takes_velocities else np.diff(shoulder) / PERIOD_S
+    speeds = shoulder if arm.takes_velocities else np.diff([*shoulder, shoulder[-1]]) / PERIOD_S  # it holds the last
     assert speeds.max() > SPEED / 2
     assert speeds[-1] == 0
     assert np.abs(np.diff(speeds)).max() <= 2.0 * PERIOD_S * 1.01

@@ -8,7 +8,7 @@ import pytest
 from remote.fakes import StockServer
 from ros2.stand_ins import GOAL, JOINTS, PARAMETERS, POSE, SPEED, drift, image, joint_state
 
-from delaybench import DelaybenchError
+from delaybench import DelaybenchError, Runtime
 from delaybench.adapters.ros2 import policies
 from delaybench.adapters.ros2.pilot import Pilot
 from delaybench.adapters.ros2.sensors import Sensors
@@ -99,7 +99,7 @@ def test_it_brakes_to_rest_and_stays_there_until_started_again(bench, cause, cha
     assert arm.statuses[-1].startswith("stopped")
     assert cause in arm.statuses[-1]
     shoulder = np.array(arm.sent)[before - 2 :, 0]
-    speeds = shoulder if changes is VELOCITIES else np.diff(shoulder) / PERIOD_S
+    speeds = shoulder if changes is VELOCITIES else np.diff([*shoulder, shoulder[-1]]) / PERIOD_S  # it holds the last
     assert speeds[0] > SPEED / 2
     assert speeds[-1] == 0
     assert np.abs(np.diff(speeds)).max() <= 2.0 * PERIOD_S * 1.01
@@ -180,7 +180,9 @@ def test_a_far_first_chunk_sends_nothing(bench):
 
 def test_an_error_of_its_own_brakes_too(bench, monkeypatch):
     arm = bench(**VELOCITIES).drive()
-    monkeypatch.setattr(policies, "to_array", lambda _: 1 / 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(Runtime, "step", lambda *_, **__: 1 / 0)
+        arm.run(PERIOD_S)
     arm.run(2)
     assert arm.statuses[-1] == "stopped: ZeroDivisionError: division by zero"
     assert arm.sent[-1].tolist() == [0, 0, 0]

@@ -182,9 +182,10 @@ def _controllers(given: Mapping[str, Any], joints: list[str]) -> list[Controller
 
 def _try_robot(settings: Settings) -> None:
     """Refuse now what `Runtime` would at its first step."""
-    robot = {key: value for key, value in settings.runtime.items() if key in _ROBOT_KINDS}
+    robot: dict[str, Any] = {"actions": "positions"}  # or the step would wait for a chunk
+    robot |= {key: value for key, value in settings.runtime.items() if key in _ROBOT_KINDS}
     pose = 0.5 + 1e-3 * np.cos(np.arange(len(settings.state_joints)))  # also a rotation, in any layout
-    if list(settings.state_joints) != settings.joints and not _places_state(robot.get("actions", "positions")):
+    if list(settings.state_joints) != settings.joints and not _places_state(robot["actions"]):
         raise DelaybenchError(
             "state_joints differ from joints. Leave them out, or give each group of actions a state=."
         )
