@@ -251,7 +251,7 @@ def test_an_empty_list_is_read(arm, launch):
         ({"low": [0.0, 0.0]}, "low: give one number"),
         ({"low": [0, -1.5, 0]}, "decimal point"),
         ({"method": "smoth"}, "Did you mean 'smooth'?"),
-        ({"use_sim_time": "always"}, "use_sim_time is 'always'; give true or false"),
+        ({"use_sim_time": "always"}, "use_sim_time. Give true or false"),
         ({"cameras.top": "my camera"}, "cameras.top: 'my camera' is no topic's name"),
         (VELOCITIES | {"controllers.arm.type": "trajectory"}, "Use a forward controller"),
         ("other:\n  ros__parameters:\n    rate_hz: 30\n", "the file's top key is /mock_"),

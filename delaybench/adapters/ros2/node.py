@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.duration import Duration
-from rclpy.exceptions import NameValidationException
+from rclpy.exceptions import InvalidParameterTypeException, NameValidationException
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image, JointState
@@ -37,7 +37,10 @@ class PolicyNode(Node):
     """Its timer only sets `due`. Another thread ticks the `pilot`, so that no callback ever waits for the policy."""
 
     def __init__(self) -> None:
-        super().__init__("delaybench")
+        try:
+            super().__init__("delaybench")
+        except InvalidParameterTypeException as error:  # of one that ROS itself declares
+            raise DelaybenchError(f"{error}. Give true or false.") from None
         # rclpy's own way to declare all that are given fails on an empty list, and does not say on which.
         given = {key: _plain(each.value) for key, each in self._parameter_overrides.items()}
         self.settings = settings = read_settings(given, self.get_fully_qualified_name())
