@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 import time
+import timeit
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -161,20 +162,15 @@ def lerobot() -> None:
 
 
 def cost() -> None:
-    """The CPU time of a step, in simulated time with a policy that costs nothing: the best of several rounds."""
+    """The median step, which plans nothing, in simulated time with a policy that costs nothing: the best of rounds."""
     for cameras in 0, 3:
         steps = steppers({f"camera_{i}": np.ones((480, 640, 3), np.uint8) for i in range(cameras)})
         best_us = dict.fromkeys(steps, np.inf)
         for _ in range(9):
             for name, step in steps.items():
-                start_s = time.thread_time()
-                for _ in range(600):
-                    step()
-                best_us[name] = min(best_us[name], (time.thread_time() - start_s) / 600 * 1e6)
+                best_us[name] = min(best_us[name], 1e6 * np.median(timeit.repeat(step, number=1, repeat=600)))
         for name, step_us in best_us.items():
-            print(
-                f"{cameras} cameras, {name}: {step_us:.0f} µs a step, {step_us / best_us['bare']:.2f} of the bare one"
-            )
+            print(f"{cameras} cameras, {name}: {step_us:.0f} µs a step, {step_us - best_us['bare']:+.0f} µs")
 
 
 def steppers(images: dict[str, np.ndarray]) -> dict[str, Callable[[], object]]:
