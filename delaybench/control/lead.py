@@ -65,7 +65,7 @@ class LagLead(Compensation):
         # An arm that is blocked leaves the plan ahead too, and must not be pushed harder for it.
         lag = (context.delays.lag_s() or 0) / context.dt_s
         self._found = min(max(self._found, 0), lag)
-        return min(self._found, max(len(chunk) - 2 * context.delays.wait_ticks - 2, len(chunk) / 4))
+        return min(self._found, max(len(chunk) - 2 * context.delays.wait_ticks - 2, 0))
 
     def _repeats_a_rest(self, chunk: np.ndarray, last: np.ndarray, rested: int, since: float) -> bool:
         """Whether it says again to wait for the `rested` rows that have passed, and then to move as `last` did."""

@@ -60,7 +60,7 @@ class Reference:
             variance = variance + 4 * np.maximum(disagreement - 2 * variance, 0)
             # The mean of two different plans is neither.
             kept = math.exp(-elapsed_s / self._memory_s) if self._memory_s and not context.modes.is_multimodal else 0.0
-            sag = self._echoed_sag(arrival, -gaps.mean(axis=0), elapsed_s / (1 - kept + 1e-9))
+            sag = self._echoed_sag(-gaps.mean(axis=0), elapsed_s / (1 - kept + 1e-9))
             fading = kept * (1 - minimum_jerk(np.arange(len(gaps))[:, None] / len(gaps)))
             mean -= sag
             mean[compared] += fading * (gaps + sag)
@@ -84,15 +84,14 @@ class Reference:
         knots[:begins] = knots[begins] - np.arange(begins, 0, -1)[:, None] * speed
         return knots
 
-    def _echoed_sag(self, arrival: Arrival, change: np.ndarray, elapsed_s: float) -> np.ndarray:
+    def _echoed_sag(self, change: np.ndarray, elapsed_s: float) -> np.ndarray:
         """(joints,) of the chunk's `change` from the mean, what only hands a joint's sag back, and is not followed.
 
         A policy that plans from the measured state would let such a joint sink at every call. A share is let
         through, which adds up to less than one sag in a chunk's length, as running whole chunks would.
         """
         context = self._context
-        start = arrival.chunk[0] - context.plan.commands(arrival.origin, 1)[0]
-        signs = np.array([context.delays.sag(), change, start])
+        signs = np.array([context.delays.sag(), change])
         common = np.maximum(signs.min(axis=0), 0) + np.minimum(signs.max(axis=0), 0)
         return common * ~context.channels.grippers * max(1 - elapsed_s / (3 * context.horizon * context.dt_s), 0)
 

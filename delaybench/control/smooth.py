@@ -24,7 +24,7 @@ _HIGHEST = 0.2  # of the cut-off, in cycles a knot
 _GENTLER = 0.85  # of the cut-off, for the change from one plan to another
 _FINEST_HZ = 7.0  # motion above this is kept only where it is larger than the doubt
 _LOCAL_S = 0.4  # on either side, over which the detail is measured
-_RECENT_S = 2.0  # of the chunks that set the range, or three chunks' length if that is longer
+_RECENT_S = 2.0  # of the chunks that set the range
 
 
 @dataclass(kw_only=True)
@@ -58,13 +58,13 @@ class Smooth(Splice):
         knots = np.rint((first + np.arange(len(points))) * old.knot_ticks - arrival.origin).astype(int)
         np.copyto(points, arrival.chunk.take(knots, axis=0, mode="clip"), where=self.context.channels.snapping)
         self.plan.curve = old.continued(first, points, since=self.plan.tick - 1)
-        end = min(arrival.origin + len(arrival.chunk), math.ceil(self.plan.curve.rest_time))
-        return self.plan.curve.at(np.arange(arrival.start, max(end, arrival.start + 1)))
+        end = max(math.ceil(self.plan.curve.rest_time), arrival.start + 1)
+        return self.plan.curve.at(np.arange(arrival.start, end))
 
     def _range(self, arrival: Arrival, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(joints,) the least and the most of the recent chunks, and of the points that are committed."""
         chunk = arrival.as_given[0]
-        oldest = arrival.start - max(self.context.ticks(_RECENT_S), 3 * len(chunk))
+        oldest = arrival.start - self.context.ticks(_RECENT_S)
         while self._ranges and self._ranges[0][0] < oldest:
             self._ranges.popleft()
         self._ranges.append((arrival.start, chunk.min(axis=0), chunk.max(axis=0)))
@@ -81,7 +81,7 @@ def _wanted_and_share(
 
     `reference` is (back + n, joints), and `doubt` (joints,).
     """
-    finest = min(max(_FINEST_HZ * knot_s, 2 * cutoff), 0.45)
+    finest = min(_FINEST_HZ * knot_s, 0.45)
     wanted = through(reference - np.clip(detail(len(reference), finest) @ reference, -doubt, doubt))
     power = blurred(np.square(detail(len(reference), cutoff) @ wanted), round(min(_LOCAL_S / knot_s, len(reference))))
     share = 1 - np.square(doubt**2 / np.maximum(power, doubt**2 + 1e-300))
