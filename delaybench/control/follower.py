@@ -152,6 +152,7 @@ def _retimed(
         knot, part = divmod(min(places[-1] + pace / 2 - start, count - 1.001), 1)
         knot = int(knot)
         pace = min(pace + changes[knot], allowed[knot] + part * (allowed[knot + 1] - allowed[knot]))
+        pace = min(pace, changes[knot] * max(_KNOTS - HEAD - len(binding), 0))  # a course that is cut short rests too
         places.append(places[-1] + pace)
         nearest = knot + int(ceiling[knot : knot + 8].argmin())
         binding.append(divmod(int(worst[nearest]), points.shape[1]) if ceiling[nearest] < 1 and pace < 0.999 else None)

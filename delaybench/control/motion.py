@@ -207,8 +207,7 @@ class Planned(Motion):
         self._sent_time = 0.0
         self._level_time = 0.0
         self._margin = 0.0  # ticks
-        self._given = 0  # pieces of work, to the background
-        self._done = 0
+        self._work: deque[None] = deque()  # one for each piece that the background has not finished
         plan = self.controller.plan
         knot_ticks = plan.curve.knot_ticks if plan.curve else knot_ticks_for(self.dt_s, NEVER)
         late_knots = 0 if plan.curve else 4  # rows set off at once, but the first knots of a course are committed
@@ -239,7 +238,7 @@ class Planned(Motion):
 
     def position(self, observation: Any, elapsed_s: float) -> Labelled:
         trajectory = self._trajectory
-        if self.time >= trajectory.renew_time and self._done == self._given and not self.halted:
+        if self.time >= trajectory.renew_time and not (self._work or self.halted):
             self._replan_later()
             trajectory = self._trajectory
         self._sent_time = self.time
@@ -251,7 +250,7 @@ class Planned(Motion):
     @property
     def rests(self) -> bool:
         final = self.halted or self._trajectory.course.arrives
-        return final and self._done == self._given and self.time >= self._trajectory.rest_time
+        return final and not self._work and self.time >= self._trajectory.rest_time
 
     def report(self) -> tuple[PlanView, float, tuple[str, int] | None]:
         trajectory = self._trajectory
@@ -272,12 +271,15 @@ class Planned(Motion):
 
     def _replan_later(self) -> None:
         def work() -> None:
-            with self._planning:
-                self._catch_up()
-                self._replan()
-            self._done += 1
+            try:
+                with self._planning:
+                    self._replan()
+            except Exception as error:  # the trajectory that stands ends at rest
+                self.fail(PolicyError(f"planning failed with {type(error).__name__}: {error}"))
+            finally:
+                self._work.pop()
 
-        self._given += 1
+        self._work.append(None)
         self._background(work) if self._background else work()
 
     def _replan(self, chunk: np.ndarray | None = None) -> None:

@@ -228,7 +228,7 @@ def test_a_brake_that_finds_no_path_tries_a_longer_one(monkeypatch):
     old, answers = cruising(), iter([False, True])
     monkeypatch.setattr(follower, "_keeps_to", lambda *_: next(answers))
     monkeypatch.setattr(follower, "_within", lambda *_: None)
-    assert follower.braked(old, 10 * RATES, 1 / 30, since=0, frozen=190).curve.end < old.curve.end - 30
+    assert follower.braked(old, np.zeros(len(old.curve.points[0]), bool), 10 * RATES, 1 / 30, since=0, frozen=190).curve.end < old.curve.end - 30
 
 
 def test_a_brake_within_the_limits_ends_in_its_own_time():

@@ -5,6 +5,7 @@ import pytest
 from contract import METHODS, assert_within, follow
 
 from delaybench import DelaybenchError, PolicyError, Runtime
+from delaybench.control import motion
 from delaybench.control.easing import minimum_jerk
 
 LIMITS = {"max_speed": 2.0, "max_acceleration": 7.5, "max_jerk": 3750.0}
@@ -77,6 +78,42 @@ def test_a_camera_that_fails_brakes_the_robot_and_is_then_named(history):
         commands.extend(runtime.step(lambda step=step: observe(step), commands[-1]) for step in range(600))
     assert_within(np.array(commands + commands[-1:] * 3), LIMITS, 250)
     assert len(commands) > 280
+
+
+def test_a_stop_under_a_low_limit_of_acceleration_only_slows_and_keeps_to_the_line():
+    commands = [np.ones(2)]
+    options = {"latency_ms": 100, "max_acceleration": 0.8, "max_calls_hz": 1}
+    with Runtime(lambda tick: 1 + (tick + np.arange(200)[:, None]) / 30 * [1, 0.5], 30, **options) as runtime:
+        for tick in range(150):
+            if tick == 45:
+                runtime.stop()
+            commands.append(runtime.step(tick, commands[-1]))
+    x, y = np.transpose(commands) - 1
+    assert np.diff(x[48:], 2).max() < 1e-6
+    assert np.abs(y - x / 2).max() < 0.005
+    assert x[-1] == x[-30] > 0.1
+
+
+def test_planning_that_fails_is_a_fault_once_the_robot_rests(clock, monkeypatch):
+    monkeypatch.setattr(motion, "braked", lambda *_, **__: 1 / 0)
+    with Runtime(wave, 30, grippers=[2]) as runtime, pytest.raises(PolicyError, match="planning failed"):  # noqa: PT012
+        state = clock.step(runtime, 0, 0, wave(0)[0])
+        runtime.stop()
+        for tick in range(1, 90):
+            state = clock.step(runtime, tick / 30, tick / 30, state)
+
+
+def test_a_plan_that_ends_on_a_jump_between_chunks_does_not_coast_on_at_its_speed():
+    replies = iter([np.ones((9, 1)), np.full((5, 1), 1.15), None])
+    commands = []
+    with Runtime(lambda _: next(replies), 30, latency_ms=100, method="naive") as runtime, pytest.raises(PolicyError):
+        commands.extend(runtime.step(None, [1.0]) for _ in range(60))
+    assert np.max(commands) == pytest.approx(1.15, abs=0.02)
+
+
+def test_within_a_speed_limit_a_corner_keeps_its_shape_though_the_policy_runs_on():
+    sent = follow(lambda time_s: np.clip((time_s - [1, 1.8]) / 0.8, 0, 1), 6, max_speed=0.6)
+    assert np.minimum(sent[:, 1], 1 - sent[:, 0]).max() < 0.03
 
 
 def test_a_stop_before_the_first_step_still_refuses_what_is_no_position():
