@@ -106,7 +106,7 @@ def summary(frame: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 def tasks() -> None:
     for title, profile in ("Without noise", load_profile), ("With noise", noisy):
-        frame = both({name: profile(name) for name in ("trossen", "remote")}, 200)
+        frame = both({name: profile(name) for name in ("trossen", "remote")}, 150)
         print(f"{title}, {len(frame) // 2} episodes each:\n{summary(frame, ['method']).to_string()}")
         print(summary(frame, ["task", "delays", "method"])["success"].unstack().to_string())
         paired = frame.pivot(index=["task", "delays", "episode"], columns="method", values="success").astype(float)

@@ -245,9 +245,11 @@ class Controller:
 
     def _like(self, chunk: np.ndarray, between: np.ndarray, places: np.ndarray) -> np.ndarray:
         """(n, joints) `between`, which was read at `places` in `chunk`, but on its levels where it snaps."""
-        nearest = chunk.take(np.ceil(places - 0.5).astype(int), axis=0, mode="clip")
-        between = np.clip(between, chunk.min(axis=0), chunk.max(axis=0)) if self.plan.curve else between
-        return np.where(self.channels.snapping, nearest, between)
+        rows = np.ceil(places - 0.5)
+        if self.plan.curve:
+            rows = np.floor(places + 1e-6)  # never a later row, as the earliest of many chunks switches a gripper
+            between = np.clip(between, chunk.min(axis=0), chunk.max(axis=0))
+        return np.where(self.channels.snapping, chunk.take(rows.astype(int), axis=0, mode="clip"), between)
 
     def _join(self, chunk: np.ndarray, origin: float, start: int) -> int:
         """Splice `chunk` in from `start` on; return the tick at which it ends."""

@@ -143,6 +143,9 @@ def _retimed(
     room = np.r_[0, 2 * changes[:-1].cumsum()]  # pace² may fall by twice the change in each span
     allowed = np.sqrt(np.minimum.accumulate((ceiling**2 + room)[::-1])[::-1] - room + 1e-300).tolist()
 
+    stops = (
+        (np.minimum(limits[1:], speeds[:, None]) / speeds[:, None]).min(axis=2).tolist()
+    )  # those limits over the speed
     places = head.tolist()
     pace = places[-1] - places[-2]
     binding: list[tuple[int, int] | None] = []
@@ -152,7 +155,8 @@ def _retimed(
         knot, part = divmod(min(places[-1] + pace / 2 - start, count - 1.001), 1)
         knot = int(knot)
         pace = min(pace + changes[knot], allowed[knot] + part * (allowed[knot + 1] - allowed[knot]))
-        pace = min(pace, changes[knot] * max(_KNOTS - HEAD - len(binding), 0))  # a course that is cut short rests too
+        left = max(_KNOTS - HEAD - len(binding), 0)  # a course that is cut short comes to rest along the path too
+        pace = min(pace, left * _SHARES[1, 0] * stops[knot][0], left**2 * stops[knot][1] / 8)
         places.append(places[-1] + pace)
         nearest = knot + int(ceiling[knot : knot + 8].argmin())
         binding.append(divmod(int(worst[nearest]), points.shape[1]) if ceiling[nearest] < 1 and pace < 0.999 else None)

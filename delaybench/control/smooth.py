@@ -50,9 +50,9 @@ class Smooth(Splice):
         cutoff *= _GENTLER if multimodal else 1
         reference, back, doubt = self._reference.update(arrival, first, cutoff)
 
-        wanted, share = _wanted_and_share(reference - head[-1], back, doubt, cutoff, knot_s)
+        wanted, share, sharpness = _wanted_and_share(reference - head[-1], back, doubt, cutoff, knot_s)
         share *= arrival.number > 0 and not multimodal  # neither one chunk nor a choice of plans agrees on anything
-        points = _solved(head, head[-1] + wanted, share, cutoff, *self._range(arrival, head))
+        points = _solved(head, head[-1] + wanted, share, sharpness, cutoff, *self._range(arrival, head))
         if not arrival.number:  # its start from rest is no motion of the policy's, for later chunks to agree on
             self._reference.replace(points)
         knots = np.rint((first + np.arange(len(points))) * old.knot_ticks - arrival.origin).astype(int)
@@ -92,8 +92,8 @@ def _extremes(rows: np.ndarray, spacing: float) -> np.ndarray:
 
 def _wanted_and_share(
     reference: np.ndarray, back: int, doubt: np.ndarray, cutoff: float, knot_s: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """(3 + n, joints) points, and the (n, joints) share of their jerk that is agreed.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(3 + n, joints) points; the (n, joints) share of their jerk that is agreed; and its (joints,) peak at the head.
 
     `reference` is (back + n, joints), and `doubt` (joints,).
     """
@@ -101,11 +101,18 @@ def _wanted_and_share(
     wanted = through(reference - np.clip(detail(len(reference), finest) @ reference, -doubt, doubt))
     power = blurred(np.square(detail(len(reference), cutoff) @ wanted), round(min(_LOCAL_S / knot_s, len(reference))))
     share = 1 - np.square(doubt**2 / np.maximum(power, doubt**2 + 1e-300))
-    return wanted[back - HEAD :], share[back - 1 : -1]
+    sharpness = np.abs(np.diff(wanted[max(back - HEAD - 2, 0) : back + 2], 3, axis=0)).max(axis=0)
+    return wanted[back - HEAD :], share[back - 1 : -1], sharpness
 
 
 def _solved(
-    head: np.ndarray, wanted: np.ndarray, share: np.ndarray, cutoff: float, bounds: np.ndarray, steps: np.ndarray | None
+    head: np.ndarray,
+    wanted: np.ndarray,
+    share: np.ndarray,
+    sharpness: np.ndarray,
+    cutoff: float,
+    bounds: np.ndarray,
+    steps: np.ndarray | None,
 ) -> np.ndarray:
     """A path shorter than a cycle of the cut-off is solved as if it went on at its last speed.
 
@@ -118,6 +125,8 @@ def _solved(
     places = np.arange(count + len(more))
     free = np.where(places < count, 0, np.inf)[:, None]
     agreed = share.take(places, axis=0, mode="clip") * np.diff(wanted, 3, axis=0)
+    # In a corner, the least shift in time leaves the head with another acceleration, which would swing the path wide.
+    agreed[0] -= share[0] * np.clip(np.diff(head - wanted[:HEAD], 2, axis=0)[0], -sharpness, sharpness)
     points = least_jerk(head, wanted[HEAD:], agreed, cutoff, (bounds[0] - free, bounds[1] + free), steps=steps)
     assert points is not None
     return points[:count]

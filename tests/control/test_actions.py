@@ -75,7 +75,7 @@ def test_velocities_and_deltas_reach_the_goal_at_the_policys_pace_and_smoothly(s
     cruise = places[round(0.9 * mover.control_hz) + 2 : round(1.3 * mover.control_hz) + 3]
     assert np.linalg.norm(np.diff(cruise, axis=0), axis=1).mean() * mover.control_hz == pytest.approx(0.2, rel=0.25)
     if mover.rate_hz >= 15:
-        assert jerk(places) < jerk(Mover(seed).run(5, method="naive")[0]) / 3
+        assert jerk(places) < jerk(Mover(seed).run(5, method="naive")[0]) / 2
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -192,6 +192,7 @@ def test_a_corner_is_kept_though_the_policy_runs_ahead_by_parts_of_a_row():
 
 LINE = Spline(1, -1, np.maximum(np.arange(-1, 400), 0)[:, None] / 30 * [1, 0.5])
 RATES = np.array([[np.inf] * 2, [0.8] * 2, [np.inf] * 2])
+NONE_HELD = np.zeros(RATES.shape[1], bool)
 LIMITS = {"max_acceleration": 0.8}
 
 
@@ -220,7 +221,7 @@ def test_a_solution_that_passes_a_limit_is_never_taken(monkeypatch):
 
 
 def test_a_long_brake_keeps_to_the_path():
-    points = follower.braked(cruising(3 * RATES), 3 * RATES, 1 / 30, since=0, frozen=190).curve.points[190:]
+    points = follower.braked(cruising(3 * RATES), NONE_HELD, 3 * RATES, 1 / 30, since=0, frozen=190).curve.points[190:]
     assert np.ptp(points[:, 1] - points[:, 0] / 2) < 1e-3
 
 
@@ -228,8 +229,8 @@ def test_a_brake_that_finds_no_path_tries_a_longer_one(monkeypatch):
     old, answers = cruising(), iter([False, True])
     monkeypatch.setattr(follower, "_keeps_to", lambda *_: next(answers))
     monkeypatch.setattr(follower, "_within", lambda *_: None)
-    assert follower.braked(old, np.zeros(len(old.curve.points[0]), bool), 10 * RATES, 1 / 30, since=0, frozen=190).curve.end < old.curve.end - 30
+    assert follower.braked(old, NONE_HELD, 10 * RATES, 1 / 30, since=0, frozen=190).curve.end < old.curve.end - 30
 
 
 def test_a_brake_within_the_limits_ends_in_its_own_time():
-    assert follower.braked(cruising(), 10 * RATES, 1 / 30, since=0, frozen=190).curve.rest_time <= 190 + 15
+    assert follower.braked(cruising(), NONE_HELD, 10 * RATES, 1 / 30, since=0, frozen=190).curve.rest_time <= 190 + 15

@@ -127,6 +127,7 @@ def test_a_gripper_switches_once_though_chunks_round_its_time_differently(rate_h
     timing = {"rate_hz": rate_hz, "control_hz": 100, "rows": 8, "latency_ms": 130}
     sent = follow(lambda time_s: np.hstack([400 + 20 * time_s, time_s >= close_s]), 5, grippers=[1], **timing)
     assert np.count_nonzero(np.diff(sent[:, 1])) == 1
+    assert np.argmax(sent[:, 1]) / 100 == pytest.approx(close_s, abs=1.1 / rate_hz)
 
 
 @pytest.mark.parametrize(("rows", "rest"), [(16, 4), (50, 30), (50, 35), (100, 70)])
