@@ -19,6 +19,7 @@ from delaybench.control.parts import Arrival, Splice, setting
 from delaybench.control.reference import Reference
 from delaybench.control.solver import HEAD, detail, least_jerk
 from delaybench.control.spline import Spline, knot_ticks_for, through
+from delaybench.control.tempo import Tempo
 
 _HIGHEST = 0.2  # of the cut-off, in cycles a knot
 _GENTLER = 0.85  # of the cut-off, for the change from one plan to another
@@ -29,13 +30,14 @@ _RECENT_S = 2.0  # of the chunks that set the range
 
 @dataclass(kw_only=True)
 class Smooth(Splice):
-    cutoff_hz: float = setting(1.2, low=0.05)
+    cutoff_hz: float = setting(1.2, low=0.05)  # for a policy of the usual `Tempo`
     memory_s: float = setting(0.25)  # of the running mean
 
     def reset(self) -> None:
         self._knot_ticks = knot_ticks = knot_ticks_for(self.context.dt_s, self.context.horizon)
         self.plan.curve = Spline(knot_ticks, -1, self.plan.commands(-1, 1).copy())
         self._reference = Reference(self.context, knot_ticks, self.memory_s)
+        self._tempo = Tempo(knot_ticks * self.context.dt_s)
         self._ranges: deque[tuple[int, np.ndarray]] = deque()  # a tick, and its chunk's `_extremes`
 
     def join(self, arrival: Arrival) -> np.ndarray:
@@ -45,13 +47,15 @@ class Smooth(Splice):
         first = old.first_free(arrival.frozen)
         head = old.take(first - HEAD, HEAD)
         # A path that is slower than one cycle a chunk would follow the noise in the chunk's curvature.
-        cutoff = min(max(self.cutoff_hz * knot_s, old.knot_ticks / self.context.horizon), _HIGHEST)
-        multimodal = self.context.modes.is_multimodal
-        cutoff *= _GENTLER if multimodal else 1
-        reference, back, doubt = self._reference.update(arrival, first, cutoff)
+        lowest = min(max(self.cutoff_hz * knot_s, old.knot_ticks / self.context.horizon), _HIGHEST)
+        reference, back, doubt = self._reference.update(arrival, first, self._cutoff(lowest))
+        arm = ~self.context.channels.grippers
+        self._tempo.update(arrival.start * self.context.dt_s, reference[back:, arm], doubt[arm], lowest)
+        cutoff = self._cutoff(lowest)
 
         wanted, share, sharpness = _wanted_and_share(reference - head[-1], back, doubt, cutoff, knot_s)
-        share *= arrival.number > 0 and not multimodal  # neither one chunk nor a choice of plans agrees on anything
+        # Neither one chunk nor a choice of plans agrees on anything.
+        share *= arrival.number > 0 and not self.context.modes.is_multimodal
         points = _solved(head, head[-1] + wanted, share, sharpness, cutoff, *self._range(arrival, head))
         if not arrival.number:  # its start from rest is no motion of the policy's, for later chunks to agree on
             self._reference.replace(points)
@@ -60,6 +64,9 @@ class Smooth(Splice):
         self.plan.curve = old.continued(first, points, since=self.plan.tick - 1)
         end = max(math.ceil(self.plan.curve.rest_time), arrival.start + 1)
         return self.plan.curve.at(np.arange(arrival.start, end))
+
+    def _cutoff(self, lowest: float) -> float:
+        return min(lowest * (_GENTLER if self.context.modes.is_multimodal else self._tempo.factor), _HIGHEST)
 
     def _range(self, arrival: Arrival, head: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """(2, joints) the least and the most of the recent chunks, and of the points that are committed.

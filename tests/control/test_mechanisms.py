@@ -234,3 +234,14 @@ def test_a_brake_that_finds_no_path_tries_a_longer_one(monkeypatch):
 
 def test_a_brake_within_the_limits_ends_in_its_own_time():
     assert follower.braked(cruising(), NONE_HELD, 10 * RATES, 1 / 30, since=0, frozen=190).curve.rest_time <= 190 + 15
+
+
+def test_a_quick_policy_keeps_its_sharp_turns_from_the_first_chunk_on():
+    """It goes 150 mm up and then 200 mm down at 800 mm/s, with no ramps, as a scripted expert does."""
+
+    def zigzag(time_s):
+        return np.interp(time_s, [0, 0.1875, 0.4375, 0.6875, 0.9375], [0, 150, -50, 150, -50])
+
+    sent = follow(zigzag, 1.2, noise=0.3, offset=1, rate_hz=80, rows=64)[:, 0]
+    assert sent[:35].max() > 100  # 35 at the usual cut-off
+    assert sent[30:55].min() < -35
