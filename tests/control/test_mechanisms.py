@@ -244,4 +244,4 @@ def test_a_quick_policy_keeps_its_sharp_turns_from_the_first_chunk_on():
 
     sent = follow(zigzag, 1.2, noise=0.3, offset=1, rate_hz=80, rows=64)[:, 0]
     assert sent[:35].max() > 100  # 35 at the usual cut-off
-    assert sent[30:55].min() < -35
+    assert sent[45:65].max() > 135
