@@ -158,7 +158,8 @@ def _print_run(results: "list[Result]", page: Path, entries: list[Path], left_ou
         )
         return
     for group in group_results(results):
-        print_table([group.title, *group.labels], summary_lines(group.summaries, HEADLINE))
+        radians = group.results[0].manifest.unit == "rad"
+        print_table([group.title, *group.labels], summary_lines(group.summaries, HEADLINE, radians=radians))
         print()
     rows = [row for result in results for row in result.rows]
     if errors := [row["error"] for row in rows if row["error"]]:
