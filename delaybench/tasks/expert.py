@@ -72,10 +72,13 @@ class Expert(ABC):
         self._ticks += 1
         return np.clip(np.hstack(arms), JOINT_LOW, JOINT_HIGH)
 
+    def time_s(self) -> np.ndarray:
+        """(batch, 1) the script's time, at each episode's own pace."""
+        return self._ticks * DT_S * (1 + self.vary("pace", [self.pace_spread]))
+
     def progress(self, start_s: float, duration_s: float) -> np.ndarray:
-        """(batch, 1) rises from 0 to 1 with minimum jerk over that span, at each episode's own pace."""
-        time_s = self._ticks * DT_S * (1 + self.vary("pace", [self.pace_spread]))
-        return minimum_jerk((time_s - start_s) / duration_s)
+        """(batch, 1) rises from 0 to 1 with minimum jerk over that span of the script's time."""
+        return minimum_jerk((self.time_s() - start_s) / duration_s)
 
     def vary(self, name: str, spread: Sequence[float]) -> np.ndarray:
         """(batch, len(spread)) uniform within ±spread, and the same at every tick of an episode."""
