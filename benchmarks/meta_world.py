@@ -42,7 +42,7 @@ FIRST_SEED = 2**31  # of the demonstrations; an evaluation's scenes lie below it
 
 
 class Task(gymnasium.Env[np.ndarray, np.ndarray]):
-    """A new scene for each seed. It observes as MT10 does: Meta-World's numbers with the goal, then which task it is."""
+    """A new scene for each seed. It observes as MT10 does: Meta-World's numbers with the goal, then the task."""
 
     metadata = {"render_modes": [], "render_fps": RATE_HZ}  # noqa: RUF012
 
@@ -79,7 +79,7 @@ for _name in TASKS:
 def demonstration(env: Task, expert: Any, seed: int) -> tuple[np.ndarray, np.ndarray] | None:
     """(n, 49) observations up to the success, and the (n, HORIZON, 4) chunk after each. None if the expert fails.
 
-    Three in four begin with up to a second of noisy actions. Those are not kept, so the policy learns only the recovery.
+    Three in four begin with up to a second of noisy actions. Those are not kept, so it shows only the recovery.
     """
     rng = np.random.default_rng([seed, 1])
     observation, _ = env.reset(seed=seed)

@@ -76,11 +76,11 @@ class Channels:
         self.integrates = bool(self.integrated.any())
         self.tracked = ~(self.integrated | layout.mask("unmeasured", size))  # those whose state follows their commands
         self.relative = layout.mask("relative", size) | self.integrated
-        self._quaternions = [slice(first, first + 4) for first in layout.indices("quaternions", size)]
-        if any(four.stop > size for four in self._quaternions):
+        self.quaternions = [slice(first, first + 4) for first in layout.indices("quaternions", size)]
+        if any(four.stop > size for four in self.quaternions):
             raise DelaybenchError(f"quaternions: give the first of each four channels, at most {size - 4}.")
         self.turns = layout.turns(size)
-        self.plain = not (self.turns.any() or self._quaternions)  # whether commands and states pass as they are
+        self.plain = not (self.turns.any() or self.quaternions)  # whether commands and states pass as they are
         self._lowest, self._highest = pose.copy(), pose.copy()  # of all that has been seen
         self.ranges = np.zeros(size)  # between those
         self._wraps = Wraps(self.turns, pose, layout.bounds)
@@ -110,7 +110,7 @@ class Channels:
         """(joints,) in the policy's own convention."""
         command = position.copy()
         self._wraps.wrap(command)
-        for four in self._quaternions:
+        for four in self.quaternions:
             command[four] /= max(np.linalg.norm(command[four]), 1e-9)
         return command
 
@@ -118,6 +118,6 @@ class Channels:
         """(n, joints), each row the equivalent that is nearest to the row before, and the first to `start`."""
         rows = np.vstack([start, rows])
         self._wraps.unwrap(rows)
-        for four in self._quaternions:
+        for four in self.quaternions:
             rows[1:, four] *= np.where((rows[1:, four] * rows[:-1, four]).sum(axis=1) < 0, -1, 1).cumprod()[:, None]
         return rows[1:]

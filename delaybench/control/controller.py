@@ -76,6 +76,7 @@ class Controller:
         self._splice = method.splice.bound(self._context)
         self.compensation = method.compensation.bound(self._context)
         self.compensates = type(method.compensation).command is not Compensation.command
+        self._sums_rows = self.channels.integrates and not self.plan.curve
         self._brake_s = method.brake_s or (BRAKE_S if self.plan.curve else 0.0)
         self.chunks = 0  # received so far
         self.pace = 1.0  # of the last chunk, against the policy's own
@@ -93,8 +94,9 @@ class Controller:
         self._by_clock = chunk, float(self._lead_in), 0.0  # the last chunk; at its row 0, the progress and real time
         self._context.modes.update(chunk, self._lead_in, self._lead_in, self.channels)
         self._join(np.vstack([*[chunk[0]] * self._lead_in, chunk]), 0.0, 0)
-        self._last = self.plan.at(0).copy()
+        self._last = np.where(self.channels.integrated, pose, self.plan.at(0))
         self._last_time = -1.0
+        self._sums = pose  # of a plan of rows, as far as they have been sent
         self._set_next(self._schedule.first_request(phase))
 
     def read(self, tick: int, state: np.ndarray, age_s: float = 0.0) -> None:
@@ -126,6 +128,8 @@ class Controller:
         now = math.ceil(time)
         asked_tick = math.floor(self._asked_time)
         start = max(now, asked_tick + self._request.committed)  # the first tick that may change
+        if sent is not None and self._sums_rows:
+            start = max(start, math.ceil(sent - 1e-9) + 1)  # a velocity that has begun is sent to its end
         self._frozen = start - 1 if sent is None or start > now else sent
         self.delays.record_wait(math.ceil(time - self._asked_time - 1e-9))
         self.ran_out = now > self.plan.end
@@ -145,8 +149,11 @@ class Controller:
         end = self._join(chunk, min(origin - lead, start), start)
         self._set_next(self._schedule.next_request(asked_tick, end))
 
-    def position(self, time: float) -> tuple[np.ndarray, tuple[int, int]]:
-        """(joints,) for `channels.command_of`, which the caller must not change; its chunk and its row, or HELD."""
+    def position(self, time: float, step: float | None = None) -> tuple[np.ndarray, tuple[int, int]]:
+        """(joints,) for `channels.command_of`, which the caller must not change; its chunk and its row, or HELD.
+
+        A caller that comes between ticks gives the `step` since it last came.
+        """
         plan = self.plan
         if plan.tick + 2 >= self._brake_tick:  # a command between ticks reads two ahead
             self._brake(max(self._brake_tick, plan.tick), plan.end)
@@ -156,10 +163,15 @@ class Controller:
             position = plan.between(time)
             if self.channels.snaps:
                 np.copyto(position, plan.at(round(time)), where=self.channels.snapping)
+        if step is not None and self._sums_rows:  # a plan sets off with a jump, which a sum must not
+            self._sums = self._sums + plan.travel(time - step, time)
+            position = np.where(self.channels.integrated, self._sums, position)
         if self.compensates:
             if label[0] != HELD:
-                compensated = self.compensation.command(position, self._last, time - self._last_time)
+                compensated = self.compensation.command(position, self._last, step or time - self._last_time)
                 self._last = np.where(self.channels.snapping, position, compensated)
+            elif self._sums_rows:  # what the filter had left to send is dropped
+                self._sums = self._last
             self._last_time = time
             position = self._last
         return position, label
@@ -190,7 +202,8 @@ class Controller:
         before = interpolated(plan.commands(plan.tick - 2, 4), np.array([1 + time - plan.tick]))[0]
         if self._bounds:
             # A sum drifts from the robot's place, so its room is measured anew from the state, less what is under way.
-            recent = plan.commands(plan.tick - (ticks := max(self._context.ticks(_UNDER_WAY_S), 1)), ticks)
+            ticks = math.ceil(_UNDER_WAY_S / self._context.dt_s)
+            recent = plan.commands(plan.tick - ticks, ticks + 1 + (time > plan.tick))
             low = np.fmin(self._bounds[0] - state + recent.max(axis=0), before)
             high = np.fmax(self._bounds[1] - state + recent.min(axis=0), before)
             free = ~(self.channels.integrated & np.isfinite(self._bounds))
@@ -265,6 +278,9 @@ class Controller:
             joined = self._splice.join(arrival)
             if getattr(joined, "shape", ())[1:] != chunk.shape[1:] or not math.isfinite(joined.sum()):
                 raise DelaybenchError(f"{type(self._splice).__name__}.join must return finite (n, joints) commands.")
+            if self._sums_rows and self._room is not None:  # as a splice may have moved the sums
+                last = self.plan.at(start - 1)
+                joined = np.clip(joined, np.minimum(self._room[0], last), np.maximum(self._room[1], last))
             if self.channels.snaps:
                 levels = arrival.coming.take(np.arange(len(joined)), axis=0, mode="clip")
                 joined = np.where(self.channels.snapping, self._steady(levels) if self.plan.curve else levels, joined)

@@ -49,6 +49,7 @@ class Description:
         self._given_limits = limits
         self._dt_s = dt_s
         self._state = np.zeros(0)  # the last one
+        self._finite_state = self._state  # each channel's last reading that did not drop out
         self._sent: np.ndarray | None = None  # the last position
         self._rate = np.zeros(0)  # of the positions, a tick
 
@@ -65,7 +66,10 @@ class Description:
             self._state = self._packed(state)
         else:
             self._resolve(state)
-        return self.space.position_of(self._state, self._sent) if self.space else self._state
+        if not self.space:
+            return self._state
+        self._finite_state = np.where(np.isfinite(self._state), self._state, self._finite_state)
+        return self.space.position_of(self._state, self._sent)
 
     def command_of(self, position: np.ndarray, before: np.ndarray, ticks: float) -> Any:
         """What the robot takes, in the state's form, to go to (joints,) `position` from that of `ticks` `before`."""
@@ -75,7 +79,7 @@ class Description:
             if ticks > 0:  # two steps may fall on one instant of the path
                 fastest = self.limits.max_speed * self._dt_s
                 self._rate = np.minimum(np.maximum(change / ticks, -fastest), fastest)
-            command = self.space.command_of(position, change, self._rate, self._state)
+            command = self.space.command_of(position, change, self._rate, self._finite_state)
         else:
             command = position.copy()
         return self._dict_command.unpack(command) if self._dict_command else command
@@ -101,10 +105,12 @@ class Description:
     def _resolve(self, state: Any) -> None:
         own = self._groups
         if isinstance(own, dict):
-            own, self.dict_state, self.dict_chunk, self._dict_command = keyed_groups(own, state)
+            own, self.dict_state, self.dict_chunk, self._dict_command = keyed_groups(
+                own, {} if state is None else state
+            )
         elif isinstance(state, Mapping):
             self.dict_state = self.dict_chunk = self._dict_command = DictState(state)
-        self._state = self._packed(state)
+        self._state = self._finite_state = self._packed(state)
         layout = self._dict_command.described(self.layout) if self._dict_command else self.layout
         if self.dict_state and (layout.relative or any(group.kind == "offsets" for group in own)):
             logging.getLogger("delaybench").warning(_ADDED_TWICE)
@@ -121,7 +127,7 @@ class Description:
             )
         layout = space.layout_of(layout)
         limits = space.limits_of(Limits.of(space.commands, *self._given_limits))
-        space.require_radians(self._state)
+        space.require_rotations(self._state)
         pose = space.position_of(self._state)
         if not (np.isfinite(pose) | space.unmeasured).all():
             raise DelaybenchError(

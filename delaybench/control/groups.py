@@ -80,17 +80,19 @@ def parse(text: Any, name: str = "actions") -> list[Group]:
 
 def _group(head: str, *pairs: str) -> Group:
     kind, sized, size = head.lower().partition(":")
+    if kind in PRESETS:
+        raise DelaybenchError(f"the preset '{kind}' stands alone. To add to it, write it out: {PRESETS[kind]}")
     if kind not in _SETTINGS:
-        raise DelaybenchError(
-            f"'{kind}' is no kind of action, nor a preset alone. {choices(kind, _SETTINGS | PRESETS)}"
-        )
+        raise DelaybenchError(f"'{kind}' is no kind of action, nor a preset. {choices(kind, _SETTINGS | PRESETS)}")
     if sized and not (size.isdecimal() and 0 < int(size) <= _MOST_CHANNELS):
         raise DelaybenchError(f"in '{head}', give the number of channels after the colon.")
     given: dict[str, Any] = {}
     for key, _, value in (pair.partition("=") for pair in pairs):
         if (key := key.lower()) not in _SETTINGS[kind] or key in given:
             settings = ", ".join(_SETTINGS[kind]) or "none"
-            raise DelaybenchError(f"'{key}' is not a setting of {kind} ({settings}). Put a comma between groups.")
+            raise DelaybenchError(
+                f"'{key}' is given twice, or is no setting of {kind} ({settings}). Put a comma between groups."
+            )
         given[key] = _value(key, value)
     usual_size = 0 if "rotation" in given else 1 if kind == "gripper" else None
     usual: dict[str, Any] = {
@@ -113,7 +115,8 @@ def _group(head: str, *pairs: str) -> Group:
 
 def _value(key: str, value: str) -> Any:
     if key in _WORDS:
-        value = value if value.startswith("euler-") else value.lower()  # there, capitals mean moving axes
+        # Among an Euler layout's axes, capitals mean moving ones.
+        value = value[:6].lower() + value[6:] if value.lower().startswith("euler-") else value.lower()
         if value not in _WORDS[key]:
             raise DelaybenchError(f"{key} cannot be '{value}'. {choices(value, _WORDS[key])}")
         return value

@@ -104,14 +104,15 @@ class Motion(ABC):
             self.fail(fault)
         return not self.halted
 
-    def _planned(self, observation: Any) -> Labelled:
+    def _planned(self, observation: Any, elapsed_s: float) -> Labelled:
         """What the method itself would send now, with any correction."""
         controller = self.controller
         self._catch_up()
         end = controller.plan.end
         if controller.next_request == NEVER and self._sent_plan_time < end <= self.plan_time and not controller.blocks:
             controller.slow_to_rest(end)  # the reply is late, and may never come
-        position, label = controller.position(self.plan_time)
+        step = self.plan_time - self._sent_plan_time if self.time else elapsed_s / self.dt_s
+        position, label = controller.position(self.plan_time, step)
         self._sent_plan_time = self.plan_time
         if self._corrector is None:
             return position, label
@@ -156,7 +157,7 @@ class Direct(Motion):
     def position(self, observation: Any, elapsed_s: float) -> Labelled:
         if self._stopped:
             return self._sent, (HELD, HELD)
-        wanted, label = self._planned(observation)
+        wanted, label = self._planned(observation, elapsed_s)
         if self.halted:
             wanted = np.where(self.channels.grippers, self._sent, wanted)
         if self.halted and np.isfinite(self._limits.max_speed).any():
@@ -320,7 +321,7 @@ class Followed(Planned):
     def position(self, observation: Any, elapsed_s: float) -> Labelled:
         if self.halted:
             return super().position(observation, elapsed_s)
-        wanted, label = self._planned(observation)
+        wanted, label = self._planned(observation, elapsed_s)
         if (knot := math.floor(self.time / self._trajectory.course.curve.knot_ticks)) > self._knot:
             self._knot = knot
             plan = self.controller.plan

@@ -68,6 +68,13 @@ class Plan:
         row = self.tick - self._first
         return np.array(cubic_weights(time - self.tick)).dot(self._commands[row - 1 : row + 3])
 
+    def travel(self, start: float, end: float) -> np.ndarray:
+        """(joints,) the way from one time to another, along straight lines between the commands."""
+        first = math.floor(start)
+        ticks = np.arange(first, math.ceil(end))
+        shares = np.minimum(ticks + 1, end) - np.maximum(ticks, start)
+        return shares @ np.diff(self.commands(first, len(ticks) + 1), axis=0)
+
     def record_state(self, tick: int, state: np.ndarray) -> None:
         """Go on to `tick`, at which the robot is at `state`."""
         self.tick = tick

@@ -315,13 +315,17 @@ class Runtime:
             self._clock.start_path()
 
     def _accept_first(self, chunk: np.ndarray) -> None:
-        robot = self._robot
+        robot, start, asked_at = self._robot, self._start, self._asked_at
         if self._unknown.any():
-            self._last = self._before = np.where(self._unknown, robot.limits.clip_position(chunk[0]), self._last)
-            self._asked_at = np.where(self._unknown, self._last, self._asked_at)
-            self._start = Start(robot.layout, robot.limits, self._dt_s, self._last, None)
+            start.screen.refuse_leap(chunk, self._last)
+            pose = np.where(self._unknown, robot.limits.clip_position(chunk[0]), self._last)
+            asked_at = np.where(self._unknown, pose, asked_at)
+            start = Start(robot.layout, robot.limits, self._dt_s, pose, None)
+        start.accept(chunk, asked_at, declared=self._declared)
+        if self._unknown.any():  # only now, as nothing of a refused chunk may be held
+            self._start, self._asked_at = start, asked_at
+            self._last = self._before = start.held
             self._unknown[:] = False
-        self._start.accept(chunk, self._asked_at, declared=self._declared)
         self._knows_positions |= self._start.shows_positions
         if self._start.maybe_grip is not None:
             self._last = self._start.held
@@ -350,7 +354,7 @@ class Runtime:
     # Under way.
 
     def _position(self, observe: Any, state: np.ndarray, age_s: float) -> Labelled:
-        unverified = not self._knows_positions and self._start.takeover is None
+        unverified = self._start.takeover is None and (not self._knows_positions or self._unknown.any())
         if self._motion is None and not self._fault and (unverified or not self._stopping):
             try:
                 self._worker.note(observe, self._clock.episode_ticks)
@@ -437,11 +441,8 @@ class Runtime:
 
     def _phase(self) -> str:
         if self._stopping or self._leaving or self._fault:
-            return (
-                "stopped"
-                if self._rests and (self._motion is None or self._motion.halted or self._approaches)
-                else "braking"
-            )
+            halted = self._motion is None or self._motion.halted or self._approaches
+            return "stopped" if halted and self._rests and self._has_sent_rest(self._last) else "braking"
         return "waiting" if self._motion is None else "approaching" if self._approaches else "moving"
 
     def _say_once(self, message: str, *values: float) -> None:

@@ -11,12 +11,14 @@ from delaybench.control.names import is_arm_part, is_velocity
 from delaybench.errors import DelaybenchError, PolicyError
 
 _NEAR = 0.2  # radians, by which a first chunk may miss the pose
+_NEAR_TURN = 0.4  # radians, by which it may miss a rotation
 _LEAST_NEAR = 0.1  # in any units, however near to zero the pose is
 _NEAR_SHARE = 0.05  # of a pose in millimetres or encoder ticks, or of a chunk's travel
 _SAG_SHARE = 0.25  # of what is near
 _MOST_RADIANS = 7.0  # a pose with a larger value is in some smaller unit
 _LEAP = 20.0  # times the robot's largest value: no step between two rows is that long
 _GRIPPER_SIZE = 250.0  # a gripper may have units of its own, and step by 5,000 of them
+_SPEED_SIZE = 250.0  # so may a velocity, and reach 5,000 of them a second
 _TURNS = (2 * math.pi, 360, 4096)
 _MOST_TURNS = 4  # an angle that is said to wrap at 2π, and starts farther from zero, is in other units
 
@@ -40,20 +42,27 @@ def require_plausible(layout: Layout, channels: Channels, pose: np.ndarray) -> N
 class Screen:
     """From one start on. A refusal is a `PolicyError`. The units are unknown, so each test is wide."""
 
-    def __init__(self, layout: Layout, channels: Channels, limits: Limits, pose: np.ndarray) -> None:
+    def __init__(self, layout: Layout, channels: Channels, limits: Limits, pose: np.ndarray, dt_s: float) -> None:
         size = len(pose)
         self._keys = [repr(name) for name in layout.joints or range(size)]
         self.names = self._keys if layout.joints else [f"channel {key}" for key in self._keys]
         self._absolute = ~channels.relative
+        self._summed = channels.integrated
+        self._quaternions = channels.quaternions
+        self._dt_s = dt_s
         self._may_wrap = ~channels.grippers & ~channels.integrated & (layout.wrapping is None)
         self._arm = ~channels.grippers | channels.grippers.all()
         if not channels.grippers_known and size >= 4:  # the last channel of each arm may be one
             for last in (size // 2 - 1, -1) if size >= 12 and size % 2 == 0 else (-1,):
                 self._arm[last] = is_arm_part(self._keys[last])
+        self._arm &= ~channels.integrated  # a sum grows for as long as a base drives
+        for four in self._quaternions:
+            self._arm[four] = False
         self._placed = self._arm & channels.tracked  # those that a first chunk must start near
         declared = np.abs([channels.turns, limits.low, limits.high, limits.max_speed])
         least = np.maximum(np.where(self._arm, math.pi, _GRIPPER_SIZE), self._largest(pose))
         self._sizes = np.maximum(least, np.nan_to_num(declared, posinf=0).max(axis=0))  # (joints,)
+        self._sum_sizes = np.maximum(np.nan_to_num(limits.max_speed, posinf=0), _SPEED_SIZE) * dt_s
 
     def tells_positions(self, chunk: np.ndarray, state: np.ndarray) -> bool:
         """Whether a first `chunk` that passes at `state` could not as well be velocities or deltas near zero."""
@@ -62,6 +71,8 @@ class Screen:
     def far_start(self, chunk: np.ndarray, state: np.ndarray) -> str | None:
         """In words, how a first (H, joints) `chunk` misses the measured (joints,) `state`; None if it starts near."""
         first = chunk[0]
+        if (turn := self._turn(first, state)) > _NEAR_TURN:
+            return f"the first chunk does not start where the robot is: its rotation is {turn:.3g} rad away"
         gaps = np.abs(first - state) * self._placed
         if gaps[worst := int(gaps.argmax())] <= self._near(chunk, state):
             return None
@@ -72,16 +83,24 @@ class Screen:
 
     def only_sags(self, state: np.ndarray, command: np.ndarray) -> bool:
         """Whether the arm's (joints,) `state` is near enough to its `command` not to have been blocked on its way."""
-        return bool(np.abs(state - command)[self._placed].max(initial=0) <= _SAG_SHARE * self._near(state[None], state))
+        gap = np.abs(state - command)[self._placed].max(initial=0) / self._near(state[None], state)
+        return bool(max(gap, self._turn(command, state) / _NEAR_TURN) <= _SAG_SHARE)
 
     def refuse_leap(self, chunk: np.ndarray, last: np.ndarray) -> None:
         """No row of an (H, joints) `chunk` may lie absurdly far from the row before, or from the `last` command."""
         rows = np.vstack([last * self._absolute, chunk])
-        if not (leaps := np.abs(rows[1:] - rows[:-1]) > _LEAP * self._sizes).any():
+        sizes = np.where(self._summed, self._sum_sizes, self._sizes)
+        if not (leaps := np.abs(rows[1:] - rows[:-1]) > _LEAP * sizes).any():
             # It grows slowly, or a policy that diverges would take the bound along.
             self._sizes = np.clip(self._largest(chunk), self._sizes, 2 * self._sizes)
             return
         row, joint = np.argwhere(leaps)[0]
+        if self._summed[joint]:
+            speed = (rows[row + 1, joint] - rows[row, joint]) / self._dt_s
+            raise PolicyError(
+                f"the policy moves {self.names[joint]} at {speed:.4g} a second. If the robot is that fast, give its "
+                "max_speed"
+            )
         raise PolicyError(
             f"the policy makes {self.names[joint]} leap from {rows[row, joint]:.4g} to {rows[row + 1, joint]:.4g}. "
             "If the robot really goes that far, give its low and high or its max_speed, or list a gripper in grippers"
@@ -110,6 +129,12 @@ class Screen:
                         f"{self.names[joint]} steps from {before:.4g} to {after:.4g}, as an angle does that wraps. "
                         f"If it is, give wrapping={{{self._keys[joint]}: {turn}}}. If none is, give wrapping={{}}"
                     )
+
+    def _turn(self, one: np.ndarray, other: np.ndarray) -> float:
+        """The largest angle between the rotations of two (joints,) poses."""
+        pairs = [(one[four], other[four]) for four in self._quaternions]
+        cosines = [abs(a @ b) / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-9) for a, b in pairs]
+        return 2 * math.acos(min([1.0, *cosines]))
 
     def _near(self, chunk: np.ndarray, state: np.ndarray) -> float:
         """The gap that is small beside the pose, or beside the chunk's own travel."""

@@ -21,6 +21,7 @@ from delaybench.control.names import is_gripper
 from delaybench.errors import DelaybenchError, PolicyError
 
 _QUATERNION_SHARE = 1 / 4  # ω = 2 ‖q′‖, and ‖q′‖ is at most twice its largest component
+_ROTVEC_SHARE = 3**-0.5  # for all three axes at once
 _MOST_RADIANS = 8 * np.pi  # a larger angle is in other units, and so is over half a turn in one tick
 
 
@@ -71,11 +72,14 @@ class ActionSpace:
         self.unmeasured = ~self._mask(measured)
         self._plain = all(group.plain for group in groups)
 
-    def require_radians(self, state: np.ndarray) -> None:
+    def require_rotations(self, state: np.ndarray) -> None:
         for one in self._measured:
             assert one.state
             if _in_degrees(state[one.state.rotation], one.group.state_rotation, _MOST_RADIANS):
                 raise DelaybenchError("actions: the state's rotation seems not to be in radians. Convert it.")
+            turn = state[one.state.rotation]
+            if len(turn) == 4 and np.linalg.norm(turn) > 2:
+                raise DelaybenchError(f"actions: the state has {turn} for a quaternion. Check the order of the groups.")
 
     def position_of(self, state: np.ndarray, near: np.ndarray | None = None) -> np.ndarray:
         """(size,) from the measured `state`, with NaN for what that lacks. Quaternions get the sign of those `near`."""
@@ -131,7 +135,7 @@ class ActionSpace:
                 turn = values[group.size :]
                 turn = rotations.quaternion_of(turn, "rotvec") if group.integrated else turn / np.linalg.norm(turn)
                 alike = one.state and layout == group.state_rotation and not group.integrated
-                near = np.nan_to_num(state[one.state.rotation]) if one.state and alike else None
+                near = state[one.state.rotation] if one.state and alike else None
                 values = np.concatenate([values[: group.size], rotations.written(turn, layout, near)])
             if group.integrated:
                 values = np.minimum(np.maximum(values / group.scale, -group.clip), group.clip)
@@ -185,7 +189,7 @@ class ActionSpace:
             ends[:, one.position.plain] = given.low[one.command.plain], given.high[one.command.plain]
             rates[:, one.position.plain] = given.rates[:, one.command.plain]
             least = given.rates[:, one.command.rotation].min(axis=1, keepdims=True, initial=np.inf)
-            rates[:, one.position.rotation] = least * (1 if group.integrated else _QUATERNION_SHARE)
+            rates[:, one.position.rotation] = least * (_ROTVEC_SHARE if group.integrated else _QUATERNION_SHARE)
             if group.integrated and given.bounds_acceleration:  # which a command that is clipped would pass
                 fastest = group.clip * group.scale * self._tick(group) / self._dt_s
                 rates[0, one.position.whole] = np.minimum(rates[0, one.position.whole], fastest)

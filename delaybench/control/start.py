@@ -32,7 +32,7 @@ class Start:
         """The commands `maybe_grip` replace those `held`, as far as the first chunk still asks for them."""
         self.held, self.maybe_grip = held, maybe_grip
         self.channels = Channels(layout, held, dt_s)
-        self.screen = Screen(layout, self.channels, limits, held)
+        self.screen = Screen(layout, self.channels, limits, held, dt_s)
         self.takeover: np.ndarray | None = None  # where the first chunk goes on from, once it has passed
         self.shows_positions = False  # whether that chunk could not have been velocities
         self._limits = limits
@@ -62,6 +62,8 @@ class Start:
         if far:
             self.takeover = np.where(self._waits, self.held, self._limits.clip_position(positions[0]))
             needs = np.abs(self.takeover - self.held) / self._limits.rates
+            for four in channels.quaternions:  # the line passes inside the sphere, where a step turns farther
+                needs[:, four] /= np.linalg.norm((self.takeover + self.held)[four] / 2)
             self._duration_s = max(float(((_PEAKS * needs) ** (1 / _ORDERS)).max()), _LEAST_S)
             # A brake of length B adds 1.5 v / B to the acceleration, and 6 v / B² + 4.5 a / B to the jerk.
             speed, acceleration = 1.875 * needs / self._duration_s, 5.78 * needs / self._duration_s**2

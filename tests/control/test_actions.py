@@ -374,3 +374,98 @@ def test_a_chunk_with_a_rotation_that_is_none_is_a_fault():
         pytest.raises(PolicyError, match="rotation that is none"),
     ):
         runtime.step(None, np.zeros(7))
+
+
+def sent(policy, rate_hz, state, steps, **options):
+    with Runtime(policy, rate_hz, **{"latency_ms": 130} | options) as runtime:
+        return np.array([runtime.step(step, state) for step in range(steps)])
+
+
+@pytest.mark.parametrize("method", ["naive", "sync", "blend", "ensemble", "linear-fade", "lowpass"])
+@pytest.mark.parametrize("control_hz", [20, 500])
+def test_a_method_that_mixes_rows_keeps_to_the_velocities_that_were_asked_for(method, control_hz):
+    def policy(step):
+        return np.full((16, 1), 0.3 * (step < control_hz))
+
+    options = {"actions": "velocities:1", "method": method, "control_hz": control_hz, "latency_ms": 310}
+    velocities = sent(policy, 20, None, 4 * control_hz, **options)
+    assert velocities.min() > -1e-9
+    assert velocities.max() == pytest.approx(0.3, rel=0.02)
+
+
+@pytest.mark.parametrize("method", ["smooth", "naive", "linear-fade"])
+@pytest.mark.parametrize("limits", [{}, {"max_speed": 0.7, "max_acceleration": 2}])
+@pytest.mark.parametrize(("rate_hz", "latency_ms"), [(5, 640), (10, 250)])
+def test_a_base_that_turns_round_stays_within_low_and_high_in_a_fast_loop(rate_hz, latency_ms, limits, method):
+    def policy(time_s):
+        return 1.3 * np.sin(2 * (time_s + np.arange(16) / rate_hz))[:, None]
+
+    places = [np.zeros(1)]
+    options = {"actions": "velocities:1 state=0", "control_hz": 100, "latency_ms": latency_ms, **limits}
+    with Runtime(policy, rate_hz, low=-0.4, high=0.4, method=method, **options) as runtime:
+        for step in range(1000):
+            places.append(places[-1] + runtime.step(step / 100, places[-1]) / 100)
+    assert 0.3 < np.abs(places).max() <= 0.4 + 1e-9
+
+
+def test_the_phase_is_stopped_only_once_zero_has_been_sent():
+    with Runtime(lambda _: np.full((8, 1), 350.0), 5, actions="velocities:1", latency_ms=100) as runtime:
+        for _ in range(20):
+            command = runtime.step(None, None)
+        assert command == pytest.approx(350)
+        runtime.stop()
+        while runtime.status.phase != "stopped":
+            command = runtime.step(None, None)
+    assert command == 0
+
+
+def test_an_unmeasured_position_is_never_invented_nor_taken_from_a_refused_chunk():
+    chunks = iter([[0, 1e9], [3, 0.05], [0, 0.74]])
+    actions = "positions:1 state=0, positions:1 state=none"
+    with Runtime(lambda _: np.tile(next(chunks), (8, 1)), 20, actions=actions, latency_ms=200) as runtime:
+        for refusal in ("leap", "does not start where"):
+            with pytest.raises(PolicyError, match=refusal):
+                runtime.step(None, [0.0])
+            runtime.reset()
+        runtime.stop()
+        assert runtime.step(None, [0.0]).tolist() == [0, 0.74]
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_a_rotation_that_starts_far_away_is_refused_in_any_units_or_approached_within_its_speed(unit):
+    state, far = np.array([0.3 * unit, 0, 0, 0, 0, 0]), np.array([0.3 * unit, 0, 0, 1.8, 1.8, 1.8])
+    options = {"actions": "positions:3 rotation=rotvec"}
+    with pytest.raises(PolicyError, match=r"rotation is 3\.12 rad away"):
+        sent(lambda _: np.tile(far, (16, 1)), 20, state, 10, **options)
+    turns = Rotation.from_rotvec(sent(lambda _: np.tile(far, (16, 1)), 20, state, 260, max_speed=1, **options)[:, 3:])
+    assert 0.5 < (turns[1:] * turns[:-1].inv()).magnitude().max() * 20 <= 1
+
+
+def test_deltas_about_three_axes_turn_within_the_speed():
+    deltas = sent(lambda _: np.full((16, 3), 0.2), 20, None, 60, actions="deltas rotation=rotvec", max_speed=1)
+    assert 0.9 < np.linalg.norm(deltas, axis=1).max() * 20 <= 1
+
+
+def test_a_reading_that_drops_out_does_not_change_how_a_rotation_is_written():
+    pose = np.array([3.1, 0.1, 3.0])
+    with Runtime(lambda _: np.tile(pose, (8, 1)), 20, actions="positions rotation=euler-xyz", latency_ms=50) as runtime:
+        commands = [runtime.step(None, pose * (np.nan if step == 10 else 1)) for step in range(12)]
+    assert np.allclose(commands, pose)
+
+
+def test_a_base_that_has_driven_far_does_not_widen_what_the_arm_may_do():
+    def policy(step):
+        return np.tile([500.0 * (step > 200), 300], (16, 1))
+
+    with pytest.raises(PolicyError, match=r"leap from .* to 500"):
+        sent(policy, 20, [0.0], 300, actions="positions:1 state=0, velocities:1")
+    with pytest.raises(PolicyError, match=r"at 1e\+04 a second"):
+        sent(lambda _: np.full((16, 1), 1e4), 80, None, 20, actions="velocities:1")
+
+
+def test_the_case_of_euler_angles_is_that_of_their_axes():
+    def commands(layout):
+        actions = f"offsets rotation={layout} state_rotation=rotvec"
+        return sent(lambda _: np.tile([0.05, 0.1, 0.15], (8, 1)), 20, np.zeros(3), 20, actions=actions, method="naive")
+
+    assert commands("EULER-XYZ")[-1] == pytest.approx(Rotation.from_euler("XYZ", [0.05, 0.1, 0.15]).as_rotvec())
