@@ -153,7 +153,7 @@ class Controller:
         position = plan.at(plan.tick)
         label = plan.label(plan.tick)
         if time != plan.tick and plan.tick < plan.end:
-            position = plan.between(time)
+            position = self._splice.between(time)
             if self.channels.snaps:
                 np.copyto(position, plan.at(round(time)), where=self.channels.snapping)
         if self.compensates:

@@ -110,6 +110,10 @@ class Splice(Part):
         """(n, joints): the plan from `arrival.start` on, made from `self.plan` and the new chunk."""
         raise DelaybenchError(f"The splice {type(self).__name__} must define join(arrival).")
 
+    def between(self, time: float) -> np.ndarray:
+        """The (joints,) command at a `time` between the present tick and the next, for a loop that is faster."""
+        return self.plan.between(time)
+
 
 class Compensation(Part):
     """This one changes nothing."""

@@ -8,8 +8,11 @@ from delaybench.control.schedules import Blocking, Continuous, Schedule, Thresho
 from delaybench.control.smooth import Smooth
 from delaybench.control.splices import Blend, Ensemble, Fade, Switch
 from delaybench.methods.correction import Correction
+from delaybench.methods.gaussian import Gaussian
 from delaybench.methods.lerobot_engines import Refill, Stepwise
+from delaybench.methods.pace import MovingPace, Pace
 from delaybench.methods.recipe import Recipe
+from delaybench.methods.upsampling import Upsampling
 
 PARTS: dict[str, dict[str, type[Part]]] = {
     "schedule": {
@@ -19,6 +22,8 @@ PARTS: dict[str, dict[str, type[Part]]] = {
         "refill": Refill,
         "continuous": Continuous,
         "early": Early,
+        "pace": Pace,
+        "moving-pace": MovingPace,
     },
     "splice": {
         "switch": Switch,
@@ -27,6 +32,8 @@ PARTS: dict[str, dict[str, type[Part]]] = {
         "ensemble": Ensemble,
         "stepwise": Stepwise,
         "smooth": Smooth,
+        "gaussian": Gaussian,
+        "upsampling": Upsampling,
     },
     "compensation": {"none": Compensation, "low-pass": LowPass, "correction": Correction, "lag-lead": LagLead},
 }

@@ -13,7 +13,8 @@ from delaybench.experiment.robot import Reading
 from delaybench.rig import DT_S
 
 METHODS = list(content.METHODS.own_names())
-ASYNCHRONOUS = [name for name in METHODS if name not in ("sync", "dadp", "lowpass", "smooth", "reflex")]
+WAITING, FILTERING = ("sync", "dadp", "pace"), ("lowpass", "smooth", "reflex", "gaussian")
+ASYNCHRONOUS = [name for name in METHODS if name not in (*WAITING, *FILTERING)]
 TROSSEN = load_profile("trossen")
 JOINT = "action.left_joint_0"
 

@@ -34,12 +34,14 @@ def test_the_runtime_alone_has_the_methods_that_the_benchmark_runs(name):
 @pytest.mark.parametrize("splice", [name for name in PARTS["splice"] if name != "stepwise"])
 @pytest.mark.parametrize("send", ["nothing", "prefix-and-plan", "future-state"])
 def test_any_splice_goes_with_any_schedule(schedule, splice, send, tmp_path):
+    own = ", max_horizon_s = 0.5" * schedule.endswith("pace")  # a ramp has no slow point
     path = recipe(
-        tmp_path, f'base = "smooth"\nsplice = "{splice}"\nschedule = {{ name = "{schedule}", send = "{send}" }}'
+        tmp_path, f'base = "smooth"\nsplice = "{splice}"\nschedule = {{ name = "{schedule}", send = "{send}"{own} }}'
     )
     (trace,) = run_loop(Ramp(), path, TROSSEN, s=15, episodes=[0], ticks=120)
     assert trace["chunk"].max() >= (3 if schedule == "refill" else 5)
-    assert np.abs(trace["action.left_joint_0"] - np.arange(120))[40:].max() < (12 if schedule == "blocking" else 1)
+    waits = PARTS["schedule"][schedule].blocks
+    assert np.abs(trace["action.left_joint_0"] - np.arange(120))[40:].max() < (12 if waits else 1)
 
 
 def test_stepwise_ensembling_moves_one_entry_for_each_reply():

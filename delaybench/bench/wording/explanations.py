@@ -22,6 +22,8 @@ _PARTS = {
         "refill": "asks for a chunk when little of the last is left",
         "continuous": "asks for chunks without a pause",
         "early": "asks for each chunk early",
+        "pace": "stops for inference at each chunk's first slow point",
+        "moving-pace": "asks for a chunk at the last one's first slow point",
     },
     "splice": {
         "switch": "switches to each as it arrives",
@@ -30,6 +32,8 @@ _PARTS = {
         "ensemble": "averages all that overlap",
         "stepwise": "averages all predictions of each command",
         "smooth": "joins them along the path with the least jerk",
+        "gaussian": "blurs each and cross-fades to it",
+        "upsampling": "follows a cubic spline through each",
     },
     "compensation": {
         "none": "",
