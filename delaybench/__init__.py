@@ -15,6 +15,7 @@ __version__ = "0.3.1"
 _EXPORTS = {
     "Runtime": "control.runtime",
     "Method": "control.method",
+    "FlowModel": "learning.flow_model",
     "DelaybenchError": "errors",
     "PolicyError": "errors",
     "load_policy": "bench.policies",

@@ -78,6 +78,10 @@ class PolicyAdapter:
 
     def require_state(self, observation: Any, joints: int, dict_state: DictState | None) -> None:
         """Refuse a `state_key` now, which would otherwise fail only when a state is first replaced, in mid-motion."""
+        if self.spec and not (isinstance(observation, Mapping) and "agent_pos" in observation):
+            raise DelaybenchError(
+                "This policy takes a dictionary of arrays as its observation. Give one, with the state as 'agent_pos'."
+            )
         if self.spec or (key := self.state_key) is None:
             return
         try:

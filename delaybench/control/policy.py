@@ -93,6 +93,7 @@ class PolicySpec:
     takes_prefix: bool = True
     history: int = 0  # how many earlier ticks' observations it needs, as the hint "history"
     flow: str | None = None  # of a checkpoint: the objective that trained it, or "" for the plain one
+    samplers: tuple[str, ...] = ()  # those that it can draw with, though it is no checkpoint
     trained_ticks: tuple[int, int] | None = None  # the shortest and the longest delay that it can be asked to bridge
     words: tuple[str, ...] = ()  # if any, its prompt must hold one of them
     task: str | None = None  # the task whose `environment_state` it reads, if only one

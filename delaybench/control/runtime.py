@@ -111,6 +111,11 @@ class Runtime:
             self._adapter.state_key = None  # the core's states are not the policy's
         spec = self._adapter.spec
         self.method.require_served(spec)
+        if spec and spec.samplers and self.method.requires() and layout.relative:
+            raise DelaybenchError(
+                f"The method '{self.method.name}' steers the model towards absolute commands. Leave relative out, "
+                "and add the state to the actions in the model's unnormalise."
+            )
         if self.method.schedule.send == "future-state" and not self._adapter.state_key:
             raise DelaybenchError(f"The method '{self.method.name}' replaces the observation's state. Give state_key.")
         self._corrector = self.method.corrector(policy)

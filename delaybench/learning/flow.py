@@ -46,8 +46,7 @@ class Query:
 
     def noise(self, draw: int = 0) -> Tensor:
         """(batch, H, joints), fixed by each row's seed and the number of the `draw`."""
-        generators = (np.random.default_rng([seed, draw]) for seed in self.seeds)
-        noise = np.stack([rng.standard_normal(self.plan.shape[1:], np.float32) for rng in generators])
+        noise = seeded_noise(self.seeds, self.plan.shape[1:], draw)
         return self.temperature * torch.as_tensor(noise, device=self.plan.device)
 
 
@@ -143,6 +142,11 @@ class Flow(nn.Module):
         `observed` is (batch, 1 + len(recalls), size), with the present first.
         """
         return torch.zeros_like(planned[:, :1])
+
+
+def seeded_noise(seeds: np.ndarray, shape: tuple[int, ...], draw: int = 0) -> np.ndarray:
+    """(batch, *shape) standard normal values."""
+    return np.stack([np.random.default_rng([seed, draw]).standard_normal(shape, np.float32) for seed in seeds])
 
 
 def draw_times(chunks: Tensor) -> Tensor:

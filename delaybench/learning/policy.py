@@ -1,6 +1,5 @@
 """A checkpoint as a policy."""
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,19 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from delaybench import config
 from delaybench.control.policy import Observation, PolicySpec, Request, map_arrays
 from delaybench.delays.profile import Profile
-from delaybench.errors import DelaybenchError
 from delaybench.experiment.correction import CorrectionInput
 from delaybench.experiment.requests import padded_groups
-from delaybench.learning import catalogue
 from delaybench.learning.checkpoint import load_checkpoint
 from delaybench.learning.coding import bag_of_words
 from delaybench.learning.devices import find_device
 from delaybench.learning.flow import Flow, Query
 from delaybench.learning.meter import metered
-from delaybench.learning.sampler import Sampler
+from delaybench.learning.sampler import requested_sampler
 from delaybench.learning.settings import Training
 from delaybench.learning.threads import one_thread
 
@@ -60,7 +56,7 @@ class FlowPolicy:
         return FlowPolicy(*load_checkpoint(path), device)
 
     def predict(self, request: Request) -> np.ndarray:
-        network, (sampler, temperature) = self.flow.network, self._sampler(request)
+        network, (sampler, temperature) = self.flow.network, requested_sampler(request, self.flow.temperature)
         planned = request.hints.get("planned_length", request.prefix_length)
         conditioning = request.hints.get("conditioning", np.zeros((len(request), 0)))
 
@@ -94,15 +90,6 @@ class FlowPolicy:
             return self.flow.correct(_tensor(np.array(seen)), _tensor(planned[rows]), torch.as_tensor(entries[rows]))
 
         return self._in_groups(correct_group, observation, prompts)
-
-    def _sampler(self, request: Request) -> tuple[Sampler, float]:
-        """With the temperature of its first noise."""
-        named, *others = set(request.hints.get("sampler", [""]))
-        if others:
-            raise DelaybenchError("The requests of one batch must name the same sampler.")
-        name, options = json.loads(named or f'["{catalogue.PLAIN}", {{}}]')
-        kind, temperature = catalogue.find("sampler", name), float(options.pop("temperature", self.flow.temperature))
-        return kind(config.parse(kind.Options, options, f"the options of '{name}'")), temperature
 
     def _in_groups(self, compute: Callable[..., Tensor], observation: Observation, prompts: np.ndarray) -> np.ndarray:
         network, size = self.flow.network, len(prompts)

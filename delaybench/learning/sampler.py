@@ -1,10 +1,15 @@
 """What a sampler is."""
 
+import json
 from typing import Any, ClassVar
 
 from torch import Tensor
 
+from delaybench import config
 from delaybench.config import Settings
+from delaybench.control.policy import Request
+from delaybench.errors import DelaybenchError
+from delaybench.learning import catalogue
 from delaybench.learning.flow import Flow, Query
 
 # As RTC's authors timed π0.5 (arXiv:2506.07339). The observation is encoded once, whatever the sampler.
@@ -43,3 +48,13 @@ class Steering(Sampler):
 
     conditioning: ClassVar[tuple[str, ...]] = ("delay_ticks",)
     steers = True
+
+
+def requested_sampler(request: Request, usual_temperature: float = 1.0) -> tuple[Sampler, float]:
+    """With the temperature of its first noise."""
+    named, *others = set(request.hints.get("sampler", [""]))
+    if others:
+        raise DelaybenchError("The requests of one batch must name the same sampler.")
+    name, options = json.loads(named or f'["{catalogue.PLAIN}", {{}}]')
+    kind, temperature = catalogue.find("sampler", name), float(options.pop("temperature", usual_temperature))
+    return kind(config.parse(kind.Options, options, f"the options of '{name}'")), temperature

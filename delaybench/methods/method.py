@@ -1,5 +1,6 @@
 """A recipe's method: its parts in the core, and what it asks of a delaybench checkpoint."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -49,9 +50,11 @@ class RecipeMethod(Method):
                 f"The method '{self.name}' needs a policy trained by its own recipe. "
                 "Give the same --method to `delaybench train`."
             )
-        if (self.sampler and flow is None) or (self.objective == "" and flow != ""):
+        offered = spec and self.sampler and json.loads(self.sampler)[0] in spec.samplers
+        if not offered and ((self.sampler and flow is None) or (self.objective == "" and flow != "")):
             raise DelaybenchError(
                 f"The method '{self.name}' steers the denoising steps, so it needs a plainly trained delaybench "
-                "checkpoint, given directly or through `delaybench serve`."
+                "checkpoint, given directly or through `delaybench serve`. Your own flow model can run 'rtc' and "
+                "'rtc-lerobot' as a delaybench.FlowModel."
             )
         super().require_served(spec)

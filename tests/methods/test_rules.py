@@ -23,7 +23,7 @@ from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.learning import policy as policies
 from delaybench.learning.meter import metered
-from delaybench.learning.sampler import Sampler
+from delaybench.learning.sampler import Sampler, requested_sampler
 from delaybench.methods.loading import load_method
 from delaybench.methods.rules import Level, Rules
 from delaybench.rig import DT_S, STAGING_POSE
@@ -136,7 +136,7 @@ def test_a_sampler_that_understates_its_cost_is_refused(policy):
 @pytest.mark.parametrize("name", ["bid", "rtc", "rtc-lerobot", "paint", "seam"])
 def test_our_samplers_cost_what_they_say(policy, name):
     request = request_for(policy, load_method(name).parts.sampler)
-    sampler, _ = policy._sampler(request)
+    sampler, _ = requested_sampler(request)
     with metered(sampler, policy.flow.network, 1):
         policy.predict(request)
     if (cost := sampler.cost()) > 1:

@@ -1,6 +1,5 @@
 """Real-time chunking (arXiv:2506.07339): guide each denoising step towards the old plan. No retraining."""
 
-import functools
 import math
 from typing import Literal
 
@@ -18,7 +17,7 @@ Schedule = Literal["exp", "linear", "ones", "zeros"]
 
 def overlap_weights(delay: Tensor, overlap: Tensor, horizon: int, schedule: Schedule) -> Tensor:
     """(batch, H) W: 1 for the d entries that will be past, fading to 0 where the old plan's e entries end."""
-    entry, end = torch.arange(horizon), overlap[:, None]
+    entry, end = torch.arange(horizon, device=overlap.device), overlap[:, None]
     delay = torch.minimum(delay[:, None], end)
     linear = ((end - entry) / (end - delay + 1)).clamp(0, 1)
     exp = linear * linear.expm1() / (math.e - 1)
@@ -37,7 +36,7 @@ def guided_step(
     """x + (v + g)/N, where g is `pull` ⊙ (`old` − x̂), taken back through the network if `jacobian`."""
     with torch.set_grad_enabled(jacobian):
         x = x.detach().requires_grad_(jacobian)
-        clean = denoise(x.clamp(-INPUT_LIMIT, INPUT_LIMIT), torch.full(x.shape[:2], tau))
+        clean = denoise(x, x.new_full(x.shape[:2], tau))
     guidance = pull * (old - clean.detach())
     if jacobian:
         (guidance,) = torch.autograd.grad(clean, x, guidance)
@@ -55,12 +54,29 @@ class Rtc(Steering):
         return network_time(backward_passes=self.options.jacobian)
 
     def sample(self, flow: Flow, query: Query) -> Tensor:
-        options, x = self.options, query.noise()
-        overlap = query.planned_length.clamp(max=options.guided_ticks)
-        weights = overlap_weights(query.conditioning[:, 0], overlap, x.shape[1], options.schedule)[:, :, None]
-        denoise = functools.partial(flow.network, context=query.context)
-        for step in range(DENOISING_STEPS):
-            tau = step / DENOISING_STEPS
-            pull = guidance_gain(tau, options.max_gain) * weights
-            x = guided_step(denoise, x, query.plan, pull, tau, DENOISING_STEPS, options.jacobian)
+        def denoise(x: Tensor, times: Tensor) -> Tensor:
+            return flow.network(x.clamp(-INPUT_LIMIT, INPUT_LIMIT), times, query.context)
+
+        return self.guided(denoise, query.noise(), query.plan, query.conditioning[:, 0], query.planned_length)
+
+    def guided(
+        self,
+        denoise: Denoise,
+        x: Tensor,
+        old: Tensor,
+        delay: Tensor,
+        planned_length: Tensor,
+        steps: int = DENOISING_STEPS,
+        channels: Tensor | float = 1.0,
+    ) -> Tensor:
+        """From the noise `x` to a chunk that goes on from `old`, both (batch, H, width), in the (width,) `channels`.
+
+        Of `old`, (batch,) `planned_length` entries are real, and `delay` will be past when the chunk arrives.
+        """
+        options = self.options
+        overlap = planned_length.clamp(max=options.guided_ticks)
+        weights = overlap_weights(delay, overlap, x.shape[1], options.schedule)[:, :, None] * channels
+        for step in range(steps):
+            pull = guidance_gain(step / steps, options.max_gain) * weights
+            x = guided_step(denoise, x, old, pull, step / steps, steps, options.jacobian)
         return x
