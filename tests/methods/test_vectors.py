@@ -9,7 +9,7 @@ import torch
 from delaybench.control.splices import ensemble_weights
 from delaybench.learning import catalogue
 from delaybench.learning.flow import Query, integrate
-from delaybench.learning.objectives import future_rtc, legato, xiaomi
+from delaybench.learning.objectives import future_rtc, legato, remac, xiaomi
 from delaybench.learning.samplers import bid, paint, rtc, seam
 
 
@@ -74,6 +74,12 @@ def test_legato_follows_the_papers_recurrence_to_the_chunk():
 def test_bids_backward_loss():
     candidates = torch.tensor([[[[3.0, 4], [0, 2]]], [[[0, 0], [60, 80]]]])
     assert bid.backward_loss(candidates, torch.zeros(1, 2, 2), torch.tensor([[1, 0.5]])).tolist() == [[6], [50]]
+
+
+def test_remacs_consistency_counts_only_the_prefix():
+    adapted = torch.tensor([[[1.0, 2], [3, 0], [9, 9], [9, 9]]])
+    # Its authors' term is 14 / (4 entries × 2 joints), beside terms that are twice our means over the joints.
+    assert remac.consistency(adapted, 0 * adapted, torch.tensor([2])).item() == 14 / 8 / 2
 
 
 def test_xiaomis_window_hidden_prefix_and_weights():

@@ -17,6 +17,15 @@ from delaybench.learning.network import Network
 _BASE_STEPS = 5
 
 
+def consistency(adapted: Tensor, frozen: Tensor, delay: Tensor) -> Tensor:
+    """How far the adapters move the prefix of a (batch, H, joints) prediction, in proportion to the other terms.
+
+    Its authors average this over all entries and joints, but sum the others over the joints.
+    """
+    prefix = prefix_mask(delay, adapted.shape[1])[:, :, None]
+    return ((adapted - frozen).square() * prefix).mean() / adapted.shape[2]
+
+
 class MaskedAdapters(Flow):
     needs_base = True
 
@@ -46,10 +55,13 @@ class MaskedAdapters(Flow):
                 shown[:own] = integrate(base, torch.randn_like(clean[:own]), steps=_BASE_STEPS)
         tau = draw_times(clean)[:, None, None]
         x = torch.lerp(torch.randn_like(clean), shown, tau)
-        prediction = self._denoise(x, tau[:, 0].expand(x.shape[:2]), context, delay)
+        times = tau[:, 0].expand(x.shape[:2])
+        prediction = self._denoise(x, times, context, delay)
+        with torch.no_grad():
+            frozen = self.network(x, times, context)
         target = torch.lerp(clean, shown, tau)  # x + (1 − τ)(A − ε)
         charbonnier = ((prediction - target).square() + 1e-6).sqrt().mean(dim=2)[~prefix_mask(delay, x.shape[1])]
-        return self.error(prediction, target, delay) + charbonnier.mean()
+        return self.error(prediction, target, delay) + charbonnier.mean() + consistency(prediction, frozen, delay)
 
     def sample(self, query: Query) -> Tensor:
         """Starts from the old plan, padded with zeros, in place of noise; the prefix is restored after each step."""
