@@ -1,8 +1,10 @@
 """Every method still sends the commands that a release recorded."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from support import run_loop
+from support import run_loop, spec_for
 
 from delaybench import content
 from delaybench.delays.profile import load_profile
@@ -13,6 +15,8 @@ from delaybench.methods.rules import Level, Rules
 # told a method the 95th percentile of `remote`, or charged a sampler for drift. Those of 0.3.1 have a recipe's path,
 # and may end in "level".
 GOLDEN = np.load(content.ROOT / "tests" / "methods" / "golden.npz")
+# The longest prefix of the checkpoints that they were recorded for, where the recipe now trains for another.
+TRAINED_TICKS = {"xiaomi": 10}
 
 
 class Wanderer:
@@ -30,11 +34,14 @@ class Wanderer:
 
 def sent(case):
     method, delays, s, *level = case.split()
+    longest = TRAINED_TICKS.get(method.removesuffix(".toml"))
     method = content.ROOT / "policies" / method if method.endswith(".toml") else method
     options = {
         "corrector": load_method(method).corrects and Wanderer(),
         "rules": Rules(level=Level() if level else None),
     }
+    if longest:
+        options["spec"] = replace(spec_for(load_method(method)), trained_ticks=(0, longest))
     (trace,) = run_loop(Wanderer(), method, load_profile(delays), s=int(s), episodes=[1], ticks=150, **options)
     return [trace[name] for name in ("action.left_joint_0", "chunk", "entry", "prefix_length")]
 

@@ -59,7 +59,7 @@ def test_a_lasting_rise_is_believed_up_to_the_trained_range_unless_d_is_fixed():
         (trace,) = run_loop(Ramp(), method, latency(400), believed=TROSSEN, s=15, episodes=[0], **options)
         return trace["prefix_length"][np.isfinite(trace["prefix_length"])][-1]
 
-    assert [last_prefix("trained-rtc-wide"), last_prefix("xiaomi"), last_prefix("xiaomi", d=8)] == [12, 10, 8]
+    assert [last_prefix("trained-rtc-wide"), last_prefix("xiaomi"), last_prefix("xiaomi", d=8)] == [12, 6, 8]
 
 
 def test_extra_computation_is_charged_as_latency():
