@@ -160,7 +160,7 @@ class Controller:
         position = plan.at(plan.tick)
         label = plan.label(plan.tick)
         if time != plan.tick and plan.tick < plan.end:
-            position = plan.between(time)
+            position = self._splice.between(time)
             if self.channels.snaps:
                 np.copyto(position, plan.at(round(time)), where=self.channels.snapping)
         if step is not None and self._sums_rows:  # a plan sets off with a jump, which a sum must not

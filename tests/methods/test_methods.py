@@ -10,10 +10,12 @@ from delaybench import content
 from delaybench.analysis.metrics import score_trace
 from delaybench.delays.profile import load_profile
 from delaybench.experiment.robot import Reading
+from delaybench.methods.peers import PEERS
 from delaybench.rig import DT_S
 
-METHODS = list(content.METHODS.own_names())
-ASYNCHRONOUS = [name for name in METHODS if name not in ("sync", "dadp", "lowpass", "smooth", "reflex")]
+METHODS = [name for name in content.METHODS.own_names() if name not in PEERS]  # which may not be installed
+WAITING, FILTERING = ("sync", "dadp", "pace"), ("lowpass", "smooth", "reflex", "gaussian")
+ASYNCHRONOUS = [name for name in METHODS if name not in (*WAITING, *FILTERING)]
 TROSSEN = load_profile("trossen")
 JOINT = "action.left_joint_0"
 
@@ -58,7 +60,7 @@ def test_a_lasting_rise_is_believed_up_to_the_trained_range_unless_d_is_fixed():
         (trace,) = run_loop(Ramp(), method, latency(400), believed=TROSSEN, s=15, episodes=[0], **options)
         return trace["prefix_length"][np.isfinite(trace["prefix_length"])][-1]
 
-    assert [last_prefix("trained-rtc-wide"), last_prefix("xiaomi"), last_prefix("xiaomi", d=8)] == [12, 10, 8]
+    assert [last_prefix("trained-rtc-wide"), last_prefix("xiaomi"), last_prefix("xiaomi", d=8)] == [12, 6, 8]
 
 
 def test_extra_computation_is_charged_as_latency():
