@@ -31,7 +31,7 @@ class World:
         self.tick = np.zeros(size, int)
         self.joint_addresses = joint_addresses(model)
         sensors = self.batch.bind("sensordata")
-        self._sensors = {model.sensor(i).name: sensors[:, model.sensor_adr[i]] for i in range(model.nsensor)}
+        self._sensors = {s.name: sensors[:, s.adr[0] :][:, : s.dim[0]] for s in map(model.sensor, range(model.nsensor))}
         self._pose_address = {model.joint(i).name: model.jnt_qposadr[i] for i in range(model.njnt)}
 
     def reset(self, row: int, joints: np.ndarray, poses: Mapping[str, np.ndarray]) -> None:
@@ -71,8 +71,8 @@ class World:
 
     def touching(self, name: str, rows: np.ndarray) -> np.ndarray:
         """(rows,) whether the pair of bodies that the task calls `name` was in contact as the tick ended."""
-        return self.sensed(name, rows) > 0.0
+        return self._sensors[name][rows, 0] > 0.0
 
     def sensed(self, name: str, rows: np.ndarray) -> np.ndarray:
-        """(rows,) the first value of the scene's sensor `name`, as the tick ended."""
+        """(rows, values) of the scene's sensor `name`, as the tick ended."""
         return self._sensors[name][rows]

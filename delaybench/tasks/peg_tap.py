@@ -5,19 +5,18 @@ from pydantic import Field
 
 from delaybench.experiment.outcomes import SUCCESS
 from delaybench.seeding import EpisodeId
-from delaybench.tasks import kinematics
 from delaybench.tasks.expert import Expert, Move, heading, tool_pose
 from delaybench.tasks.task import ItemParameters, Start, Task
 
 BLOCK_Z_M = 0.03  # of its centre
-TOP_Z_M = 0.052  # of the block, and of the peg before the tap
-CLEAR_Z_M = TOP_Z_M + 0.02
+TOP_M = 0.022  # above that: of the block, and of the peg before the tap
+CLEAR_M = 0.02
 
 
 class PegTapExpert(Expert):
     def script(self) -> dict[str, tuple[list[Move], list[Move]]]:
         block = self.world.pose("item", self.rows)
-        top = tool_pose(block[:, :3] + np.array([0, 0, TOP_Z_M - BLOCK_Z_M]), heading(block), 1.45)
+        top = tool_pose(block[:, :3] + np.array([0, 0, TOP_M]), heading(block), 1.45)
         up = np.array([0, 0, 1.0, 0, 0, 0])
         aim = self.vary("aim", [0.012, 0.012, 0.01, 0.05, 0.05, 0])
         tool: list[Move] = [
@@ -42,5 +41,5 @@ class PegTap(Task):
     def judge(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         world, p = self.world, self.parameters
         home = world.qpos[rows, world.model.joint("peg").qposadr[0]] >= p.home_m
-        clear = kinematics.forward("right", world.joints(rows)[:, 7:13])[:, 2] > CLEAR_Z_M
-        return {"too_hard": world.sensed("force", rows) > p.max_force_n, SUCCESS: home & clear}
+        clear = world.sensed("tool", rows)[:, 2] > TOP_M + CLEAR_M
+        return {"too_hard": world.sensed("force", rows)[:, 0] > p.max_force_n, SUCCESS: home & clear}

@@ -8,7 +8,6 @@ from pydantic import Field
 from delaybench.experiment.outcomes import SUCCESS
 from delaybench.seeding import EpisodeId
 from delaybench.sim.world import World
-from delaybench.tasks import kinematics
 from delaybench.tasks.expert import Expert, Move, heading, tool_pose
 from delaybench.tasks.task import ItemParameters, Start, Task
 
@@ -55,13 +54,10 @@ class Scrub(Task):
 
     def judge(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         world, p = self.world, self.parameters
-        dish = world.pose("item", rows)
-        x_m, y_m = (kinematics.forward("right", world.joints(rows)[:, 7:13])[:, :2] - dish[:, :2]).T[..., None]
-        cos, sin = np.cos(heading(dish)), np.sin(heading(dish))
-        stain = np.floor((x_m * cos + y_m * sin) / STAIN_M + STAINS / 2)
-        rubbed = (stain == np.arange(STAINS)) & world.touching("right/pad", rows)[:, None]
-        across_m = np.where(rubbed, y_m * cos - x_m * sin, np.nan)
+        along_m, across_m, _ = np.hsplit(world.sensed("tool", rows), 3)
+        on_stain = np.floor(along_m / STAIN_M + STAINS / 2) == np.arange(STAINS)
+        across_m = np.where(on_stain & world.touching("right/pad", rows)[:, None], across_m, np.nan)
         least, most = np.fmin(self._rubbed_m[0, rows], across_m), np.fmax(self._rubbed_m[1, rows], across_m)
         self._rubbed_m[:, rows] = least, most
         clean = (most - least >= p.stroke_m).all(axis=1)
-        return {"too_hard": world.sensed("force", rows) > p.max_force_n, SUCCESS: clean}
+        return {"too_hard": world.sensed("force", rows)[:, 0] > p.max_force_n, SUCCESS: clean}

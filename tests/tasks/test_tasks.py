@@ -8,6 +8,7 @@ from delaybench import content
 from delaybench.delays.profile import load_profile
 from delaybench.errors import DelaybenchError
 from delaybench.seeding import EpisodeId
+from delaybench.tasks import kinematics
 from delaybench.tasks.definition import load_task
 from delaybench.tasks.robot import SimulatedRobot
 from delaybench.tasks.tray_fill import FOODS
@@ -36,7 +37,7 @@ def test_the_expert_succeeds_as_the_leader_of_a_lagging_follower(task):
     assert (lead(task, 20) == "success").mean() >= 0.95
 
 
-@pytest.mark.parametrize("task", content.TASKS.names())
+@pytest.mark.parametrize("task", sorted(set(content.TASKS.names()) - {"PegTap", "Scrub"}))  # which grasp nothing
 def test_nothing_but_friction_holds_an_object(task):
     model = load_task(task).build_model()
     assert set(model.eq_type) == {mujoco.mjtEq.mjEQ_JOINT.value}
@@ -117,6 +118,37 @@ def test_one_jerk_topples_the_carton():
         commands[:, [0, 7]] += np.array([0.15, -0.15]) * (tick > 85)
 
     assert (lead("TrayCarry", 3, jerk) == "toppled").all()
+
+
+def moved(by_m):
+    """Moves the right tool by that function of the tick and of its place over the item."""
+
+    def tamper(robot, tick, commands):
+        poses = kinematics.forward("right", commands[:, 7:13])
+        poses[:, :3] += by_m(tick, poses[:, :3] - robot.world.qpos[:, 16:19])
+        commands[:, 7:13] = kinematics.inverse("right", poses)
+
+    return tamper
+
+
+@pytest.mark.parametrize(
+    ("offset_mm", "outcome"),
+    [((2, 0, 0), "success"), ((6, 0, 0), "too_hard"), ((0, 0, -6), "too_hard"), ((0, 0, 5), "")],
+)
+def test_a_tap_must_find_the_recess_and_go_neither_too_deep_nor_too_shallow(offset_mm, outcome):
+    assert (lead("PegTap", 3, moved(lambda *_: np.array(offset_mm) / 1000)) == outcome).all()
+
+
+@pytest.mark.parametrize(
+    ("by_m", "outcome"),
+    [
+        (lambda tick, place_m: place_m * [0, -0.7, 0] * (tick > 36), ""),  # strokes of a third
+        (lambda tick, place_m: place_m * [0, 0.8, 0] * (tick > 50), "too_hard"),
+        (lambda tick, place_m: np.array([0, 0, 0.008]), ""),  # in the air
+    ],
+)
+def test_a_scrub_needs_whole_strokes_on_the_pad_and_inside_the_rim(by_m, outcome):
+    assert (lead("Scrub", 3, moved(by_m)) == outcome).all()
 
 
 def test_a_wrong_task_parameter_is_named(tmp_path):
