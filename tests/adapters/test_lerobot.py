@@ -130,6 +130,8 @@ def test_a_simulator_with_delta_control_is_refused_until_its_actions_are_given(t
     with pytest.raises(SystemExit, match="control mode is 'delta'"):
         tiny.rollout(trained / "act", *SMOOTH)
     given = ["--strategy.actions=deltas:13 state=0, gripper state=none", "--strategy.delays=trossen"]
+    with pytest.raises(SystemExit, match="several times"):
+        tiny.rollout(trained / "act", SMOOTH[0], *given, "--interpolation_multiplier=2", "--fps=15")
     tiny.rollout(trained / "act", SMOOTH[0], *given, *recording("data", 70))
     np.testing.assert_allclose(recorded("data")[[0, -1]], [[0] * 13 + [0.02], [0.02] * 14], atol=0.005)
 

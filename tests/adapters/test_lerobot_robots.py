@@ -10,8 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from delaybench import DelaybenchError, Runtime
-from delaybench.adapters.lerobot.actions import actions_of
+from delaybench import Runtime
 from delaybench.remote.lerobot_chunks import Chunks
 
 pytestmark = pytest.mark.manual
@@ -165,8 +164,8 @@ def test_limits_and_the_call_rate_hold_to_the_end(lekiwi, multiplier):
         (["--strategy.delays=trossen"], "for --robot.type=sim"),
         (["--strategy.cutoff_hz=2", "--strategy.method=naive"], "belongs to"),
         (["--strategy.cutoff_hz=0"], "out of range"),
-        (["--strategy.actions=deltas", "--interpolation_multiplier=2"], "several times"),
-        (["--strategy.actions=positions"], "1"),
+        (["--strategy.actions=deltas:5, gripper, velocities:3"], "'arm_shoulder_pan.pos' takes positions"),
+        (["--strategy.actions=positions"], "'x.vel' takes velocities"),
         (["--strategy.high={x.vel: 0.1}"], "1"),
     ],
 )
@@ -190,17 +189,3 @@ def test_each_keyword_of_the_runtime_is_an_option_or_is_settled_by_lerobot():
     options = {field.name for field in dataclasses.fields(SmoothStrategyConfig)}
     settled = {"policy", "rate_hz", "control_hz", "joints", "history", "state_key", "relative", "process"}
     assert inspect.signature(Runtime).parameters.keys() - options == settled
-
-
-def test_actions_are_found_in_the_state_by_name_and_the_rest_must_be_declared():
-    assert actions_of(["b.pos", "a.pos"], ["a.pos", "a.vel", "b.pos"], None) == (None, [2, 0])
-    assert actions_of(["b.pos", "x.vel"], ["a.pos", "b.pos"], None) == ("positions:1 state=1, velocities:1", [0, 1])
-    assert actions_of(["eef.delta.x"], ["eef.x", "eef.y"], "metaworld", "delta") == ("metaworld", [0, 1])
-    for keys, given, mode, message in [
-        ([], None, "position", "no action that ends in"),
-        (["c.pos"], None, "position", "state has no 'c.pos'"),
-        (["a.pos"], None, "delta", "control mode is 'delta'"),
-        (["a.pos"], "positions", "delta", "takes deltas"),
-    ]:
-        with pytest.raises(DelaybenchError, match=message):
-            actions_of(keys, ["a.pos"], given, mode)

@@ -13,10 +13,11 @@ from lerobot.rollout.strategies import BaseStrategy, EpisodicStrategy
 from lerobot.rollout.strategies.core import send_next_action
 from lerobot.utils.cycle_timer import CycleTimer
 
-from delaybench.adapters.lerobot.actions import VELOCITY, actions_of
+from delaybench.adapters.lerobot.actions import VELOCITY, actions_of, require_taken
 from delaybench.adapters.lerobot.engine import STATE, SmoothEngine
 from delaybench.adapters.lerobot.limits import NO_LIMIT, Given, limits_of
-from delaybench.control import groups
+from delaybench.control.channels import Layout
+from delaybench.control.commands import command_channels
 from delaybench.control.names import is_gripper
 from delaybench.control.smooth import Smooth
 from delaybench.errors import DelaybenchError
@@ -37,7 +38,7 @@ class SmoothStrategyConfig(EpisodicStrategyConfig):
     actions: str | None = None
     # Any of delaybench's methods that needs only chunks.
     method: str = "smooth"
-    # Of the method "smooth". A higher one reacts sooner and is less smooth.
+    # The lowest cut-off of the method "smooth". A higher one reacts sooner and is less smooth.
     cutoff_hz: float | None = None
     # The most calls of the policy a second.
     max_calls_hz: float | None = None
@@ -145,6 +146,11 @@ def _engine(ctx: Any, config: SmoothStrategyConfig) -> SmoothEngine:
     grippers = config.grippers
     if grippers is None and any(is_gripper(key) for key in keys if key.endswith(VELOCITY)):
         grippers = [joint for joint in joints if is_gripper(joint) and not joint.endswith(VELOCITY)]
+    channels = command_channels(actions, Layout(joints=joints, grippers=grippers))
+    require_taken(keys, states, channels, mode)
+    adds_up = any(channel.kind == "deltas" and channel.group.anchor == "target" for channel in channels)
+    if adds_up and cfg.interpolation_multiplier > 1:
+        raise DelaybenchError("Each delta would be sent several times over. Leave --interpolation_multiplier out.")
     engine = SmoothEngine(
         Chunks(ctx.policy.policy, ctx.policy.preprocessor, ctx.policy.postprocessor, robot.robot_type),
         replaced.task,
@@ -173,6 +179,3 @@ def _require_fitting(cfg: Any, config: SmoothStrategyConfig, *, is_sim: bool) ->
         raise DelaybenchError("latency_ms and delays are for --robot.type=sim: a real robot would wait for each call.")
     if config.cutoff_hz is not None and config.method != "smooth":
         raise DelaybenchError(f"cutoff_hz belongs to the method 'smooth', and not to '{config.method}'.")
-    deltas = [group for group in groups.parse(config.actions or "positions") if group.kind == "deltas"]
-    if cfg.interpolation_multiplier > 1 and any(group.anchor == "target" for group in deltas):
-        raise DelaybenchError("Each delta would be sent several times over. Leave --interpolation_multiplier out.")
