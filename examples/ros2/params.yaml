@@ -22,5 +22,5 @@ delaybench:
         type: trajectory
         joints: [shoulder_pan, shoulder_lift, elbow, wrist_1, wrist_2, wrist_3]
       gripper_controller:
-        type: forward
+        type: forward_position
         joints: [gripper]

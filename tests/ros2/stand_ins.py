@@ -18,7 +18,13 @@ PARAMETERS = {
     "low": -50.0,
     "high": 50.0,
     "max_speed": 1.0,
-    "controllers.arm.type": "forward",
+    "controllers.arm.type": "forward_position",
+}
+VELOCITIES = {
+    "policy": "ros2.stand_ins:drift_velocities",
+    "actions": "velocities state=0",
+    "grippers": [""],
+    "controllers.arm.type": "forward_velocity",
 }
 AHEAD_S = np.arange(40)[:, None] / 20
 
@@ -38,6 +44,11 @@ def drift(observation):
 
 def drift_velocities(observation):
     return np.diff(drift(observation), axis=0) * 20
+
+
+def drive(_observation):
+    """A velocity for the first joint, and positions for the others."""
+    return np.tile([SPEED, *POSE[1:]], (40, 1))
 
 
 def hang(_observation):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ros2 import stand_ins
 from ros2.isolation import exposure
 from ros2.stand_ins import GOAL, JOINTS, PARAMETERS, POSE, SPEED, reach
 
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.manual
 ROOT = Path(__file__).parents[2]
 PERIOD_S = 0.02
 DRIFT = {"policy": "ros2.stand_ins:drift", "max_acceleration": 2.0}
-VELOCITIES = DRIFT | {"policy": "ros2.stand_ins:drift_velocities", "actions": "velocities state=0", "grippers": [""]}
+VELOCITIES = DRIFT | stand_ins.VELOCITIES
 PATIENT = {"cameras.top": "camera", "state_timeout_s": 1.0, "image_timeout_s": 1.0}  # for a busy computer
 _NUMBERS = itertools.count()
 
@@ -129,6 +130,17 @@ def test_an_openpi_server_drives_the_trajectory_controller_and_a_gripper(arm, se
     picture = seen["images"]["top"]
     assert picture.shape == (3, 224, 224)
     assert (picture[:, 112, 223].tolist(), picture[:, 0, 0].tolist()) == ([255, 128, 0], [0, 0, 0])
+
+
+def test_an_arm_follows_a_trajectory_while_its_base_takes_velocities(arm, launch):
+    arm.forward_joints, arm.takes_velocities = ["shoulder"], True
+    path = {"controllers.path.type": "trajectory", "controllers.path.joints": ["elbow", "gripper"]}
+    mixed = {"policy": "ros2.stand_ins:drive", "actions": "velocities:1 state=0, positions:2"}
+    launch(VELOCITIES | mixed | path | {"controllers.arm.joints": ["shoulder"]})
+    gets_going(arm)
+    arm.call("stop")
+    brakes(arm, "stop was called")
+    assert list(arm.trajectories[-1].points[0].positions) == pytest.approx(POSE[1:])
 
 
 @pytest.mark.parametrize("changes", [DRIFT, VELOCITIES], ids=["positions", "velocities"])
@@ -253,7 +265,7 @@ def test_an_empty_list_is_read(arm, launch):
         ({"method": "smoth"}, "Did you mean 'smooth'?"),
         ({"use_sim_time": "always"}, "use_sim_time. Give true or false"),
         ({"cameras.top": "my camera"}, "cameras.top: 'my camera' is no topic's name"),
-        (VELOCITIES | {"controllers.arm.type": "trajectory"}, "Use a forward controller"),
+        (VELOCITIES | {"controllers.arm.type": "trajectory"}, "to a forward_velocity controller"),
         ("other:\n  ros__parameters:\n    rate_hz: 30\n", "the file's top key is /mock_"),
     ],
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from remote.fakes import StockServer
-from ros2.stand_ins import GOAL, JOINTS, PARAMETERS, POSE, SPEED, drift, image, joint_state
+from ros2.stand_ins import GOAL, JOINTS, PARAMETERS, POSE, SPEED, VELOCITIES, drift, image, joint_state
 
 from delaybench import DelaybenchError, Runtime
 from delaybench.adapters.ros2 import policies
@@ -17,7 +17,6 @@ from delaybench.control.policy import PolicySpec
 from delaybench.remote import messages
 
 PERIOD_S = 0.02
-VELOCITIES = {"policy": "ros2.stand_ins:drift_velocities", "actions": "velocities state=0", "grippers": [""]}
 
 
 class Bench:
@@ -25,6 +24,7 @@ class Bench:
 
     def __init__(self, policy=None, /, **changes):
         given = PARAMETERS | {"policy": "ros2.stand_ins:drift", "latency_ms": 60, "cameras.top": "/top"} | changes
+        given["use_sim_time"] = True
         self.settings = read_settings({key: value for key, value in given.items() if value is not None})
         self.now_s, self.pose, self.sent, self.statuses = 100.0, np.array(POSE), [], []
         self.silent, self.stamp_s, self.encoding, self.least_grip = set(), None, "bgr8", -np.inf
@@ -135,8 +135,23 @@ def test_an_arm_that_was_moved_while_stopped_starts_where_it_is(bench):
     assert arm.drive().sent[0] == pytest.approx(moved_to)
 
 
-def test_a_grip_outlasts_a_stale_state(bench):
-    arm = bench(lambda seen: drift(seen) * [1, 1, 0], actions="positions")
+def test_a_velocity_is_sent_in_the_robots_own_units_and_within_its_limit(bench):
+    for max_speed, expected in (1.0, SPEED / 2), (0.1, 0.1):
+        arm = bench(**VELOCITIES | {"actions": "velocities scale=0.5 state=0"}, max_speed=max_speed).drive()
+        assert arm.sent[-1][0] == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"actions": "positions"},
+        {"actions": "positions:2, gripper", "grippers": [""]},
+        {"actions": "positions:2 state=0, gripper state=2", "joints": ["a", "b", "c"], "state_joints": JOINTS},
+    ],
+    ids=["named", "a group", "elsewhere in the state"],
+)
+def test_a_grip_outlasts_a_stale_state(bench, changes):
+    arm = bench(lambda seen: drift(seen) * [1, 1, 0], **changes)
     arm.least_grip = 0.01
     arm.drive().silent.update(JOINTS)
     arm.run(2)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from ros2.stand_ins import PARAMETERS
+from ros2.stand_ins import PARAMETERS, VELOCITIES
 
 from delaybench import DelaybenchError, Runtime
 from delaybench.adapters.ros2.policies import load_policy
@@ -39,11 +39,17 @@ def test_a_missing_parameter_is_named(key):
         ({"grippers": ["griper"]}, "grippers: there is no joint 'griper'"),
         ({"state_joints": ["elbow", "shoulder", "gripper"]}, "state_joints differ from joints"),
         ({"actions": "speeds"}, "actions: 'speeds' is no kind"),
-        ({"controllers.arm.type": "position"}, "give one of forward, trajectory"),
+        ({"controllers.arm.type": "position"}, "give one of trajectory, forward_position, forward_velocity"),
         ({"controllers.arm.joints": ["elbo"]}, "controllers.arm.joints: 'elbo' is no joint. Did you mean 'elbow'?"),
         ({"controllers.arm.joints": ["elbow", "shoulder"]}, "0 of them take 'gripper'"),
-        ({"controllers.hand.type": "forward"}, "2 of them take 'shoulder'"),
-        ({"controllers.arm.type": "trajectory", "actions": "velocities:2 state=0, gripper"}, "Use a forward"),
+        ({"controllers.hand.type": "forward_position"}, "2 of them take 'shoulder'"),
+        ({"controllers.arm.type": "trajectory", "actions": "velocities:2 state=0, gripper"}, "a forward_velocity"),
+        ({"actions": "velocities:2 state=0, gripper"}, "takes positions, but actions gives velocities for 'shoulder'"),
+        ({"controllers.arm.type": "forward_velocity"}, "takes velocities, but actions gives positions for 'shoulder'"),
+        ({"actions": "droid", "joints": list("abcdefgh")}, "gives deltas for 'a'. No controller takes those"),
+        (VELOCITIES | {"actions": "deltas state=0"}, "No controller takes those"),
+        ({"latency_ms": 0}, "latency_ms is for a simulator"),
+        ({"delays": "trossen", "use_sim_time": False}, "delays is for a simulator"),
         ({"policy": "reach"}, "policy: 'reach' is neither module:name nor ws://"),
         ({"policy": "ros2.stand_ins:nothing"}, "policy: The policy 'ros2.stand_ins:nothing' could not be made"),
     ],
@@ -53,6 +59,13 @@ def test_a_bad_parameter_gives_one_line(changes, message):
         load_policy(read_settings(PARAMETERS | changes))
     assert message in str(refusal.value)
     assert "\n" not in str(refusal.value)
+
+
+def test_each_controller_is_matched_with_its_own_joints():
+    arm = {"controllers.arm.type": "trajectory", "controllers.arm.joints": ["a", "b"]}
+    base = {"controllers.base.type": "forward_velocity", "controllers.base.joints": ["wheel"]}
+    robot = {"joints": ["a", "b", "wheel"], "actions": "positions:2, velocities:1 state=2"}
+    assert [each.channels for each in read_settings(PARAMETERS | arm | base | robot).controllers] == [[0, 1], [2]]
 
 
 def test_a_server_that_is_not_there_is_refused_at_once():

@@ -30,7 +30,6 @@ _STATES = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
 _IMAGES = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 _COMMANDS = QoSProfile(depth=10)
 _STATUS = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-_MESSAGES = {"forward": Float64MultiArray, "trajectory": JointTrajectory}
 
 
 class PolicyNode(Node):
@@ -59,8 +58,9 @@ class PolicyNode(Node):
                 self.create_subscription(Image, topic, partial(sensors.take_image, camera), _IMAGES)
         self._outlets = []
         for controller in settings.controllers:
+            message = JointTrajectory if controller.type == "trajectory" else Float64MultiArray
             with _topic_of(f"controllers.{controller.name}", controller.topic):
-                self._outlets.append(self.create_publisher(_MESSAGES[controller.type], controller.topic, _COMMANDS))
+                self._outlets.append(self.create_publisher(message, controller.topic, _COMMANDS))
         self._status = self.create_publisher(String, "~/status", _STATUS)
 
         self.pilot = Pilot(settings, load_policy(settings), sensors, self._send, self._report)
@@ -103,7 +103,7 @@ class PolicyNode(Node):
         settings = self.settings
         for controller, outlet in zip(settings.controllers, self._outlets, strict=True):
             values = command[controller.channels].tolist()
-            if controller.type == "forward":
+            if controller.type != "trajectory":
                 outlet.publish(Float64MultiArray(data=values))
             else:
                 # No stamp means now. No velocities, as the controller refuses a last point that moves.

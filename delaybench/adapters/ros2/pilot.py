@@ -11,7 +11,6 @@ from delaybench.adapters.ros2.policies import observation
 from delaybench.adapters.ros2.sensors import Reading, Sensors
 from delaybench.adapters.ros2.settings import Settings
 from delaybench.control.adapter import PolicyAdapter
-from delaybench.control.names import is_gripper
 from delaybench.control.runtime import Runtime
 from delaybench.errors import DelaybenchError, PolicyError
 
@@ -36,8 +35,8 @@ class Pilot:
         self._observation = partial(observation, settings=settings, predicts=PolicyAdapter(policy).spec is not None)
         self._runtime = Runtime(policy, **settings.runtime)
         names = settings.state_joints
-        grippers = settings.runtime.get("grippers", list(filter(is_gripper, names)))
-        self._arm = np.array([name not in grippers for name in names])
+        self._arm = ~np.isin(names, settings.state_grippers)
+        self._scales = np.array([channel.group.scale for channel in settings.channels])  # to the robot's own units
         speeds = dict(zip(settings.joints, np.resize(settings.runtime["max_speed"], len(settings.joints)), strict=True))
         self._still = _STILL_S * np.where(self._arm, [speeds.get(name, np.inf) for name in names], np.inf)
         self._lock = threading.RLock()
@@ -84,7 +83,7 @@ class Pilot:
                 self._look_again(reading)
                 if self._ends_unsent():
                     return
-            self._send(command)
+            self._send(command * self._scales)
             self._sent = True
             if self._rested:  # a velocity is zero only from the step after the brake's last
                 self._enter("stopped", self._reason)

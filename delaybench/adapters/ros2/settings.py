@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from delaybench.control import groups
+from delaybench.control.channels import Layout
+from delaybench.control.commands import CommandChannel, command_channels
+from delaybench.control.description import Description
+from delaybench.control.limits import KEYS
 from delaybench.control.options import require_number
-from delaybench.control.runtime import Runtime
 from delaybench.errors import DelaybenchError, choices
 
 CONTROL_HZ = 100.0
-TOPICS = {"forward": "commands", "trajectory": "joint_trajectory"}  # under a controller's name, in ros2_control
+# What each type of controller takes. A forward controller's message does not say, so its type must.
+_TAKES = {"trajectory": "positions", "forward_position": "positions", "forward_velocity": "velocities"}
 
 
 class Kind(NamedTuple):
@@ -45,15 +48,13 @@ SIZE = Kind(
     lambda value: _list_of(value, int) and len(value) == 2 and all(1 <= side <= 4096 for side in value),
 )
 
-# The keywords of `Runtime` that describe the robot, and the others.
-_ROBOT_KINDS = {
+_LIMITS = ("low", "high", *KEYS)
+_LISTS = ("grippers", "wrapping", "quaternions", "relative")
+RUNTIME_KINDS = {
     "actions": TEXT,
     "joints": DISTINCT,
-    **dict.fromkeys(("low", "high", "max_speed", "max_acceleration", "max_jerk"), LIMIT),
-    **dict.fromkeys(("grippers", "wrapping", "quaternions", "relative"), NAMES),
-}
-RUNTIME_KINDS = {
-    **_ROBOT_KINDS,
+    **dict.fromkeys(_LIMITS, LIMIT),
+    **dict.fromkeys(_LISTS, NAMES),
     **dict.fromkeys(("rate_hz", "control_hz", "max_calls_hz", "timeout_s"), NUMBER),
     **dict.fromkeys(("method", "delays", "log", "state_key"), TEXT),
     **dict.fromkeys(("process", "lockstep"), FLAG),
@@ -72,7 +73,7 @@ _KINDS = {
     **_NODE_KINDS,
     "use_sim_time": FLAG,
     "cameras.NAME": TEXT,
-    "controllers.NAME.type": _one_of(*TOPICS),
+    "controllers.NAME.type": _one_of(*_TAKES),
     "controllers.NAME.joints": DISTINCT,
     "wrapping.NAME": NUMBER,
 }
@@ -94,13 +95,14 @@ class Controller:
 
     @property
     def topic(self) -> str:
-        return f"{self.name}/{TOPICS[self.type]}"
+        return f"{self.name}/{'joint_trajectory' if self.type == 'trajectory' else 'commands'}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     policy: str
     runtime: dict[str, Any]  # the keywords of `Runtime`
+    channels: list[CommandChannel]  # one for each joint
     controllers: list[Controller]
     cameras: dict[str, str]  # name → topic
     state_joints: tuple[str, ...]
@@ -115,6 +117,15 @@ class Settings:
     @property
     def joints(self) -> list[str]:
         return self.runtime["joints"]
+
+    @property
+    def state_grippers(self) -> list[str]:
+        """Those of the `state_joints` that measure a gripper."""
+        return [
+            self.state_joints[place] if isinstance(place := channel.group.state, int) else joint
+            for joint, channel in zip(self.joints, self.channels, strict=True)
+            if channel.gripper
+        ]
 
     @property
     def period_s(self) -> float:
@@ -137,15 +148,21 @@ def read_settings(parameters: Mapping[str, Any], node: str = "delaybench") -> Se
             raise DelaybenchError(f"{key} is missing; give {wanted}.")
     runtime = {key: value for key, value in given.items() if key in RUNTIME_KINDS}
     require_number("rate_hz", runtime["rate_hz"], 0.1, 5000)
+    if (simulated := runtime.keys() & {"latency_ms", "delays"}) and not given.get("use_sim_time"):
+        raise DelaybenchError(
+            f"{min(simulated)} is for a simulator: a real arm could not brake during a call of the policy. "
+            "Leave it out, or set use_sim_time."
+        )
     runtime.setdefault("control_hz", max(CONTROL_HZ, runtime["rate_hz"]))
     if turns := _under("wrapping", given):
         runtime["wrapping"] = dict.fromkeys(runtime.get("wrapping", ()), 2 * math.pi) | turns
     own: dict[str, Any] = {"state_joints": tuple(runtime["joints"]), "time_from_start_s": 2 / runtime["control_hz"]}
     own |= {key: tuple(value) if type(value) is list else value for key, value in given.items() if key in _NODE_KINDS}
-    controllers = _controllers(_under("controllers", given), runtime["joints"])
-    settings = Settings(runtime=runtime, controllers=controllers, cameras=_under("cameras", given), **own)
-    _try_robot(settings)
-    return settings
+    channels = _channels(runtime, own["state_joints"])
+    controllers = _controllers(_under("controllers", given), runtime["joints"], channels)
+    return Settings(
+        runtime=runtime, channels=channels, controllers=controllers, cameras=_under("cameras", given), **own
+    )
 
 
 def _checked(key: str, value: Any) -> Any:
@@ -164,15 +181,16 @@ def _under(group: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return {key.partition(".")[2]: value for key, value in given.items() if key.startswith(f"{group}.")}
 
 
-def _controllers(given: Mapping[str, Any], joints: list[str]) -> list[Controller]:
+def _controllers(given: Mapping[str, Any], joints: list[str], channels: list[CommandChannel]) -> list[Controller]:
     controllers = []
     for name in dict.fromkeys(key.split(".")[0] for key in given) or ["NAME"]:
         if f"{name}.type" not in given:
-            raise DelaybenchError(f"controllers.{name}.type is missing; give forward or trajectory.")
+            raise DelaybenchError(f"controllers.{name}.type is missing; give one of {', '.join(_TAKES)}.")
         own = given.get(f"{name}.joints", joints)
         for joint in own:
             if joint not in joints:
                 raise DelaybenchError(f"controllers.{name}.joints: '{joint}' is no joint. {choices(joint, joints)}")
+            _require_taken(name, given[f"{name}.type"], joint, channels[joints.index(joint)].kind)
         controllers.append(Controller(name, given[f"{name}.type"], own, [joints.index(joint) for joint in own]))
     for joint in joints:
         if (count := sum(joint in controller.joints for controller in controllers)) != 1:
@@ -180,26 +198,27 @@ def _controllers(given: Mapping[str, Any], joints: list[str]) -> list[Controller
     return controllers
 
 
-def _try_robot(settings: Settings) -> None:
-    """Refuse now what `Runtime` would at its first step."""
-    robot: dict[str, Any] = {"actions": "positions"}  # or the step would wait for a chunk
-    robot |= {key: value for key, value in settings.runtime.items() if key in _ROBOT_KINDS}
-    pose = 0.5 + 1e-3 * np.cos(np.arange(len(settings.state_joints)))  # also a rotation, in any layout
-    if list(settings.state_joints) != settings.joints and not _places_state(robot["actions"]):
+def _require_taken(name: str, controller_type: str, joint: str, kind: str) -> None:
+    if kind != _TAKES[controller_type]:
+        fitting = " or ".join(other for other, takes in _TAKES.items() if takes == kind)
+        mend = f"Give that joint to a {fitting} controller" if fitting else "No controller takes those"
+        raise DelaybenchError(
+            f"controllers.{name}.type: a {controller_type} controller takes {_TAKES[controller_type]}, but actions "
+            f"gives {kind} for '{joint}'. {mend}: docs/how-to/ros2.md."
+        )
+
+
+def _channels(runtime: Mapping[str, Any], state_joints: tuple[str, ...]) -> list[CommandChannel]:
+    """It refuses now what `Runtime` would at its first step."""
+    actions, layout = (
+        runtime.get("actions"),
+        Layout(**{key: runtime[key] for key in runtime.keys() & {"joints", *_LISTS}}),
+    )
+    channels = command_channels(actions, layout)
+    if list(state_joints) != runtime["joints"] and any(channel.group.state == "same" for channel in channels):
         raise DelaybenchError(
             "state_joints differ from joints. Leave them out, or give each group of actions a state=."
         )
-    with Runtime(lambda _: None, settings.runtime["rate_hz"], **robot) as trial:
-        trial.stop()  # so that it asks no policy
-        trial.step(None, pose)
-    for controller in settings.controllers:
-        if controller.type == "trajectory" and not trial.gives_positions:
-            raise DelaybenchError(
-                f"controllers.{controller.name}.type: a trajectory controller takes positions, but actions gives "
-                "velocities or deltas. Use a forward controller."
-            )
-
-
-def _places_state(actions: str) -> bool:
-    """Whether no group takes the state to be laid out as a command is."""
-    return all(group.state != "same" or group.kind == "unused" for group in groups.parse(actions))
+    pose = 0.5 + 1e-3 * np.cos(np.arange(len(state_joints)))  # also a rotation, in any layout
+    Description(actions, layout, [runtime.get(key) for key in _LIMITS], 1 / runtime["rate_hz"]).position_of(pose)
+    return channels
