@@ -48,7 +48,7 @@ class Experiment:
         self.max_ticks = testbed.max_ticks if limit_s is None else max(round(limit_s / self.dt_s), 1)
         max_speed = testbed.embodiment.max_speed if testbed.simulated else None  # real arms have their rig file's
         self.rules = Rules(version=RULES_VERSION, max_speed=max_speed, level=options.level)
-        if layout := testbed.embodiment.layout:
+        if testbed.embodiment.converted:
             resolved.method.parts.require_only_chunks()
         setup = fit(
             resolved.method,
@@ -60,7 +60,7 @@ class Experiment:
             simulated=testbed.simulated,
             rules=self.rules,
         )
-        self.setup = replace(setup, layout=layout)
+        self.setup = replace(setup, layout=testbed.embodiment.layout)
 
     def manifest(self) -> Manifest:
         options, method, source = self.options, self.resolved.method, self.resolved.source

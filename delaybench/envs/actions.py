@@ -1,5 +1,6 @@
 """An environment and a policy with any `actions`, as the positions that an experiment's loop takes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,8 @@ from gymnasium import spaces
 
 from delaybench.control import groups
 from delaybench.control.adapter import for_width
+from delaybench.control.channels import Layout
+from delaybench.control.names import is_gripper
 from delaybench.control.policy import Observation, Policy, Request, as_chunks
 from delaybench.control.space import ActionSpace, sized
 from delaybench.envs.interface import USUAL_STATE, Interface
@@ -16,6 +19,11 @@ from delaybench.envs.robot import WHOLE, is_usual
 from delaybench.errors import DelaybenchError, PolicyError
 
 _OWN = "own"  # the key of the environment's own observation
+
+
+def is_plain(actions: str) -> bool:
+    """Whether rows, states and commands are the same positions, so that nothing is converted."""
+    return all(group.plain for group in groups.parse(actions))
 
 
 def space_of(actions: str, interface: Interface) -> ActionSpace:
@@ -29,6 +37,18 @@ def space_of(actions: str, interface: Interface) -> ActionSpace:
             f"{interface.joints}."
         )
     return space
+
+
+def layout_of(space: ActionSpace, joints: Sequence[str] | None) -> Layout:
+    """With a name for each position. An evaluation has no `grippers`, so its refusal names other mends."""
+    names = space.names(Layout(joints=joints))
+    for name, summed in zip(names, space.integrated, strict=True):
+        if summed and is_gripper(name):
+            raise DelaybenchError(
+                f"actions: by its name, '{name}' is a gripper. If it takes a position, give it a group of its own, as "
+                "in 'velocities:6, gripper'. If it takes velocities or deltas too, give it another name in joints."
+            )
+    return replace(space.layout_of(Layout(joints=joints)), joints=names)
 
 
 class PositionEnv(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -11,10 +11,9 @@ import numpy as np
 
 from delaybench import config
 from delaybench.analysis.trace import Trace, joint_columns
-from delaybench.control.channels import Layout
 from delaybench.control.policy import Policy, PolicySpec, Request
 from delaybench.delays.profile import Profile
-from delaybench.envs.actions import PositionEnv, PositionPolicy, space_of
+from delaybench.envs.actions import PositionEnv, PositionPolicy, is_plain, layout_of, space_of
 from delaybench.envs.delayed import CameraDelay, MechanicalDelay
 from delaybench.envs.interface import Interface, step_limit
 from delaybench.envs.options import EnvOptions
@@ -37,12 +36,14 @@ class EnvTestbed:
             raise DelaybenchError(f"{task} is a built-in task. Give --task {task[11:].rpartition('-v')[0]}.")
         self.task, self.profile = task.rpartition(":")[2], profile
         self._given, self._options, self._prompt = task, options, prompt
+        actions = "positions" if options.actions is None else options.actions
+        converts = not is_plain(actions)
         with self._make() as env:
-            converts = options.actions not in (None, "positions")
             self._interface = interface = Interface(env, options.state, options.rate_hz, blind=converts)
             if converts and not interface.place:
                 raise DelaybenchError(f"{self.task} observes only images. With actions, it must observe a state too.")
-            self._space = space_of(options.actions, interface) if options.actions and converts else None
+            space = space_of(actions, interface)
+            self._space = space if converts else None
             self._kind, own_limit = type(env.unwrapped), step_limit(env)
             self._draws = "rgb_array" in env.metadata.get("render_modes", ())
         self.most_rows = 16 if interface.images else 200  # each is a whole environment, perhaps with a renderer
@@ -60,10 +61,11 @@ class EnvTestbed:
                 low=low, high=high, overshoot=high.astype(float) - low, units=f"the units of {self.task}'s actions"
             ),
         )
-        if space := self._space:
-            given = Layout(joints=options.joints)
-            layout = space.layout_of(given)
-            self.embodiment = replace(self.embodiment, joints=tuple(space.names(given)), range=None, layout=layout)
+        layout = layout_of(space, options.joints)
+        if converts or layout.grippers:  # otherwise the names say it all
+            self.embodiment = replace(self.embodiment, joints=tuple(layout.joints or ()), layout=layout)
+        if converts:
+            self.embodiment = replace(self.embodiment, range=None, converted=True)
 
     def converted(self, policy: Policy) -> Policy:
         return PositionPolicy(policy, self._space, self._interface) if self._space else policy
@@ -94,7 +96,7 @@ class EnvTestbed:
     def conditions(self) -> dict[str, Any]:
         said = self._options.model_dump(mode="json", include={"keywords", "joints"})
         said |= {"score": self._options.score} if self._options.score else {}
-        said |= {"actions": self._options.actions} if self._space else {}
+        said |= {"actions": self._options.actions} if self.embodiment.layout else {}
         place = self._interface.place
         return {"task_digest": config.digest([self.task, said, self._interface.dt_s, place and place.in_words()])}
 

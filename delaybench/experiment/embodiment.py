@@ -34,7 +34,8 @@ class Embodiment:
     cameras: tuple[str, ...] = ()
     range: Range | None = None
     max_speed: tuple[float, ...] | None = None  # for each joint, in the commands' units a second
-    layout: Layout | None = None  # where the joints are converted from other actions
+    layout: Layout | None = None  # where the joints' names do not say it all
+    converted: bool = False  # whether the joints are converted from other actions
 
     @property
     def is_arm(self) -> np.ndarray:

@@ -66,6 +66,19 @@ def test_a_policy_that_takes_batches_sees_the_environments_own_state_and_history
     np.testing.assert_allclose(*(frame["total_reward"] for frame in frames))
 
 
+def test_plain_positions_run_any_method_however_they_are_described(tmp_path):
+    recipe = tmp_path / "ahead.toml"
+    recipe.write_text('version = 2\nschedule = { name = "every", send = "future-state" }')
+
+    def run(name, **options):
+        delaybench.evaluate(point.ID, point.creep, recipe, LATE, 1, state="0:3", out=tmp_path / name, **options)
+        (trace,) = read_result(tmp_path / name).traces()
+        return joint_columns(trace, "action")
+
+    np.testing.assert_array_equal(run("sized", actions="positions:3")[1], run("default")[1])
+    assert list(run("gripper", actions="positions:2, gripper")[0]) == ["joint_0", "joint_1", "gripper_2"]
+
+
 def test_the_command_takes_actions_and_stores_them(command, tmp_path):
     given = ["--task", f"point:{PUSHED}", "--policy", "point:make_push", "--state", "0:3", "--episodes", 2, "--json"]
     status, output, messages = command("eval", *given, "--actions", ACTIONS, "--method", "smooth", "--out", "r")
@@ -77,7 +90,11 @@ def test_the_command_takes_actions_and_stores_them(command, tmp_path):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"actions": "deltas:3"}, "commands of 3 numbers"), ({"method": "vlash"}, "only plain positions")],
+    [
+        ({"actions": "deltas:3"}, "commands of 3 numbers"),
+        ({"method": "vlash"}, "only plain positions"),
+        ({"actions": "velocities", "joints": ["x", "y", "z", "gripper"]}, "another name in joints"),
+    ],
 )
 def test_what_cannot_run_is_refused(changes, message, tmp_path):
     with pytest.raises(DelaybenchError, match=message):

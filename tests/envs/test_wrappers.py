@@ -185,7 +185,7 @@ def test_what_is_missing_is_named(options, message):
 
 
 def test_discrete_actions_are_refused():
-    with pytest.raises(DelaybenchError, match="vector of positions"):
+    with pytest.raises(DelaybenchError, match="must be a vector"):
         ChunkedEnv(gym.make("CartPole-v1"))
 
 
