@@ -42,8 +42,7 @@ class ActionChunkBroker:
         self._state_keys = [keys] if isinstance(keys, str) else list(options.pop("state_key"))
         self._policy, self._options = _Noting(policy), options
         self._times_s: list[float] = []
-        self._pose = np.zeros(0)  # held while the loop is timed
-        self._untried = "actions" in options or "rate_hz" not in options  # otherwise the runtime's first step checks
+        self._pose: np.ndarray | None = None  # held while the loop is timed
         self.runtime: Runtime | None = None  # once the rate is known
         if "rate_hz" in options:
             self._start()
@@ -53,10 +52,9 @@ class ActionChunkBroker:
     def infer(self, obs: Mapping[str, Any]) -> dict[str, Any]:
         """The (joints,) `actions` to apply now, beside the timings of the policy's latest reply."""
         state = self._state_in(obs)
-        if self._untried:
-            self._try(obs, state)
-            self._pose, self._untried = np.array(state, float), False
         if self.runtime is None:
+            if self._pose is None:
+                self._pose = self._tried(obs, state)
             actions = self._pose.copy()
             self._time_step()
         else:
@@ -65,7 +63,7 @@ class ActionChunkBroker:
 
     def reset(self) -> None:
         if self.runtime is None:
-            self._times_s, self._untried = [], True
+            self._times_s, self._pose = [], None
             self._policy.reset()
         else:
             self.runtime.reset()
@@ -85,15 +83,16 @@ class ActionChunkBroker:
             ) from None
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    def _try(self, obs: Mapping[str, Any], state: Any) -> None:
-        """Raise unless a first chunk passes, in a runtime whose commands go nowhere."""
+    def _tried(self, obs: Mapping[str, Any], state: Any) -> np.ndarray:
+        """The (joints,) pose to hold, once a first chunk has passed in a runtime whose commands go nowhere."""
         reply = cache(lambda: self._policy.infer(obs))  # so that no call outlives the trial
-        options: dict[str, Any] = {"rate_hz": _ANY_RATE_HZ} | self._options | {"log": None, "process": False}
+        options: dict[str, Any] = self._options | {"rate_hz": _ANY_RATE_HZ, "log": None, "process": False}
         with Runtime(lambda _: reply(), **options) as trial:
             trial.step(obs, state)
             while trial.status.phase == "waiting":
                 time.sleep(0.001)
                 trial.step(obs, state)
+        return np.array(state, float)
 
     def _time_step(self) -> None:
         self._times_s.append(time.perf_counter())

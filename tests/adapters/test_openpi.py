@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 import time
 from types import SimpleNamespace
 
@@ -60,6 +61,25 @@ def test_reset_reaches_the_policy_and_starts_from_the_new_pose():
     broker.reset()
     assert drive(broker, 1, np.full(3, -1.0))[0]["actions"].tolist() == [-1] * 3
     assert policy.resets == 1
+
+
+def test_with_a_rate_and_declared_actions_the_first_call_does_not_wait():
+    answered = threading.Event()
+    policy = SimpleNamespace(infer=lambda obs: answered.wait(5) and Ramp().infer(obs))
+    broker = ActionChunkBroker(policy, rate_hz=30, actions="positions", timeout_s=1)
+    assert broker.infer({"state": np.ones(3)})["actions"].tolist() == [1, 1, 1]
+    answered.set()
+
+
+@pytest.mark.parametrize("options", [{"rate_hz": 50, "latency_ms": 40}, {}], ids=["a rate", "no rate"])
+def test_the_policy_sees_no_observation_twice(options):
+    seen = []
+    policy = SimpleNamespace(infer=lambda obs: seen.append(obs["step"]) or Ramp().infer(obs))
+    broker = ActionChunkBroker(policy, actions="positions", **options)
+    for step in range(30):
+        broker.infer({"state": np.zeros(3), "step": step})
+        time.sleep(0.005)
+    assert seen == sorted({0, *seen})
 
 
 def test_without_a_rate_it_times_the_loop_and_then_plays_one_entry_for_each_call(monkeypatch):
@@ -186,7 +206,6 @@ def test_an_arm_that_takes_positions_holds_its_pose_while_it_is_timed_and_reache
         ({"state_key": DROID_KEYS}, "not positions"),
         ({"state_key": DROID_KEYS, "rate_hz": 15}, "not positions"),
         ({"state_key": DROID_KEYS, "actions": "positions"}, "does not start where the robot is"),
-        ({"state_key": DROID_KEYS, "actions": "positions", "rate_hz": 15}, "does not start where the robot is"),
         ({"state_key": DROID_KEYS[0]}, r"\(15, 8\).*7 joints"),
         ({"state_key": DROID_KEYS, "actions": "aloha"}, "not laid out"),
         ({"state_key": DROID_KEYS, "actions": "libero"}, r"\(15, 8\).*7 joints"),
