@@ -85,7 +85,7 @@ class Pilot:
                     return
             self._send(command * self._scales)
             self._sent = True
-            if self._rested:  # a velocity is zero only from the step after the brake's last
+            if self._rested:  # so that the last two commands are the same, for positions too
                 self._enter("stopped", self._reason)
             self._rested = self._phase == "braking" and self._runtime.status.phase == "stopped"
 
