@@ -1,9 +1,10 @@
 """What `smooth` follows: a running mean of the chunks on the spline's knots, and each joint's doubt about it.
 
     r ← chunk + exp(−time since the last chunk / memory) · (r − chunk), fading further ahead
-    doubt = 2 √(noise² + 4 · disagreement²), in the median of the last few chunks
+    doubt = 2 √(noise² + disagreement² / 4), in the median of the last few chunks
 
 The noise is white, within a chunk. The disagreement is the detail of the last chunk − this one, beyond that noise.
+Two chunks that make the same motion a little earlier or later agree on it.
 """
 
 import math
@@ -56,8 +57,8 @@ class Reference:
             earlier, last_chunk = np.hsplit(interpolated(self._earlier, shift + np.arange(overlap)), 2)
             compared = slice(begins, min(overlap, begins + max(round(_COMPARED_S / self._knot_s), 1)))
             gaps = earlier[compared] - chunk[compared]
-            disagreement = np.square(detail(len(gaps), cutoff) @ (last_chunk[compared] - chunk[compared])).mean(axis=0)
-            variance = variance + 4 * np.maximum(disagreement - 2 * variance, 0)
+            disagreement = _disagreement(last_chunk[compared], chunk[compared], cutoff, ~context.channels.grippers)
+            variance = variance + np.maximum(disagreement - 2 * variance, 0) / 4
             # The mean of two different plans is neither.
             kept = math.exp(-elapsed_s / self._memory_s) if self._memory_s and not context.modes.is_multimodal else 0.0
             sag = self._echoed_sag(-gaps.mean(axis=0), elapsed_s / (1 - kept + 1e-9))
@@ -94,6 +95,15 @@ class Reference:
         signs = np.array([context.delays.sag(), change])
         common = np.maximum(signs.min(axis=0), 0) + np.minimum(signs.max(axis=0), 0)
         return common * ~context.channels.grippers * max(1 - elapsed_s / (3 * context.horizon * context.dt_s), 0)
+
+
+def _disagreement(old: np.ndarray, new: np.ndarray, cutoff: float, arm: np.ndarray) -> np.ndarray:
+    """(joints,) the mean square of the detail in which two (n, joints) chunks differ, at the best shift in time."""
+    fine = detail(len(new), cutoff)
+    gaps = fine @ (old - new)
+    speeds = fine @ np.gradient(old + new, axis=0) if len(new) > 1 else gaps
+    shift = (gaps * speeds)[:, arm].sum() / (np.square(speeds[:, arm]).sum() + 1e-300)
+    return np.square(gaps - shift * speeds).mean(axis=0)
 
 
 def _noise(chunk: np.ndarray) -> np.ndarray:

@@ -48,12 +48,12 @@ class Smooth(Splice):
         head = old.take(first - HEAD, HEAD)
         # A path that is slower than one cycle a chunk would follow the noise in the chunk's curvature.
         lowest = min(max(self.cutoff_hz * knot_s, old.knot_ticks / self.context.horizon), _HIGHEST)
-        reference, back, doubt = self._reference.update(arrival, first, self._cutoff(lowest))
+        reference, back, doubt = self._reference.update(arrival, first, lowest)
         arm = ~self.context.channels.grippers
         self._tempo.update(arrival.start * self.context.dt_s, reference[back:, arm], doubt[arm], lowest)
         cutoff = self._cutoff(lowest)
 
-        wanted, share, sharpness = _wanted_and_share(reference - head[-1], back, doubt, cutoff, knot_s)
+        wanted, share, sharpness = _wanted_and_share(reference - head[-1], back, doubt, lowest, knot_s)
         # Neither one chunk nor a choice of plans agrees on anything.
         share *= arrival.number > 0 and not self.context.modes.is_multimodal
         points = _solved(head, head[-1] + wanted, share, sharpness, cutoff, *self._range(arrival, head))

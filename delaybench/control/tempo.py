@@ -1,9 +1,9 @@
-"""How much quicker a policy moves than `smooth`'s cut-off allows for.
+"""How much finer the policy's motion is just now than `smooth`'s cut-off allows for.
 
-    tempo = max(1, RMS of the detail above twice the cut-off, beyond the doubt / RMS speed / 3 ms)
+    tempo = RMS of the detail above twice the cut-off, beyond the doubt / RMS speed / 2 ms, between 1 and 3.2
 
-The cut-off is raised by that factor. Else the path would stray from a quick policy's sharp turns, the next chunks would
-disagree because of that, and the turns would be smoothed away as disagreement.
+The cut-off is raised by that factor. Else the path would stray from a tap or a sharp turn, the next chunks would
+disagree because of that, and the motion would be smoothed away as disagreement.
 """
 
 import math
@@ -12,8 +12,10 @@ import numpy as np
 
 from delaybench.control.solver import detail
 
-_USUAL_S = 0.003  # of travel: the detail of unhurried reaches
-_MEMORY_S = 3.0
+_USUAL_S = 0.002  # of travel: the detail of unhurried reaches
+_MOST = 3.2
+_AHEAD_S = 0.7
+_MEMORY_S = 0.2
 _STEPS = 3  # to an octave: few cut-offs, as the solver prepares for each
 
 
@@ -27,11 +29,12 @@ class Tempo:
 
     def update(self, time_s: float, reference: np.ndarray, doubt: np.ndarray, cutoff: float) -> None:
         """Of the arm's (n ≥ 2, joints) `reference` and (joints,) `doubt`. `cutoff` is in cycles a knot."""
-        power = np.square(detail(len(reference), 2 * cutoff) @ reference).mean(axis=0)
-        speeds = np.diff(reference, axis=0) / self._knot_s
+        ahead = max(round(_AHEAD_S / self._knot_s), 2)
+        power = np.square(detail(len(reference), 2 * cutoff)[:ahead] @ reference).mean(axis=0)
+        speeds = np.diff(reference[:ahead], axis=0) / self._knot_s
         kept = math.exp((self._time_s - time_s) / _MEMORY_S)
         self._time_s = time_s
         self._detail = kept * self._detail + float(np.maximum(power - doubt**2, 0).sum())
         self._speed = kept * self._speed + float(np.square(speeds).sum()) / len(speeds)
         tempo = math.sqrt(self._detail / (self._speed + 1e-300)) / _USUAL_S
-        self.factor = 2 ** (math.floor(_STEPS * math.log2(max(tempo, 1))) / _STEPS)
+        self.factor = 2 ** (math.floor(_STEPS * math.log2(min(max(tempo, 1), _MOST))) / _STEPS)

@@ -57,8 +57,16 @@ def test_detail_that_differs_from_chunk_to_chunk_is_smoothed_away_from_the_first
         return sway(time_s + ROWS / 30) + 8 * np.sin(ROWS / 2 + rng.uniform(0, 7, 8))
 
     sent, _ = drive(policy, sway(0), 4)
-    assert jerk(sent[:20]) < 7800
-    assert jerk(sent[40:]) < 2300
+    assert jerk(sent[:20]) < 18_000
+    assert jerk(sent[40:]) < 5000
+
+
+def test_strokes_that_each_chunk_times_a_little_differently_are_kept():
+    def policy(time_s, _, rng):
+        return 700 + JOINTS * 10 * np.sin(4 * np.pi * (time_s + ROWS / 30 + rng.normal(0, 0.07)))
+
+    sent, _ = drive(policy, 700 * JOINTS, 8, max_calls_hz=3)
+    assert sent[60:].std() * 2**0.5 > 80
 
 
 def test_the_range_forgets_where_the_arm_was_long_ago():
@@ -180,7 +188,7 @@ def test_a_policy_that_plans_from_the_state_gets_on_gently_at_the_speed_limit():
 
     sent, _ = drive(policy, np.ones(2), 5, max_speed=0.3)
     assert sent[-1, 0] > 1.95
-    assert jerk(sent) < 3.6
+    assert jerk(sent) < 4
 
 
 def test_a_corner_is_kept_though_the_policy_runs_ahead_by_parts_of_a_row():

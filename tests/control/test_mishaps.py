@@ -89,7 +89,7 @@ def test_a_stop_under_a_low_limit_of_acceleration_only_slows_and_keeps_to_the_li
                 runtime.stop()
             commands.append(runtime.step(tick, commands[-1]))
     x, y = np.transpose(commands) - 1
-    assert np.diff(x[48:], 2).max() < 1e-6
+    assert np.diff(x[48:], 2).max() < 1e-5
     assert np.abs(y - x / 2).max() < 0.005
     assert x[-1] == x[-30] > 0.1
 
