@@ -17,6 +17,7 @@ from delaybench.experiment.outcomes import SUCCESS, UNMARKED
 
 METRICS_VERSION = 1
 LATE_MS = 5.0  # a real tick that begins later than this counts as late
+FIDELITY, DEPARTURE = FIDELITY_METRICS = "fidelity", "worst_departure"  # which the loop has measured on whole chunks
 
 Row = dict[str, Any]  # fit for JSON; None where a value does not exist
 
@@ -36,6 +37,7 @@ _AVERAGED = (
     *(f"{name}_floor" for name in SEAM_METRICS),
     *SPLICE_METRICS,
     "jump_along_travel",
+    *FIDELITY_METRICS,
     "command_rms_jerk",
     "command_sparc",
     "measured_rms_jerk",
@@ -108,6 +110,7 @@ def score_trace(trace: Trace, dt_s: float) -> Row:
         **(_rewards(trace["reward"]) if "reward" in trace else {}),
         **({"score": float(trace["score"].max())} if "score" in trace else {}),
         **score_positions(*_arrays(trace), dt_s, splices=True),
+        **{name: _mean(trace[name][:1][np.isfinite(trace[name][:1])]) for name in FIDELITY_METRICS if name in trace},
         "requests": int(np.isfinite(trace["request_s"]).sum()),
         "late_replies": int(((prefix > 0) & (waited > prefix)).sum()),
         "unused_replies": int(unused.sum()),

@@ -7,6 +7,7 @@ import numpy as np
 
 from delaybench.control.controller import Controller
 from delaybench.control.plan import HELD
+from delaybench.experiment.fidelity import Answer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,11 @@ class LoopController(Controller):
         self.read(tick, states[-1], age_s)
         earlier = states[-1 - self.plan.history_ticks : -1]
         self.plan.states(tick - len(earlier), len(earlier))[:] = earlier
+
+    def answer(self, tick: int, chunk: np.ndarray) -> Answer:
+        """The (H, joints) reply to the last request as the policy meant it, before it is received at `tick`."""
+        rows = self.channels.positions_of(chunk, self._asked_at, self.plan.at(self.plan.tick), watch=False)
+        return Answer(tick, int(self._asked_time) + self._request.offset, rows)
 
     def commands(self, most: int) -> tuple[np.ndarray, list[tuple[int, int]]]:
         """The commands from the present tick on, as far as only a request or a reply could change it.

@@ -61,7 +61,7 @@ class ControlLoop:
         self._robot, self._replies, self._setup = robot, replies, setup
         self._episodes, self._max_ticks, self._corrector = episodes, max_ticks, corrector
         size = len(episodes)
-        self._log = Recorder(robot, size, max_ticks + 1)
+        self._log = Recorder(robot, size, max_ticks + 1, setup.dt_s)
         self._controllers: dict[int, LoopController] = {}
         self._histories = [History(setup.history) for _ in episodes] if setup.history else []
         self._noise_keys = seeding.stream_keys(episodes, "policy")
@@ -127,6 +127,7 @@ class ControlLoop:
                 phase=self._episodes[row].generator("schedule").random(),
                 budget=setup.budget,
             )
+            self._log.add_answer(row, self._controllers[row].answer(0, reply.chunk))
             self._next_request[row] = self._controllers[row].next_request
 
     def _begin_tick(self, rows: np.ndarray) -> None:
@@ -236,8 +237,10 @@ class ControlLoop:
         if isinstance(reply.chunk, PolicyError):
             self._end(row, POLICY_ERROR, str(reply.chunk))
             return
-        self._visit(row, tick).receive(tick, reply.chunk)
-        self._next_request[row] = self._controllers[row].next_request
+        controller = self._visit(row, tick)
+        self._log.add_answer(row, controller.answer(tick, reply.chunk))
+        controller.receive(tick, reply.chunk)
+        self._next_request[row] = controller.next_request
 
     def _end(self, row: int, outcome: str, error: str = "") -> None:
         self._endings.setdefault(int(row), (outcome, error))

@@ -12,6 +12,7 @@ from delaybench.control.policy import Observation, PolicySpec, Request
 from delaybench.control.runtime import Runtime
 from delaybench.errors import PolicyError
 from delaybench.experiment.correction import CorrectionInput, Corrector
+from delaybench.experiment.fidelity import Answer
 from delaybench.experiment.loop import Setup
 from delaybench.experiment.outcomes import POLICY_ERROR, TIMEOUT
 from delaybench.experiment.recorder import Recorder, Trace
@@ -27,12 +28,13 @@ _NEVER_BINDS = 1e9  # The station applies the rig file's limits and timeouts, an
 
 
 class _RigPolicy:
-    """The policy's process as the runtime's policy. It notes when each reply came."""
+    """The policy's process as the runtime's policy. It notes each reply, and when it came."""
 
     def __init__(self, line: PolicyLine, spec: PolicySpec, corrector: Corrector | None, robot: RealRobot) -> None:
         self.spec = spec
         self.committed = 0  # ticks, in the last request
         self.arrivals_s: deque[float] = deque()  # on the monotonic clock
+        self.replies: deque[tuple[int, np.ndarray]] = deque()  # the ticks from the request to its row 0, and the chunk
         self._line = line
         self._corrector = corrector
         self._timeouts = robot.station.rig.timeouts
@@ -43,6 +45,7 @@ class _RigPolicy:
         timeout_s = self._timeouts.reply_s if self._answered else self._timeouts.first_reply_s
         try:
             chunk = self._line.predict(request, self.spec.image_size, timeout_s)
+            self.replies.append((int(request.hints["lead"][0]), chunk))
         finally:
             self.arrivals_s.append(time.monotonic())
         if not self._answered:  # the runtime would lead the arms to any start
@@ -84,7 +87,7 @@ class RigEpisode:
             timeout_s=_NEVER_BINDS,
             seed=episode.key("policy") % MAX_SEED,
         )
-        self._log = Recorder(robot, 1, max_ticks + 1)
+        self._log = Recorder(robot, 1, max_ticks + 1, setup.dt_s)
         self._tick = 0
         self._outcome = INTERRUPTED
         self._asked: deque[tuple[int, float]] = deque()  # the tick and the monotonic time of each request in flight
@@ -111,6 +114,7 @@ class RigEpisode:
             self._robot.station.hold()
             command = self._command(0.0)
         self._log.first_latency_ms[0] = 1000 * (self._policy.arrivals_s.popleft() - asked_s)
+        self._note_answer(0)
         return command
 
     def _read(self) -> bool:
@@ -134,6 +138,12 @@ class RigEpisode:
             request["latency_ms"][tick] = 1000 * latency_s
             request["arrival_s"][tick] = request["request_s"][tick] + latency_s
             request["arrival_tick"][tick] = self._tick
+            self._note_answer(tick)
+
+    def _note_answer(self, asked_tick: int) -> None:
+        if self._policy.replies:  # unless the call failed
+            lead, chunk = self._policy.replies.popleft()
+            self._log.add_answer(0, Answer(self._tick, asked_tick + lead, chunk))
 
     def _step(self) -> np.ndarray:
         calls = self._runtime.status.calls

@@ -17,6 +17,7 @@ HEADLINE = (
     "held_time_s",
     *SEAM_TITLES,
     "measured_rms_jerk",
+    "fidelity",
 )
 
 
@@ -67,6 +68,8 @@ def summary_lines(
         "jump_along_travel": (f"Jump along the direction of travel, {jump_unit}", jump_scale),
         "command_rms_jerk": (f"RMS jerk of commands, {unit}/s³", 1),
         "measured_rms_jerk": (f"RMS jerk of measured joints, {unit}/s³", 1),
+        "fidelity": ("Fidelity, %", 100),
+        "worst_departure": (f"Worst departure from agreed motion, {jump_unit}", jump_scale),
         "command_sparc": ("SPARC of commands", 1),
         "measured_sparc": ("SPARC of measured joints", 1),
         "episodes": ("Episodes", 1),
