@@ -19,7 +19,17 @@ RECIPES = {"chunks": {}, "sampler": {"sampler": {"temperature": 0}}, "retraining
 
 
 def write_result(
-    folder, method, successes, jerk, *, task=HANDOVER, delays="trossen", profile=None, policy="mine:make", **changes
+    folder,
+    method,
+    successes,
+    jerk,
+    fidelity=0.9,
+    *,
+    task=HANDOVER,
+    delays="trossen",
+    profile=None,
+    policy="mine:make",
+    **changes,
 ):
     """One episode for each of `successes`, 150 ticks and five requests long, with a jerk about `jerk`."""
     conditions = {
@@ -43,6 +53,7 @@ def write_result(
         {"episode": i, "success": bool(won), "outcome": "success" if won else "dropped"}
         | {"ticks": 150, "boundaries": 5, "requests": 5, "held_time_s": 0.0, "error": None}
         | dict.fromkeys(set(MEASURES) - {"held_time_s", "score"}, jerks[i])
+        | {"fidelity": fidelity and fidelity + 0.01 * (-1) ** i}
         for i, won in enumerate(successes)
     ]
     folder.mkdir(parents=True)

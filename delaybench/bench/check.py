@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from delaybench import config, content, files
-from delaybench.analysis.metrics import METRICS_VERSION, Row, score_trace, summarise
+from delaybench.analysis.metrics import FIDELITY, METRICS_VERSION, Row, score_trace, summarise
 from delaybench.analysis.pages.tables import number
 from delaybench.analysis.pages.words import less_or_more
 from delaybench.analysis.trace import Trace
@@ -47,6 +47,7 @@ class Tolerances(Settings):
     """Wide enough for the rounding that differs between machines, and grows through contacts."""
 
     success_drop: float = Field(default=0.1, ge=0)  # of the success rate
+    fidelity_drop: float = Field(default=0.1, ge=0)  # of the share of the agreed motion that is delivered
     jerk_rise: float = Field(default=0.2, ge=0)  # as a share of the stored value, as are the others
     reward_drop: float = Field(default=0.2, ge=0)  # of the best reward, in someone else's environment
     speed_drop: float = Field(default=0.3, ge=0)  # of the arms' mean speed
@@ -188,7 +189,7 @@ def measure(
                     worst[metric, joint] = max(worst.get((metric, joint), own), own, key=lambda pair: pair[0])
         require_answers(case.policy, rows)
     summary, whole = summarise(rows), means(overall for overall, _ in motions)
-    scores = {name: summary[name] for name in ("success_rate", REWARD, *JERK_METRICS) if name in summary}
+    scores = {name: summary[name] for name in ("success_rate", REWARD, FIDELITY, *JERK_METRICS) if name in summary}
     scores |= {name: whole.get(name) for name in (GRIPPER_JERK, ARM_SPEED)}
     scores["error_rate"] = sum(summary["errors"].values()) / case.episodes
     assert experiment.watched.answered is not None
@@ -214,7 +215,7 @@ def compare(stored: Case, measured: Case, tolerances: Tolerances) -> list[Findin
     for metric, now in measured.scores.items():
         before = stored.scores.get(metric)
         limit = None if before is None else _limit(metric, before, stored, measured, tolerances)
-        sign = -1 if metric in ("success_rate", REWARD, ARM_SPEED) else 1  # of a change for the worse
+        sign = -1 if metric in ("success_rate", REWARD, FIDELITY, ARM_SPEED) else 1  # of a change for the worse
         passed = limit is None or (now is not None and sign * (now - limit) <= _ROUNDING)
         old, new = stored.joints.get(metric, {}), {} if passed else measured.joints.get(metric, {})
         joint = max(((sign * (value - old.get(name, 0)), name) for name, value in new.items()), default=(0, ""))[1]
@@ -232,6 +233,8 @@ def compare(stored: Case, measured: Case, tolerances: Tolerances) -> list[Findin
 def _limit(metric: str, before: float, stored: Case, measured: Case, tolerances: Tolerances) -> float:
     if metric == "success_rate":
         return max(before - tolerances.success_drop, 0)
+    if metric == FIDELITY:
+        return max(before - tolerances.fidelity_drop, 0)
     if metric == REWARD:
         return before - tolerances.reward_drop * abs(before)
     if metric == ARM_SPEED:

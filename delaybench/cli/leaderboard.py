@@ -77,7 +77,8 @@ def leaderboard(
         options.require_used("without --verify", policy=policy, seed=seed is not None)
     given = [path for path in folders or [] if path.exists() or str(path).lower() != "published"]
     published = not folders or len(given) < len(folders)
-    tracks = find_tracks([_ENTRIES if _in_clone() else content.ROOT / _ENTRIES] * published + given, suite)
+    ours = _ENTRIES if _in_clone() else content.ROOT / _ENTRIES
+    tracks = find_tracks([ours] * published + given, suite)
     folder = out or _usual_folder(given)
     faults = [fault for track in tracks for fault in audit.audit(track)]
     if check:
@@ -95,20 +96,33 @@ def leaderboard(
         if json:
             print_json(board | {"out": str(folder)})
             return
-        _print_ranks(board)
+        entries = [(track.name, entry) for track in tracks for entry in track.entries]
+        own = {(track, entry.header.name) for track, entry in entries if not _lies_in(entry.cells[0].source, ours)}
+        _print_ranks(board, own if published else set())
         print(f"The page is {folder / site.PAGE}, beside {site.MARKDOWN} and {site.JSON}")
 
 
-def _print_ranks(board: "Board") -> None:
+def _lies_in(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
+
+
+def _print_ranks(board: "Board", own: set[tuple[str, str]]) -> None:
+    """A submitter is told the ranks of their `own` entries, by track and name, first, and sees only those tracks."""
     from delaybench.analysis.pages.words import plain
     from delaybench.bench.leaderboard.shown import in_order
 
-    for shown in in_order(board):
-        for whole in shown.wholes():
-            rank, _, *others = map(plain, shown.standing_titles())
-            lines = ([plain(cell.in_one_line()) for cell in shown.standing_cells(line)] for line in whole["standings"])
-            print_table([rank, shown.title(whole), *others], lines)
-            print(f"Ranked only under some filters: {', '.join(whole['unranked'])}\n" if whole["unranked"] else "")
+    tracks = [shown for shown in in_order(board) if not own or shown.name in dict(own)]
+    views = [(shown, whole) for shown in tracks for whole in shown.wholes()]
+    for shown, whole in views:
+        for line in whole["standings"]:
+            if (shown.name, line["entry"]) in own:
+                place = f"{line['rank']} of {len(whole['standings'])} in {shown.title(whole)}"
+                print(f"{line['entry']} has rank {place}. It {plain(shown.scale.does(line))}.")
+    for shown, whole in views:
+        rank, _, *others = map(plain, shown.standing_titles())
+        lines = ([plain(cell.in_one_line()) for cell in shown.standing_cells(line)] for line in whole["standings"])
+        print_table([rank, shown.title(whole), *others], lines)
+        print(f"Ranked only under some filters: {', '.join(whole['unranked'])}\n" if whole["unranked"] else "")
 
 
 def _usual_folder(given: list[Path]) -> Path:

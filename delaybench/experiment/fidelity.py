@@ -84,10 +84,10 @@ def _fine(paths: np.ndarray) -> np.ndarray:
 
 
 def _along(wanted: np.ndarray, shifted: np.ndarray) -> np.ndarray:
-    """(windows,) the product of `wanted` with the nearest of the `shifted`, or NaN if none is whole."""
+    """(windows,) the product of `wanted` with the most alike of the `shifted`, or NaN if none is whole."""
     products = (shifted * wanted).sum(axis=(2, 3))
-    misfits = np.square(shifted).sum(axis=(2, 3)) - 2 * products
-    return products[np.arange(len(products)), np.where(np.isnan(misfits), np.inf, misfits).argmin(axis=1)]
+    likeness = products / np.sqrt(np.square(shifted).sum(axis=(2, 3)) + 1e-300)
+    return products[np.arange(len(products)), np.nan_to_num(likeness, nan=-np.inf).argmax(axis=1)]
 
 
 def _distance(points: np.ndarray, shifted: np.ndarray) -> np.ndarray:

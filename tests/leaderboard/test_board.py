@@ -29,17 +29,55 @@ def test_success_ranks_and_jerk_breaks_its_ties(command, tmp_path):
         write_result(tmp_path / "r" / name, name, first(won), jerk)
     (track,) = built(command, "r")["tracks"]
     lines = track["views"][0]["standings"]
-    assert [(x["entry"], x["rank"], x["tie"], x["rank_by_success"], x["pareto"]) for x in lines] == [
-        ("smooth", 1, 1, [1, 2], True),
-        ("rough", 2, 1, [1, 2], True),
-        ("weak", 3, 2, [3, 3], True),
-        ("still", 4, 3, [4, 4], False),
+    assert [(x["entry"], x["rank"], x["rank_by_success"], x["pareto"]) for x in lines] == [
+        ("smooth", 1, [1, 2], True),
+        ("rough", 2, [1, 2], True),
+        ("weak", 3, [3, 3], True),
+        ("still", 4, [4, 4], False),
     ]
     best = lines[0]
     assert (best["success_rate"], best["measured_rms_jerk"], best["time_to_success_s"]) == (0.9, 50, 5)
     assert best["inference_cost_per_s"] == 2  # five calls in five seconds, each charged double
     markdown = (tmp_path / "r/leaderboard/leaderboard.md").read_text()
-    assert "| 1 | [smooth](#method-smooth) | 90.0 (76.9 to 96.0) | 50 (48 to 52) | A | Only chunks |" in markdown
+    assert (
+        "| 1 | [smooth](#method-smooth) | 90.0 (76.9 to 96.0) | 90 (90 to 90) | 50 (48 to 52) | Only chunks |"
+        in markdown
+    )
+
+
+@pytest.mark.parametrize(
+    ("filtered", "order"),
+    [
+        ((36, 0.6), ["rough", "filtered"]),  # at like success
+        ((36, 0.87), ["filtered", "rough"]),  # within the margin
+        ((36, None), ["filtered", "rough"]),  # stored before there was a fidelity
+        ((40, 0.6), ["filtered", "rough"]),  # clearly more successful
+    ],
+)
+def test_fidelity_ranks_before_jerk_but_after_success(command, tmp_path, filtered, order):
+    write_result(tmp_path / "r/rough", "rough", first(33), 400)
+    write_result(tmp_path / "r/filtered", "filtered", first(filtered[0]), 20, filtered[1])
+    assert [line["entry"] for line in built(command, "r")["tracks"][0]["views"][0]["standings"]] == order
+
+
+def test_no_entry_ranks_above_one_that_clearly_succeeds_more_often(command, tmp_path):
+    """The more an entry wins, the rougher it is. By McNemar's test, a lead of six scenes is clear."""
+    wins = range(20, 40)
+    for won in wins:
+        write_result(tmp_path / f"r/{won}", f"m{won}", first(won), won)
+    order = [int(line["entry"][1:]) for line in built(command, "r")["tracks"][0]["views"][0]["standings"]]
+    assert order[0] == 34
+    assert max(later - won for place, won in enumerate(order) for later in order[place:]) == 5
+
+
+def test_a_submitter_is_told_their_rank_first(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("delaybench.cli.leaderboard._ENTRIES", tmp_path / "published-ones")
+    write_result(tmp_path / "published-ones/a", "naive", first(38), 400)
+    write_result(tmp_path / "published-ones/b", "seeing", first(38), 400, obs="pixels")
+    write_result(tmp_path / "r/mine", "mine", first(20), 50)
+    _, output, _ = command("leaderboard", "published", "r")
+    assert output.startswith("mine has rank 2 of 2 in state. It succeeds in 50% of episodes")
+    assert "seeing" not in output
 
 
 def test_a_still_arm_never_wins_a_tie_and_twins_share_a_rank(command, tmp_path):

@@ -64,7 +64,7 @@ def test_an_outside_track_is_ranked_by_its_own_score(suite, command, tmp_path):
     for name, own in scores.items():
         assert lines[name]["score"] == pytest.approx(own.mean(), rel=1e-4)
         assert lines[name]["score_interval"] == pytest.approx(stats.ttest_1samp(own, 0).confidence_interval(), rel=1e-4)
-    assert lines["sync"]["tie"] > lines["naive"]["tie"]  # it waits, and so gets less far
+    assert lines["sync"]["rank"] > lines["naive"]["rank"]  # it waits, and so gets less far
 
     (contrast,) = track["views"][0]["contrasts"]
     paired = stats.ttest_rel(scores["smooth"], scores["naive"])

@@ -10,10 +10,9 @@ TERMS = {
     "jerk": "The rate at which acceleration changes, as a root mean square (RMS) over an episode. It is that of the "
     "measured joints, unless it says commands. Lower is smoother. A robot that stands still has none, so read it "
     "beside whether the job was done.",
-    "group": "Methods are first sorted by success, or by the task's own score. The best, and those that are not "
-    "clearly worse than it, form group A; the best of the rest starts group B. Within a group, lower jerk ranks "
-    "higher. “Clearly” means a paired test at 5%, with Holm's correction. Each method is tested only against the best "
-    "of its group, so two others in it may still differ.",
+    "fidelity": "The share of the fine motion on which successive chunks agree that the commands deliver on time. No "
+    "method ranks above one that clearly succeeds more often or, at like success, one whose fidelity is clearly over 5 "
+    "points higher. Otherwise lower jerk ranks higher. “Clearly” means a paired test at 5%.",
     "run as": "The name that runs the entry's very settings, as in delaybench eval --method level/rtc. A dash means "
     "that no recipe of delaybench's has those settings.",
     "possible ranks": "The ranks by success or score alone that the paired tests cannot rule out.",

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from delaybench import config, files
 from delaybench.analysis.discontinuity import SEAM_METRICS, SPLICE_METRICS
-from delaybench.analysis.metrics import Row
+from delaybench.analysis.metrics import FIDELITY_METRICS, Row
 from delaybench.bench.storage import EPISODES, Manifest, Result
 from delaybench.delays.profile import Profile
 from delaybench.errors import DelaybenchError
@@ -36,6 +36,7 @@ MEASURES = (
     "command_rms_jerk",
     "measured_rms_jerk",
     "held_time_s",
+    *FIDELITY_METRICS,
     SCORE,  # where an environment gives one
 )
 _UNRECORDED = {1: SPLICE_METRICS}  # under each earlier version of the rules
@@ -122,7 +123,8 @@ class Cell:
     @property
     def unrecorded(self) -> tuple[str, ...]:
         """The measures that are newer than it, and so are read as NaN."""
-        return _UNRECORDED.get(self.rules.version, ())
+        absent = (name for name in FIDELITY_METRICS if self.table[name].null_count == len(self.table))
+        return (*_UNRECORDED.get(self.rules.version, ()), *absent)
 
     @cached_property
     def score_name(self) -> str | None:
@@ -222,7 +224,7 @@ def read_entry(path: Path) -> Entry:
         if not 1 <= file.metadata.num_rows <= MAX_ROWS:
             raise DelaybenchError(f"{path} has {file.metadata.num_rows:,} rows; an entry has 1 to {MAX_ROWS:,}.")
         table = file.read()
-        for name in {*SPLICE_METRICS, SCORE} - set(table.column_names):
+        for name in {*SPLICE_METRICS, *FIDELITY_METRICS, SCORE} - set(table.column_names):
             table = table.append_column(name, pa.nulls(len(table), pa.float32()))
         rows, column = table.select(_ROWS.names).cast(_ROWS), table["manifest"].combine_chunks()
         numbers = column.indices.to_numpy()

@@ -1,4 +1,4 @@
-"""Ranks entries on the same episodes: by score, and statistical ties by the RMS jerk of the measured joints.
+"""Ranks entries on the same episodes: by score, then by fidelity, and what those leave open by measured jerk.
 
 The score is the success rate, unless the task is an environment that gives a score of its own.
 """
@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from delaybench.analysis.discontinuity import SEAM_METRICS, SPLICE_METRICS
+from delaybench.analysis.metrics import DEPARTURE, FIDELITY
 from delaybench.analysis.statistics import (
+    ALPHA,
     Estimate,
     change_interval,
     holm,
@@ -26,6 +28,7 @@ from delaybench.experiment.outcomes import DIVERGED, POLICY_ERROR
 
 REDUCED = (*SEAM_METRICS, JERK)
 _AVERAGED = (*SEAM_METRICS, *SPLICE_METRICS, *(f"{name}_floor" for name in SEAM_METRICS), "held_time_s")
+FIDELITY_MARGIN = 0.05  # by which one entry must surely lead another, to be clearly more faithful
 
 
 class Scored(ABC):
@@ -36,6 +39,7 @@ class Scored(ABC):
         self.name, self.trials, self.scenes = name, trials, scenes
         self.successes, self.by_success = self._totals("success")[0], key == "success"
         self.success, self.jerk = self.mean("success"), self.mean(JERK)  # an environment may mark no success
+        self.fidelity = self.mean(FIDELITY)
         score = self.mean(key)
         assert score is not None
         self.score = score
@@ -49,13 +53,25 @@ class Scored(ABC):
         change = self.score - other.score
         return success_p(change, self.successes - other.successes) if self.by_success else change.p_of_zero()
 
+    def is_more_faithful_than(self, other: "Scored") -> bool:
+        if not (self.fidelity and other.fidelity and self.fidelity.value - other.fidelity.value > FIDELITY_MARGIN):
+            return False
+        return (self.fidelity - other.fidelity).interval()[0] > FIDELITY_MARGIN
+
     def scored(self) -> dict[str, Any]:
         interval = success_interval(self.score, self.trials, self.scenes) if self.by_success else self.score.interval()
         return {SCORE: self.score.value, f"{SCORE}_interval": interval}
 
     def figures(self) -> dict[str, Any]:
-        jerk = self.jerk
-        return {**self.scored(), JERK: jerk and jerk.value, f"{JERK}_interval": jerk and jerk.positive_interval()}
+        jerk, fidelity = self.jerk, self.fidelity
+        return {
+            **self.scored(),
+            JERK: jerk and jerk.value,
+            f"{JERK}_interval": jerk and jerk.positive_interval(),
+            FIDELITY: fidelity and fidelity.value,
+            f"{FIDELITY}_interval": fidelity and np.clip(fidelity.interval(), 0, 1).tolist(),
+            DEPARTURE: (departure := self.mean(DEPARTURE)) and departure.value,
+        }
 
     @abstractmethod
     def _totals(self, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -104,24 +120,26 @@ class Sample(Scored):
 
 
 def standings(samples: Sequence[Scored]) -> list[dict[str, Any]]:
-    """Best first. Entries of one `tie` cannot be told apart in score from the best of them."""
+    """Best first. Entries with the very same figures share a rank."""
     count = len(samples)
     score = np.array([sample.score.value for sample in samples])
     jerk = np.array([sample.jerk.value if sample.jerk else math.inf for sample in samples])
     p = np.ones((count, count))
     for i, j in itertools.combinations(range(count), 2):
         p[i, j] = p[j, i] = samples[i].p_against(samples[j])
-    tie = _ties(score, jerk, p)
-    keys = list(zip(tie, jerk, -score, strict=True))
+    # A still arm is smoothest of all, so one that never succeeds is clearly worse than any that does.
+    better = (score[:, None] > score) & ((p < ALPHA) | (score == 0))
+    faithful = np.array([[one.is_more_faithful_than(other) for other in samples] for one in samples], bool)
+    order = _order(better, faithful.reshape(p.shape) & ~better.T, np.lexsort((-score, jerk)))
+    keys = [(score[i], jerk[i]) for i in order]
     lines = []
-    for i in sorted(range(count), key=keys.__getitem__):
+    for i in order:
         others = np.delete(np.arange(count), i)
         apart = score[others[holm(p[i, others])]]
         beaten = (score >= score[i]) & (jerk <= jerk[i]) & ((score > score[i]) | (jerk < jerk[i]))
         line = {
             "entry": samples[i].name,
-            "rank": 1 + int(sum(key < keys[i] for key in keys)),
-            "tie": int(tie[i]),
+            "rank": 1 + keys.index((score[i], jerk[i])),
             "rank_by_success": [1 + int((apart > score[i]).sum()), count - int((apart < score[i]).sum())],
             "pareto": bool(score[i] > 0 and not beaten.any()),
         }
@@ -129,16 +147,19 @@ def standings(samples: Sequence[Scored]) -> list[dict[str, Any]]:
     return lines
 
 
-def _ties(score: np.ndarray, jerk: np.ndarray, p: np.ndarray) -> np.ndarray:
-    """Each entry's tie, from 1. A tie ends at the first entry that is clearly worse than its leader."""
-    left, tie = np.lexsort((jerk, -score)), np.zeros(len(score), int)
+def _order(better: np.ndarray, faithful: np.ndarray, by_jerk: np.ndarray) -> list[int]:
+    """Each place goes to the smoothest entry that none of those left is clearly `better` or more `faithful` than.
+
+    Both are (entries, entries), for the row over the column. Should they run in a circle, the score decides.
+    """
+    left, order = by_jerk, []
     while len(left):
-        leader, rest = left[0], left[1:]
-        # A still arm is smoothest of all, so one that never succeeds ties with none that does.
-        worse = (holm(p[leader, rest]) | (score[rest] == 0)) & (score[rest] < score[leader])
-        members = score[left] > max(score[rest[worse]], default=-math.inf)
-        tie[left[members]], left = tie.max() + 1, left[~members]
-    return tie
+        unbeaten = ~better[np.ix_(left, left)].any(axis=0)
+        free = unbeaten & ~faithful[np.ix_(left, left)].any(axis=0)
+        place = int((free if free.any() else unbeaten).argmax())
+        order.append(int(left[place]))
+        left = np.delete(left, place)
+    return order
 
 
 def contrast(method: Scored, against: Scored) -> dict[str, Any]:

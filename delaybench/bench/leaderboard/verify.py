@@ -66,6 +66,7 @@ def verify(entry: Entry, suite: Suite | None, own: OwnPolicy | None, sample: int
 
     stored = {name: np.array([cell.columns[name][e] for cell, e, _, _ in pairs]) for name in _COMPARED}
     now = {name: np.array([again.columns[name][row] for _, _, again, row in pairs]) for name in _COMPARED}
+    now |= {name: stored[name] for name in entry.cells[0].unrecorded}
     identical = _identical(stored, now)
     return Verdict(
         entry=entry.header.name,

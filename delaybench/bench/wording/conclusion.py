@@ -85,7 +85,7 @@ def _against(line: Line, baseline: Line | None) -> str:
 
 
 def _most_successful(best: Line, lines: Sequence[Line], scale: Scale) -> str:
-    """Jerk decides within a group, so the first may not have the highest score. The reader should know."""
+    """Fidelity and jerk decide between like scores, so the first may not have the highest score."""
     top = max(lines, key=lambda line: line["score"])
     if top["score"] <= best["score"] or scale.figure(top["score"]) == scale.figure(best["score"]):
         return ""
@@ -96,6 +96,7 @@ def _most_successful(best: Line, lines: Sequence[Line], scale: Scale) -> str:
 
 
 def _close(best: Line, other: Line) -> bool:
-    """In the same group, with intervals of jerk that overlap."""
-    ours, theirs = best[f"{JERK}_interval"], other[f"{JERK}_interval"]
-    return best["tie"] == other["tie"] and not (ours and theirs and ours[1] is not None and ours[1] < theirs[0])
+    """Their intervals overlap in every measure that both have."""
+    pairs = [(best[f"{key}_interval"], other[f"{key}_interval"]) for key in ("score", "fidelity", JERK)]
+    ends = [pair for ours, theirs in pairs if ours and theirs for pair in ((ours[1], theirs[0]), (theirs[1], ours[0]))]
+    return not any(None not in (high, low) and high < low for high, low in ends)

@@ -18,17 +18,17 @@ REDUCED = {
 
 
 def standing_titles(scale: Scale) -> list[str]:
-    return ["Rank", "Method", scale.title, f"{term('Jerk')}, {scale.jerk_unit}", term("Group"), "Needs"]
+    return ["Rank", "Method", scale.title, f"{term('Fidelity')}, %", f"{term('Jerk')}, {scale.jerk_unit}", "Needs"]
 
 
 def standing_cells(line: Line, need: str, scale: Scale, remark: str = "") -> list[Cell]:
-    errors, group = line["errors"], line["tie"]
+    errors = line["errors"]
     return [
         Cell(str(line["rank"])),
         Cell(named(line["entry"]), "; ".join(filter(None, [remark, errors and f"{errors} episodes ended in errors"]))),
         ranged(line, "score", scale.figure) if scale.scored else Cell("not marked"),
+        ranged(line, "fidelity", lambda share: f"{100 * share:.0f}"),
         ranged(line, JERK, jerk_figure),
-        Cell(chr(ord("A") + group - 1) if group <= 26 else str(group)),
         Cell(NEEDS[need]),
     ]
 
