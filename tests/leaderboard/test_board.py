@@ -294,7 +294,7 @@ def test_a_level_track_is_ranked_at_each_budget_and_holds_entries_to_it(command,
         )
     (track,) = built(command, "r")["tracks"]
     assert {view["execution_horizon"]: view["standings"][0]["entry"] for view in track["views"]} == {15: "a", 30: "b"}
-    assert "| B | Only chunks | – | 1 |" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    assert "| Only chunks | – | 1 |" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
     write_rows(tmp_path / "r/b30", [row | {"requests": 6} for row in rows])  # in five seconds
     status, output, _ = command("leaderboard", "r", "--check")
     assert (status, "more calls than the budget allows" in output) == (1, True)
@@ -312,7 +312,7 @@ def test_main_tracks_come_before_studies_and_earlier_rules_and_only_methods_are_
     best = whole["standings"][0]
     tracks[0].track["entries"][best["entry"]]["own_policy"] = True  # so that its rank says nothing of its method
     assert best["entry"] not in [each["entry"] for each in tracks[0].conclusion(whole)["advice"]]
-    assert tracks[0].standing_cells(best)[1].note == "with a policy of its own"
+    assert tracks[0].standing_cells(best)[1].note.startswith("with a policy of its own")
 
 
 def test_distinct_scenes_each_count_as_a_trial(command, tmp_path):

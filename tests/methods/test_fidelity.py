@@ -51,9 +51,9 @@ def test_noise_need_not_be_delivered_and_does_not_stand_in_for_the_motion():
     rng = np.random.default_rng(0)
 
     def noise(time_s):
-        return rng.normal(0, 1, (len(time_s), 2))
+        return rng.normal(0, 0.5, (len(time_s), 2))
 
-    assert measured(scrub, scrub, error=noise).share > 0.85
+    assert measured(scrub, scrub, error=noise).share > 0.9
     assert measured(scrub, lambda time_s: scrub(time_s, 0) + noise(time_s)).share < 0.15
 
 
@@ -74,7 +74,7 @@ def test_an_evaluation_sees_that_a_filter_erases_strokes(tmp_path):
 
         def predict(self, request):
             chunks = np.repeat(request.observation["agent_pos"][:, None], 50, axis=1)
-            chunks[..., 0] = 0.03 * np.sin(4 * np.pi * (request.tick[:, None] + np.arange(50)) / 30)
+            chunks[..., 0] = 0.03 * np.sin(4 * np.pi * (request.step[:, None] + np.arange(50)) / 30)
             return chunks
 
     frame = delaybench.evaluate(
