@@ -34,6 +34,8 @@ PARTS: dict[str, dict[str, type[Part]]] = {
 RETIRED_SETTINGS: dict[type | None, tuple[str, ...]] = {
     Early: ("first_wait_s", "focus", "patience"),
     Smooth: ("old_weight", "tolerance"),
+    LagLead: ("memory_s",),
+    Correction: ("memory_s",),
 }
 
 
