@@ -53,6 +53,11 @@ class Scored(ABC):
         change = self.score - other.score
         return success_p(change, self.successes - other.successes) if self.by_success else change.p_of_zero()
 
+    def change_from(self, other: "Scored") -> tuple[float, float]:
+        """The interval of the difference in score."""
+        change = self.score - other.score
+        return change_interval(change) if self.by_success else change.interval()
+
     def is_more_faithful_than(self, other: "Scored") -> bool:
         if not (self.fidelity and other.fidelity and self.fidelity.value - other.fidelity.value > FIDELITY_MARGIN):
             return False
@@ -127,8 +132,10 @@ def standings(samples: Sequence[Scored]) -> list[dict[str, Any]]:
     p = np.ones((count, count))
     for i, j in itertools.combinations(range(count), 2):
         p[i, j] = p[j, i] = samples[i].p_against(samples[j])
+    better = (score[:, None] > score) & (p < ALPHA)
+    better[better] = [samples[i].change_from(samples[j])[0] > 0 for i, j in np.argwhere(better)]
     # A still arm is smoothest of all, so one that never succeeds is clearly worse than any that does.
-    better = (score[:, None] > score) & ((p < ALPHA) | (score == 0))
+    better |= (score[:, None] > 0) & (score == 0)
     faithful = np.array([[one.is_more_faithful_than(other) for other in samples] for one in samples], bool)
     order = _order(better, faithful.reshape(p.shape) & ~better.T, np.lexsort((-score, jerk)))
     keys = [(score[i], jerk[i]) for i in order]
@@ -165,7 +172,7 @@ def _order(better: np.ndarray, faithful: np.ndarray, by_jerk: np.ndarray) -> lis
 def contrast(method: Scored, against: Scored) -> dict[str, Any]:
     """The change in score, and the share by which each measure is lower. Not corrected for their number."""
     change = method.score - against.score
-    interval = change_interval(change) if method.by_success else change.interval()
+    interval = method.change_from(against)
     line: dict[str, Any] = {}
     for key, value in (("change", change.value), ("change_interval", interval), ("p", method.p_against(against))):
         line |= {f"score_{key}": value, f"success_{key}": value if method.by_success else None}
