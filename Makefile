@@ -5,19 +5,24 @@ ROS_VENV ?= .venv-ros
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-lowest test-installs test-lerobot test-ros install
+.PHONY: demo test lint check-results test-lowest test-installs test-lerobot test-ros install
 
 demo: .venv/.installed  ## collect, train, evaluate and report
 	$(BIN)/delaybench run quick
 
 test: .venv/.installed-dev  ## everything that CI runs
+	$(MAKE) --jobs 2 --no-print-directory lint check-results
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-results: .venv/.installed-dev
 	$(BIN)/delaybench check
 	$(BIN)/delaybench leaderboard --check
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 test-lowest:  ## the tests on the lowest versions that pyproject.toml admits; too slow for CI
 	PYTHON=$(PYTHON) .ci/lowest

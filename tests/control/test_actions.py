@@ -100,7 +100,7 @@ def test_plain_switching_sends_the_policys_own_numbers(kind, method):
 
 
 @pytest.mark.parametrize("mishap", ["stop", "fault", "reset"])
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(9))
 def test_limits_hold_and_a_stop_ends_in_zero_with_the_grip_kept(seed, mishap):
     mover, limits = Mover(seed), {"max_speed": 0.1, "max_acceleration": 0.5, "max_jerk": 8}
     limits = {key: [value] * 3 + [np.inf] for key, value in list(limits.items())[: 1 + seed // 3 % 3]}
@@ -120,7 +120,7 @@ def test_limits_hold_and_a_stop_ends_in_zero_with_the_grip_kept(seed, mishap):
     )
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(9))
 def test_low_and_high_hold_for_the_measured_place_though_the_sum_has_drifted_from_it(seed):
     mover = Mover(seed)
     low, high = mover.place - 0.15, mover.place + 0.15

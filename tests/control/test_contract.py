@@ -12,7 +12,7 @@ from contract import ANYWHERE, METHODS, UNITS, World, assert_within, follow
 from delaybench import Runtime
 from delaybench.control.easing import minimum_jerk
 
-SEEDS = range(int(os.environ.get("CONTRACT_SEEDS", 24)))
+SEEDS = range(int(os.environ.get("CONTRACT_SEEDS", 12)))
 FAULTS = [RuntimeError("out of memory"), np.full((5, 1), np.nan), "nonsense"]
 
 

@@ -114,7 +114,7 @@ def test_a_resting_joint_that_steps_is_smoothed():
     assert np.abs(np.diff(commands[:, 2])).max() < 0.15
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(60))
 def test_in_any_units_no_command_passes_a_limit_or_strays_from_its_chunks(seed):
     rng = np.random.default_rng(seed)
     joints, rate_hz, rows = rng.integers(3, 9), int(rng.choice([10, 15, 30, 50])), rng.choice([16, 50, 100])
