@@ -3,26 +3,33 @@ LEROBOT_VENV ?= .venv-lerobot
 LEROBOT_BASE ?= python3.12
 ROS_VENV ?= .venv-ros
 BIN := .venv/bin
+BOTH = $(MAKE) --jobs 2 --no-print-directory
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint check-results test-lowest test-installs test-lerobot test-ros install
+.PHONY: demo test check-scores check-leaderboard lint pytest test-lowest test-installs test-lerobot test-ros install
 
 demo: .venv/.installed  ## collect, train, evaluate and report
 	$(BIN)/delaybench run quick
 
 test: .venv/.installed-dev  ## everything that CI runs
-	$(MAKE) --jobs 2 --no-print-directory lint check-results
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	+$(BOTH) check-scores check-leaderboard
+	+$(BOTH) lint pytest
 
+check-scores: .venv/.installed-dev
+	$(BIN)/delaybench check
+
+check-leaderboard: .venv/.installed-dev
+	$(BIN)/delaybench leaderboard --check
+
+# It runs beside the tests, some of which keep real time.
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	nice -n 19 $(BIN)/mypy
+	nice -n 19 $(BIN)/lint-imports
 
-check-results: .venv/.installed-dev
-	$(BIN)/delaybench check
-	$(BIN)/delaybench leaderboard --check
+pytest: .venv/.installed-dev
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 test-lowest:  ## the tests on the lowest versions that pyproject.toml admits; too slow for CI
 	PYTHON=$(PYTHON) .ci/lowest
