@@ -18,7 +18,7 @@ from delaybench.control.policy import ChunkRequest
 from delaybench.errors import DelaybenchError
 
 NEVER = 2**62  # a tick
-LEAD_IN_S = 0.13  # before a curve's first chunk, in which it gathers the speed that it would else have to make up
+LEAD_IN_S = 0.1  # before a curve's first chunk, in which it gathers the speed that it would else have to make up
 _MOST_BACKLOG_S = 10.0
 _CHATTER_S = 0.2
 _UNDER_WAY_S = 0.25  # of the last velocities or deltas, which the state may not show yet
@@ -228,7 +228,7 @@ class Controller:
         slowable = self._brake_s and not (self.blocks or self._method.requires() or self._request.committed)
         if not (slowable and 3 <= length < needed and wait < length):
             return chunk
-        unit = max(length // 8, 1)  # few lengths, as a splice may prepare for each
+        unit = max(length // 25, 1)  # few lengths, as a splice may prepare for each
         places = np.linspace(0, length - 1, length + unit * math.ceil((needed - length) / unit))
         self.pace = float(places[1])
         return self._like(chunk, interpolated(chunk, places), places)

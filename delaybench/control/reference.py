@@ -61,7 +61,7 @@ class Reference:
             variance = variance + np.maximum(disagreement - 2 * variance, 0) / 4
             # The mean of two different plans is neither.
             kept = math.exp(-elapsed_s / self._memory_s) if self._memory_s and not context.modes.is_multimodal else 0.0
-            sag = self._echoed_sag(-gaps.mean(axis=0), elapsed_s / (1 - kept + 1e-9))
+            sag = self._echoed_sag(-gaps.mean(axis=0), elapsed_s + self._memory_s / 2)
             fading = kept * (1 - minimum_jerk(np.arange(len(gaps))[:, None] / len(gaps)))
             mean -= sag
             mean[compared] += fading * (gaps + sag)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delaybench.control.easing import blurred
+from delaybench.control.easing import blurred, minimum_jerk
 from delaybench.control.parts import Arrival, Splice, setting
 from delaybench.control.reference import Reference
 from delaybench.control.solver import HEAD, detail, least_jerk
@@ -26,12 +26,13 @@ _GENTLER = 0.85  # of the cut-off, for the change from one plan to another
 _FINEST_HZ = 7.0  # motion above this is kept only where it is larger than the doubt
 _LOCAL_S = 0.4  # on either side, over which the detail is measured
 _RECENT_S = 2.0  # of the chunks that set the range
+_START_S = 0.55  # from rest, over which the first chunk's jerk comes to count as agreed
 
 
 @dataclass(kw_only=True)
 class Smooth(Splice):
     cutoff_hz: float = setting(1.2, low=0.05)  # for a policy of the usual `Tempo`
-    memory_s: float = setting(0.25)  # of the running mean
+    memory_s: float = setting(0.5)  # of the running mean
 
     def reset(self) -> None:
         self._knot_ticks = knot_ticks = knot_ticks_for(self.context.dt_s, self.context.horizon)
@@ -54,8 +55,9 @@ class Smooth(Splice):
         cutoff = self._cutoff(lowest)
 
         wanted, share, sharpness = _wanted_and_share(reference - head[-1], back, doubt, lowest, knot_s)
-        # Neither one chunk nor a choice of plans agrees on anything.
-        share *= arrival.number > 0 and not self.context.modes.is_multimodal
+        share *= not self.context.modes.is_multimodal  # a choice of plans agrees on nothing
+        if not arrival.number:
+            share *= minimum_jerk(np.arange(len(share))[:, None] * knot_s / _START_S)
         points = _solved(head, head[-1] + wanted, share, sharpness, cutoff, *self._range(arrival, head))
         if not arrival.number:  # its start from rest is no motion of the policy's, for later chunks to agree on
             self._reference.replace(points)

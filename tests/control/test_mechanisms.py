@@ -48,6 +48,15 @@ def test_a_tap_is_told_from_the_noise_of_many_rows_a_knot():
     assert 8.8 < -sent[500:570].min(axis=0).mean() < 11
 
 
+def test_a_tap_in_the_first_chunk_is_kept_though_the_second_comes_too_late_to_agree():
+    def tap(time_s):
+        depth = 10 * np.sin(np.pi * np.clip((time_s - 0.9) / 0.3, 0, 1)) ** 2
+        return JOINTS * (200 * (1 - minimum_jerk(time_s / 0.8)) - depth)
+
+    sent = follow(tap, 2.75, rows=100, latency_ms=1400)
+    assert -sent.min() == pytest.approx(10, abs=1)
+
+
 def test_offsets_between_chunks_are_averaged_and_widen_the_range():
     assert jerk(follow(sway, 4, offset=10)[30:]) < 2500
 
