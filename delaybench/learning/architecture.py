@@ -77,11 +77,13 @@ class Architecture(Settings):
     image_size: tuple[int, int] = (0, 0)
     vision_channels: int = 0
     pretrained_vision: bool = False
+    names_colours: bool = False  # whether the prompt picks among the cameras' heat maps
     vocabulary: tuple[str, ...] = ()  # the words that tell the demonstrations' prompts apart
 
     def as_table(self) -> dict[str, Any]:
-        """Without `pretrained_vision` where it is off, so that equal weights keep an equal digest."""
-        return self.model_dump(mode="json", exclude=set() if self.pretrained_vision else {"pretrained_vision"})
+        """Without the later switches where they are off, so that equal weights keep an equal digest."""
+        off = {key for key in ("pretrained_vision", "names_colours") if not getattr(self, key)}
+        return self.model_dump(mode="json", exclude=off)
 
     @property
     def obs(self) -> str:

@@ -15,7 +15,7 @@ from delaybench.learning.denoiser import INPUT_LIMIT, Denoiser
 from delaybench.learning.expert import Expert
 from delaybench.learning.keypoints import KeypointEncoders
 from delaybench.learning.transformer import Transformer
-from delaybench.learning.vision import CameraEncoder, ColourEncoders
+from delaybench.learning.vision import CameraEncoder, ColourEncoders, Naming
 
 _BACKBONES: dict[str, type[Denoiser | Transformer | Expert]] = {
     "mlp": Denoiser,
@@ -38,6 +38,8 @@ class Network(nn.Module):
         scene_size = a.environment_size + len(a.cameras) * self.encoders.features
         self.state_normaliser, self.scene_normaliser = Normaliser(joints), Normaliser(scene_size)
         self.observed_size = observed = joints + scene_size + len(a.vocabulary)
+        self.naming = Naming(len(a.vocabulary), len(a.cameras)) if a.names_colours else None
+        observed += self.naming.features if self.naming else 0
         self.observe = nn.Sequential(nn.Linear(observed, a.width), nn.SiLU(), nn.Linear(a.width, a.width))
         self.denoiser = _BACKBONES[a.backbone](a)
 
@@ -56,7 +58,7 @@ class Network(nn.Module):
 
     def context(self, state: Tensor, scene: Tensor, words: Tensor) -> Tensor:
         """(batch, width), computed once for all denoising steps."""
-        return self.observe(self.observed(state, scene, words))
+        return self.observe(self.observed(state, self.naming(scene, words) if self.naming else scene, words))
 
     def forward(self, x: Tensor, times: Tensor, context: Tensor) -> Tensor:
         """(batch, H, joints) x at (batch, H) flow times → the clean chunk."""

@@ -64,6 +64,7 @@ class TrainingJob:
 
     def architecture(self) -> Architecture:
         data, budget = self.demonstrations, self.budget
+        vocabulary = vocabulary_of(data.prompts)
         return Architecture(
             **budget.model_dump(include={"backbone", "horizon", "width", "blocks", "ease_in_ticks", "vision_channels"}),
             representation=self.training.representation,
@@ -73,7 +74,8 @@ class TrainingJob:
             cameras=tuple(data.images),
             image_size=next((frames.shape[1:3] for frames in data.images.values()), (0, 0)),
             pretrained_vision=bool(budget.vision_encoder and data.images),
-            vocabulary=vocabulary_of(data.prompts),
+            names_colours=bool(data.images and vocabulary),
+            vocabulary=vocabulary,
         ).model_copy(update=self.training.backbone_changes())
 
 

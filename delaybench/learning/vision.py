@@ -14,6 +14,8 @@ HEAT_MAPS = 10
 FEATURES = 6 * HEAT_MAPS  # of each: its centre (2), its spread (3) and its size (1)
 _COLOUR_WIDTH = 0.09  # in chromaticity
 _LEAST_SHARE = 2e-5  # of all pixels, for a colour to count
+_NAMING_SHARPNESS = 20  # so that a word settles on one map early in the training
+_NAMED_SCALE = 3
 
 
 def _chromaticity(pixels: Tensor) -> Tensor:
@@ -77,6 +79,27 @@ class CameraEncoder(nn.Module):
         patches = nn.functional.pad(centred[0], (1, 1, 1, 1)).unfold(1, height, 1).unfold(2, width, 1)
         sums = self.texture.weight.flatten(1) @ patches.reshape(-1, height * width)
         return sums.add_(self.texture.get_parameter("bias")[:, None]).relu_().view(1, -1, height, width)
+
+
+class Naming(nn.Module):
+    """Learns which of each camera's heat maps each word names, and moves the prompt's into a place of their own.
+
+    One way to reach then serves every object. Without it, the policy reaches for where objects are on average.
+    """
+
+    def __init__(self, words: int, cameras: int) -> None:
+        super().__init__()
+        self.logits = nn.Parameter(torch.zeros(words, cameras, 1, HEAT_MAPS))
+        self.features = cameras * FEATURES // HEAT_MAPS  # that it adds
+
+    def forward(self, scene: Tensor, words: Tensor) -> Tensor:
+        """(batch, n) `scene`, in which each camera's features end with its maps' → (batch, n + `features`)."""
+        each = scene.unflatten(1, (self.logits.shape[1], -1))
+        maps = each[:, :, -FEATURES:].unflatten(2, (-1, HEAT_MAPS))
+        names = (_NAMING_SHARPNESS * self.logits).softmax(dim=3)
+        named = (maps * torch.tensordot(words, names, dims=1)).sum(dim=3)
+        others = maps * (1 - names.amax(dim=0))
+        return torch.cat([each[:, :, :-FEATURES], others.flatten(2), _NAMED_SCALE * named], dim=2).flatten(1)
 
 
 class ColourEncoders(nn.ModuleList):

@@ -16,6 +16,7 @@ from delaybench.learning.policy import FlowPolicy
 from delaybench.learning.resnet import ResNetStage
 from delaybench.learning.settings import Training
 from delaybench.learning.train import train
+from delaybench.learning.vision import Naming
 from delaybench.methods.loading import load_method
 
 EXPERT = Budget(steps=150, batch=16, width=96, blocks=1, learning_rate=5e-3, backbone="expert", horizon=12)
@@ -130,3 +131,19 @@ def test_fine_tuning_reads_the_features_that_its_base_computed(resnet, tmp_path)
     train(replace(job, training=Training()), tmp_path / "base")
     train(replace(job, base=tmp_path / "base"), tmp_path / "tuned")
     assert len(list(job.cache.rglob("*.safetensors"))) == 1
+
+
+def test_a_word_learns_which_heat_map_it_names():
+    torch.manual_seed(0)
+    naming = Naming(words=2, cameras=1)
+    optimiser = torch.optim.Adam(naming.parameters(), 0.01)
+    for _ in range(100):
+        maps, word = torch.randn(64, 6, 10), torch.randint(2, (64,))
+        wanted = maps[torch.arange(64), :, torch.tensor([7, 2])[word]]
+        found = naming(maps.flatten(1), functional.one_hot(word, 2).float())
+        loss = (found[:, 60:] / 3 - wanted).square().mean()
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    assert loss < 0.01
+    assert found[:, :60].view(64, 6, 10)[:, :, [2, 7]].abs().max() < 0.2  # they are not seen twice
