@@ -12,7 +12,7 @@ from delaybench.errors import DelaybenchError
 from delaybench.experiment.controller import CallBudget
 from delaybench.experiment.loop import Setup
 from delaybench.methods.loading import LoadedMethod
-from delaybench.methods.rules import Rules
+from delaybench.methods.rules import UNCAPPED, Rules
 
 
 def fit(
@@ -29,8 +29,9 @@ def fit(
     """A method learns only the means of `profile`, which `identify` would tell a user."""
     method = loaded.parts
     method.require_served(spec)
+    own_ticks = min(max(round(method.schedule.interval_s / dt_s), 1), spec.horizon)
     if execution_horizon is None:
-        execution_horizon = min(max(round(method.schedule.interval_s / dt_s), 1), spec.horizon)
+        execution_horizon = own_ticks
     if not 1 <= execution_horizon <= spec.horizon:
         raise DelaybenchError(
             f"The execution horizon is {execution_horizon}; give 1 to {spec.horizon}, the chunk's length."
@@ -49,8 +50,9 @@ def fit(
         delay = max(profile.delay_ticks(dt_s), wait_ticks) * dt_s
     elif delay == "inference":
         delay = wait_ticks * dt_s
-    schedule = dataclasses.replace(method.schedule, interval_s=execution_horizon * dt_s, delay=delay)
     rules = rules or Rules()
+    interval_ticks = own_ticks if rules.level and execution_horizon == UNCAPPED else execution_horizon
+    schedule = dataclasses.replace(method.schedule, interval_s=interval_ticks * dt_s, delay=delay)
     budget = None
     if rules.level:
         budget = CallBudget(interval_ticks=execution_horizon, reserve_ticks=round(rules.level.reserve_s / dt_s))

@@ -8,6 +8,9 @@ from delaybench.control.brake import BRAKE_S
 # Version 1, up to delaybench 0.2.0, had no speed limits in simulation, told methods a profile's 95th percentile, and
 # charged for transport.
 RULES_VERSION = 2
+# The execution horizon at which a level comparison caps nothing, as only one call is in flight at a time anyway.
+# Each method then keeps its own interval.
+UNCAPPED = 1
 
 
 class Level(Settings):

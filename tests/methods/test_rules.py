@@ -49,6 +49,12 @@ def asked(trace):
     return np.flatnonzero(np.isfinite(trace["request_s"]))
 
 
+@pytest.mark.parametrize(("method", "interval_ticks"), [("ensemble", 3), ("smooth", 3), ("gaussian", 15)])
+def test_without_a_cap_each_method_keeps_its_own_interval(method, interval_ticks):
+    for trace in run_loop(Ramp(), method, load_profile("trossen"), s=1, rules=LEVEL):
+        assert np.median(np.diff(asked(trace))) == interval_ticks
+
+
 @pytest.mark.parametrize("method", ["ensemble", "blend", "smooth", "sync", Method(schedule=Greedy())])
 @pytest.mark.parametrize("s", [15, 30])
 def test_no_schedule_spends_a_call_before_it_is_earned(method, s):
