@@ -85,7 +85,7 @@ def test_another_machines_rounding_is_allowed_for_and_no_more():
 
 @pytest.mark.parametrize(
     ("method", "words"),
-    [("naive", "no delay"), ("shifted", "slow"), ("adaptive", "wide"), ("legato", "d ≤ 16"), ("dadp", "pauses")],
+    [("naive", "no delay"), ("shifted", "slow"), ("adaptive", "wide"), ("legato", "d ≤ 10"), ("dadp", "pauses")],
 )
 def test_a_recipe_says_which_delays_it_trains_for(method, words):
     assert delays_in_words(load_method(method).recipe.training, load_profile("slow")) == words

@@ -20,6 +20,7 @@ from delaybench.learning.settings import Training
 from delaybench.learning.train import train
 from delaybench.methods.fitting import fit
 from delaybench.methods.loading import load_method
+from delaybench.methods.peers import PEERS
 
 TROSSEN = load_profile("trossen")
 BUDGET = Budget(steps=60, batch=16, width=32, blocks=1)
@@ -47,7 +48,7 @@ def bases(tmp_path_factory):
     return paths
 
 
-@pytest.mark.parametrize("name", content.METHODS.own_names())
+@pytest.mark.parametrize("name", [name for name in content.METHODS.own_names() if name not in PEERS])
 def test_a_recipe_with_both_augmentations_trains_and_runs_alike_in_any_batch(name, bases, tmp_path):
     method = load_method(name)
     training = method.recipe.training.model_copy(update={"lag_injection": True, "camera_perturbation": True})

@@ -16,7 +16,7 @@ from delaybench.methods.rules import Level, Rules
 # and may end in "level".
 GOLDEN = np.load(content.ROOT / "tests" / "methods" / "golden.npz")
 # The longest prefix of the checkpoints that they were recorded for, where the recipe now trains for another.
-TRAINED_TICKS = {"xiaomi": 10}
+TRAINED_TICKS = {"xiaomi": 10, "legato": 16, "trained-rtc": 16, "vlash": 16}
 
 
 class Wanderer:

@@ -10,9 +10,10 @@ from delaybench import content
 from delaybench.analysis.metrics import score_trace
 from delaybench.delays.profile import load_profile
 from delaybench.experiment.robot import Reading
+from delaybench.methods.peers import PEERS
 from delaybench.rig import DT_S
 
-METHODS = list(content.METHODS.own_names())
+METHODS = [name for name in content.METHODS.own_names() if name not in PEERS]  # which may not be installed
 WAITING, FILTERING = ("sync", "dadp", "pace"), ("lowpass", "smooth", "reflex", "gaussian")
 ASYNCHRONOUS = [name for name in METHODS if name not in (*WAITING, *FILTERING)]
 TROSSEN = load_profile("trossen")

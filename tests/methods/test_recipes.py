@@ -83,8 +83,8 @@ def test_a_recipe_changes_only_what_it_names_of_its_base(tmp_path):
             'base = "bid"\nlatency_factor = 2.94\nsampler.samples = 4',
         ),
         (
-            'rule = "legato"\n[training]\nprefix = true\nmax_delay_ticks = 16\noptions = { max_ramp_ticks = 9 }',
-            'base = "legato"\nobjective.max_ramp_ticks = 9',
+            'rule = "legato"\n[training]\nprefix = true\nmax_delay_ticks = 10\noptions = { max_ramp_ticks = 9 }',
+            'base = "legato"\nschedule.interval_s = 1.5\nobjective.max_ramp_ticks = 9',
         ),
     ],
 )
