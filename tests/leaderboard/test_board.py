@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from made_up import OLD_ENTRY, TRAY_FILL, first, write_result, write_rows
+from made_up import HANDOVER, OLD_ENTRY, TRAY_FILL, first, write_result, write_rows
 from support import profile
 
 from delaybench import content
@@ -68,6 +68,23 @@ def test_no_entry_ranks_above_one_that_clearly_succeeds_more_often(command, tmp_
     order = [int(line["entry"][1:]) for line in built(command, "r")["tracks"][0]["views"][0]["standings"]]
     assert order[0] == 34
     assert max(later - won for place, won in enumerate(order) for later in order[place:]) == 5
+
+
+def test_a_figure_over_tasks_comes_with_its_worst_task_and_its_strongest_rival(command, tmp_path):
+    for name, wins, jerk in [
+        ("a", (40, 30), 50),
+        ("a-tuned", (39, 30), 55),
+        ("b", (32, 36), 70),
+        ("naive", (9, 9), 400),
+    ]:
+        for task, won in zip((HANDOVER, TRAY_FILL), wins, strict=True):
+            write_result(tmp_path / "r" / name / task.name, name, first(won), jerk, task=task)
+    lines = built(command, "r")["tracks"][0]["views"][0]["standings"]
+    assert [tuple(line["worst_task"].values()) for line in lines[::2]] == [("TrayFill", 0.75), ("Handover", 0.8)]
+    markdown = (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    assert (
+        "task is [TrayFill](#task-trayfill), at 75%. Its strongest rival, [b](#method-b), succeeds in 85%" in markdown
+    )
 
 
 def test_a_submitter_is_told_their_rank_first(command, tmp_path, monkeypatch):
@@ -294,7 +311,7 @@ def test_a_level_track_is_ranked_at_each_budget_and_holds_entries_to_it(command,
         )
     (track,) = built(command, "r")["tracks"]
     assert {view["execution_horizon"]: view["standings"][0]["entry"] for view in track["views"]} == {15: "a", 30: "b"}
-    assert "| Only chunks | – | 1 |" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    assert "| Only chunks | – | – | 1 |" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
     write_rows(tmp_path / "r/b30", [row | {"requests": 6} for row in rows])  # in five seconds
     status, output, _ = command("leaderboard", "r", "--check")
     assert (status, "more calls than the budget allows" in output) == (1, True)

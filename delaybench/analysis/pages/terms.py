@@ -24,7 +24,8 @@ TERMS = {
     "inference cost": "The policy calls a second, times what the method's sampler costs beside plain sampling. A “+” "
     "means that a small network also runs at every control step.",
     "execution horizon": "The number of control steps from one policy call to the next.",
-    "equal terms": "Every method may call the policy at most once for each execution horizon, on average. Each is "
+    "equal terms": "Every method may call the policy at most once for each execution horizon, on average. A "
+    "horizon of 1 limits only the calls in flight, to one, and each method then asks as often as it likes. Each is "
     "made to ask before its chunk runs out, and each brakes in the same way if it runs out anyway.",
     "delays": "A delay profile sets three. Latency is the time from asking the policy to getting its chunk. Lag is "
     "how far the arm trails its commands. Camera age is how old a frame is when the policy reads it.",

@@ -113,12 +113,20 @@ class Sample(Scored):
             **super().figures(),
             "success_rate": self.success and self.success.value,
             "success_interval": self.success and success_interval(self.success, self.trials, self.scenes),
+            "worst_task": self._worst_task(),
             "errors": int(np.isin(outcomes, (POLICY_ERROR, DIVERGED)).sum()),
             "time_to_success_s": time_s[won > 0].mean() if (won > 0).any() else None,
             **{name: (mean := self.mean(name)) and mean.value for name in _AVERAGED},
             "calls_per_s": requests.sum() / time_s.sum(),
             "inference_cost_per_s": self._cells[0].recipe.latency_factor * requests.sum() / time_s.sum(),
         }
+
+    def _worst_task(self) -> dict[str, Any] | None:
+        """Where there are several."""
+        tasks = sorted({cell.place[0] for cell in self._cells})
+        sums, counts = (each.sum(axis=(1, 2)) for each in self._totals("success" if self.by_success else SCORE))
+        worst = int((scores := sums / np.maximum(counts, 1)).argmin())
+        return {"task": tasks[worst], SCORE: float(scores[worst])} if len(tasks) > 1 else None
 
     def _totals(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self._sums[NUMBERS.index(name)], self._counts[NUMBERS.index(name)]

@@ -10,6 +10,7 @@ from delaybench.bench.leaderboard.board import Board
 from delaybench.bench.wording import ranks
 from delaybench.bench.wording.conclusion import conclusion
 from delaybench.bench.wording.scale import Line, Scale, fixed
+from delaybench.methods.rules import UNCAPPED
 
 View = dict[str, Any]
 SOURCES = {"inference": "Latency", "mechanical": "Added lag", "camera": "Camera age"}
@@ -41,6 +42,8 @@ class Shown:
         return views if self.track["level"] else views[:1]
 
     def budget(self, execution_horizon: int) -> str:
+        if execution_horizon == UNCAPPED:
+            return "one policy call in flight"
         calls = f"{1 / (execution_horizon * self.track['dt_s']):.2g}"
         return f"{calls} policy call{'s' * (calls != '1')} a second"
 
@@ -88,13 +91,18 @@ class Shown:
         return found
 
     def standing_titles(self) -> list[str]:
-        return [*ranks.standing_titles(self.scale), term("Run as")]
+        return [*ranks.standing_titles(self.scale), "On its worst task", term("Run as")]
 
     def standing_cells(self, line: Line) -> list[Cell]:
         about = self.track["entries"][line["entry"]]
         remarks = ["with a policy of its own"] * about["own_policy"] + ["as of 0.3"] * about["retired_parts"]
         remark = ", ".join(remarks)
-        return [*ranks.standing_cells(line, about["needs"], self.scale, remark), Cell(about["method"] or "–")]
+        worst = line["worst_task"]
+        return [
+            *ranks.standing_cells(line, about["needs"], self.scale, remark),
+            Cell(self.scale.figure(worst["score"]), named(worst["task"], "task")) if worst else Cell("–"),
+            Cell(about["method"] or "–"),
+        ]
 
     def further_titles(self) -> list[str]:
         unit = self.scale.unit

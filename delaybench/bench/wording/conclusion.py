@@ -1,5 +1,6 @@
 """What a ranking says: which method won, and which to use, given how much of the policy one can change."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,7 +52,7 @@ def _winner(lines: Sequence[Line], baseline: Line | None, scale: Scale) -> tuple
         who = f"The baseline {named(other['entry'])}, which {BASELINES[other['entry']]},"
     return (
         f"{name} {'shares the first rank among' if shared else 'ranks first of'} {len(lines)} methods.",
-        f"It {scale.does(first)}. {who} {scale.does(other, again=True)}.",
+        f"It {scale.does(first)}.{scale.at_worst(first)} {who} {scale.does(other, again=True)}.",
     )
 
 
@@ -64,7 +65,8 @@ def _advice(lines: Sequence[Line], needs: Mapping[str, str], baseline: Line | No
         before = usable[0] if usable else None  # the best for whoever can do less
         usable = [line for line in lines if line in usable or line in own]
         best, name = usable[0], named(usable[0]["entry"])
-        reason = f"It {scale.does(best)}{_against(best, baseline)}.{_most_successful(best, own, scale)}"
+        rival = _most_successful(best, own, scale) or _runner_up(usable, baseline, scale)
+        reason = f"It {scale.does(best)}{_against(best, baseline)}.{scale.at_worst(best)}{rival}"
         if not _does_the_job(best, scale):
             verdict, reason = "no method here does the job", "None of them ever succeeded."
         elif best is before:
@@ -93,6 +95,15 @@ def _most_successful(best: Line, lines: Sequence[Line], scale: Scale) -> str:
         f" Although {named(top['entry'])} {scale.does(top, again=True)}, that lead in {scale.name} is too small "
         "for the ranking to count."
     )
+
+
+def _runner_up(usable: Sequence[Line], baseline: Line | None, scale: Scale) -> str:
+    """The next of those that need no more, unless it is a variant of the first or has been told already."""
+    family = re.split(r"-tuned|\+", usable[0]["entry"])[0]
+    rivals = (line for line in usable if line["entry"] not in (family, f"{family}-tuned", f"{family}+"))
+    if (rival := next(rivals, baseline)) is baseline or rival is None:
+        return ""
+    return f" Its strongest rival, {named(rival['entry'])}, {scale.does(rival, again=True)}."
 
 
 def _close(best: Line, other: Line) -> bool:

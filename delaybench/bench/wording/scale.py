@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from delaybench.analysis.pages.words import term
+from delaybench.analysis.pages.words import named, term
 
 Line = dict[str, Any]  # a standing or a contrast, as in leaderboard.json
 JERK = "measured_rms_jerk"
@@ -60,6 +60,13 @@ class Scale:
         else:
             words = f"reaches {figure}" if again else f"reaches a {self.name} of {figure}"
         return f"{words} with a {jerk}" if jerk else words
+
+    def at_worst(self, line: Line) -> str:
+        """A sentence that follows one on a figure over several tasks, or nothing."""
+        if not (worst := line.get("worst_task")):
+            return ""
+        figure = self.figure(worst["score"]).removesuffix(".0") + "%" * self.is_success
+        return f" Its worst task is {named(worst['task'], 'task')}, at {figure}."
 
 
 def jerk_figure(jerk: float) -> str:
