@@ -1,150 +1,190 @@
-"""Gives each rival the same tuning: five configurations, each on the same 100 validation episodes.
+"""Gives every family of methods the same automatic search, on a suite's validation scenes.
 
-    python benchmarks/tune.py runs/standard/checkpoints [RIVAL ...]
+    python -m benchmarks.tune standard                    # trains the first seed's policies, as `delaybench run` would
+    python -m benchmarks.tune pusht --policy runs/lerobot/policies/PushT-diffusion
 
-It writes the best configuration that is the rival's own to policies/level/NAME.toml. If one that borrows our parts is
-better still, it writes that to NAME+.toml. Every trial goes into tuning.csv. benchmarks/tune_splicers.py tunes
-the splicers that need only chunks.
+A family is tuned if the suite names NAME-tuned. The search starts from the family's own recipe, and each trial changes
+one setting of the best so far. That recipe, the best two and the smoothest that is nearly as good then meet new scenes.
+The leaderboard's rule chooses among them, and the winner is written to that file. Every trial goes into
+benchmarks/tuning/SUITE.csv, and is not run again.
 """
 
+import argparse
+import functools
+import itertools
+import json
 import math
-import sys
 import tempfile
+import tomllib
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import tomli_w
 from filelock import FileLock
 
-from delaybench import content
-from delaybench.analysis.metrics import score_trace, summarise
-from delaybench.bench.evaluation import Evaluation
+from benchmarks.families import described, settings_of
+from delaybench import config, content, files
+from delaybench.analysis.metrics import score_trace
+from delaybench.bench.jobs import made_once
+from delaybench.bench.leaderboard.ranking import FIDELITY_MARGIN
+from delaybench.bench.policies import checkpoint_path, load_policy
 from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
-from delaybench.learning.settings import Training
-from delaybench.methods.loading import load_method
-from delaybench.methods.rules import Level
+from delaybench.bench.stages import OwnPolicy, Stages
+from delaybench.bench.suite import load_suite
+from delaybench.bench.wording.scale import JERK
+from delaybench.methods.loading import flat_recipe
+from delaybench.methods.recipe import Recipe
+from delaybench.workers import available_cores, run_jobs
 
-RECIPES, RECORD = content.ROOT / "policies" / "level", Path(__file__).with_name("tuning.csv")
-CELLS = [
-    ("TrayFill", "drift", 15),
-    ("TrayCarry", "remote", 15),
-    ("ConveyorPick", "remote", 30),
-    ("Handover", "trossen", 15),
-]
-EPISODES, TRIALS = 25, 5
-POINTS_PER_HALVING = 5  # of success, which half the jerk is taken to be worth
-
-QUIET = {"sampler": {"temperature": 0}}
-SMOOTH = {"splice": {"name": "smooth"}}
-EARLY = {"schedule": {"name": "early"}} | SMOOTH
-OURS = EARLY | {"compensation": {"name": "lag-lead"}}
-BORROWED = [QUIET, OURS, OURS | QUIET]
+RECORDS = Path(__file__).with_name("tuning")
+SUFFIX = "-tuned"
+TRIALS = 16
+SCENES = {"search": 144, "final": 360}  # for each trial, at least
+# In points of success: what a point of fidelity is taken to be worth, and half the jerk.
+FIDELITY_WORTH, HALF_JERK_WORTH = 0.25, 5
+LIKE_SUCCESS = {"search": 3, "final": 2}  # points, which are about the error of a difference at each stage
+FIGURES = ("success", "fidelity", "jerk")
+_load = functools.lru_cache(8)(load_policy)
 
 
-def filtered(cutoff_hz):
-    schedule, correction = {"name": "early", "send": "past-state"}, {"cutoff_hz": cutoff_hz, "max_lead_s": 0.6}
-    return SMOOTH | {"schedule": schedule, "compensation": correction}
+class Trial(NamedTuple):
+    changes: dict  # to the family's recipe
+    success: float  # in %, as the fidelity is
+    fidelity: float
+    jerk: float
+
+    def worth(self):
+        return self.success + FIDELITY_WORTH * self.fidelity - HALF_JERK_WORTH * math.log2(self.jerk)
 
 
-def settings(part, key, *values):
-    return [{part: {key: value}} for value in values]
+def search(settings, run, identity):
+    """The winning changes. Each of the `settings` is a list of options, and `run(changes, stage)` gives a `Trial`.
+
+    Changes with the same `identity(changes)` are one trial.
+    """
+    best, tried = {}, {}
+    options = [(number, option) for number, own in enumerate(settings) for option in [{}, *own]]
+    for number, option in options * 3:
+        chosen = best | {number: option}
+        changes = merged(chosen[key] for key in sorted(chosen))
+        if identity(changes) not in tried and len(tried) < TRIALS:
+            tried[identity(changes)] = trial = run(changes, "search")
+            best = chosen if max(tried.values(), key=Trial.worth) is trial else best
+    by_worth = sorted(tried.values(), key=Trial.worth, reverse=True)
+    finalists = [{}, *(trial.changes for trial in [*by_worth[:2], ranked_first(by_worth, "search")])]
+    distinct = {identity(changes): changes for changes in finalists}
+    return ranked_first([run(changes, "final") for changes in distinct.values()], "final").changes
 
 
-# Each rival's own changes to its recipe, then what it may borrow on top of the best of those. The recipe as it stands
-# is tried first. `lowpass`, `ensemble` and `blend` borrow nothing: with our parts in place of theirs they are `smooth`.
-RIVALS = {
-    "lowpass": (settings("compensation", "cutoff_hz", 1.5, 2.0, 4.0, 6.0), []),
-    "ensemble": (settings("splice", "decay", -1.0, -0.5, -0.2, 0.2), []),
-    "blend": (settings("splice", "old_weight", 0.15, 0.4, 0.5, 0.7), []),
-    "bid": (settings("sampler", "samples", 4, 8), [EARLY, OURS]),  # from zero noise, its samples are all alike
-    "rtc": (settings("sampler", "guided_ticks", 20), BORROWED),
-    "rtc-lerobot": (settings("sampler", "guided_ticks", 20), BORROWED),
-    "paint": (settings("sampler", "max_noise", 0.5), BORROWED),
-    "seam": (settings("sampler", "strength", 0.2), BORROWED),
-    "shifted": (settings("schedule", "delay", "measured"), BORROWED),
-    "trained-rtc": (settings("schedule", "delay", "composite"), BORROWED),
-    "vlash": (settings("schedule", "delay", "inference"), BORROWED),
-    "legato": (settings("schedule", "send", "prefix"), BORROWED),
-    "remac": (settings("schedule", "delay", "inference"), BORROWED),
-    "future-rtc": (settings("schedule", "delay", "inference"), BORROWED),
-    "a2c2": ([], [QUIET, filtered(2.0), filtered(2.0) | QUIET, filtered(3.0) | QUIET]),
-    "dadp": ([], [QUIET, SMOOTH, SMOOTH | QUIET, SMOOTH | QUIET | {"compensation": {"name": "lag-lead"}}]),
-}
-# The built-in recipe trains for one rig's delays. The other rivals' cover every latency here already.
-TRAINING = {
-    "shifted": {"prefix": True, "delays": "any-latency", "lag_injection": True, "camera_perturbation": True},
-}
+def ranked_first(trials, stage):
+    """As the leaderboard ranks: by success, at like success by fidelity, and at like fidelity by jerk."""
+    for key, like in (("success", LIKE_SUCCESS[stage]), ("fidelity", 100 * FIDELITY_MARGIN)):
+        most = max(getattr(trial, key) for trial in trials)
+        trials = [trial for trial in trials if getattr(trial, key) >= most - like]
+    return min(trials, key=lambda trial: trial.jerk)
 
 
-def recipe_text(rival, changes, description=""):
-    lines = [tomli_w.dumps({"version": 2, "description": description, "base": rival})]
-    lines += [f"{part} = {{ {', '.join(tomli_w.dumps(table).splitlines())} }}\n" for part, table in changes.items()]
-    return "".join([*lines, "\n", tomli_w.dumps({"training": TRAINING[rival]})] if rival in TRAINING else lines)
+def recipe_digest(family, changes):
+    recipe = Recipe.model_validate(changes).over(flat_recipe(family))
+    return config.digest(recipe.model_dump(mode="json", exclude={"description"}))
 
 
-def borrowing(rival, own, borrowed):
-    """`borrowed` on top of `own`. Our schedule sends what the rival's did."""
-    changes = own | {part: own.get(part, {}) | table for part, table in borrowed.items()}
-    if "schedule" in borrowed:
-        sent = load_method(rival).recipe.schedule
-        changes["schedule"] = {key: sent[key] for key in ("send", "delay")} | changes["schedule"]
+def merged(options):
+    changes = {}
+    for part, table in (pair for option in options for pair in option.items()):
+        changes[part] = changes.get(part, {}) | table
     return changes
 
 
-def trial(checkpoints, rival, changes):
+def recipe_text(family, changes):
+    lines = [tomli_w.dumps({"version": 2, "description": described(family, changes), "base": family})]
+    lines += [f"{part} = {{ {', '.join(tomli_w.dumps(table).splitlines())} }}\n" for part, table in changes.items()]
+    return "".join(lines)
+
+
+def episodes(given, family, changes, stage):
+    """A row for each episode. Every third pair of a task and a profile runs at the suite's second budget of calls."""
+    suite = given.loaded
     with tempfile.TemporaryDirectory() as folder:
-        recipe, rows = Path(folder, "trial.toml"), []
-        recipe.write_text(recipe_text(rival, changes))
-        trained = "base" if load_method(recipe).recipe.training == Training() else rival
-        for task, delays, s in CELLS:
-            evaluation = Evaluation(
-                task=task,
-                policy=str(checkpoints / f"{task}-{trained}.safetensors"),
-                method=str(recipe),
-                delays=delays,
-                execution_horizon=s,
-                episodes=EPISODES,
-                split="validation",
-                level=Level(),
-            )
-            experiment = SimulatedExperiment(resolve(evaluation))
+        recipe = Path(folder, config.digest(changes.get("training")), f"{family}.toml")  # it names the checkpoints
+        files.write_text(recipe, recipe_text(family, changes))
+        trial = {"methods": (str(recipe),), "split": "validation", "seed": list(SCENES).index(stage)}
+        trial |= {"training_seed": suite.training_seed[:1], "without_delay": ()}
+        count = math.ceil(SCENES[stage] / len(suite.tasks) / len(suite.delays))
+        own = OwnPolicy(source=given.policy) if given.policy else None
+        stages = Stages(suite.model_copy(update=trial), given.out, own, count)
+        for job in itertools.chain(*stages.preparations):
+            with FileLock(given.out / f".{job.out.name}.tuning"):  # families share policies
+                job.run()
+        rows, budgets = [], len(suite.execution_horizons)
+        for number, first in enumerate(range(0, len(stages.cells), budgets)):
+            second = sum(divmod(number, len(suite.delays))) % 3 == 2 and budgets > 1
+            evaluation = stages.cells[first + second].evaluation
+            source = evaluation.policy
+            policy = _load(source) if checkpoint_path(source) else made_once(source, None, plain=True)
+            if hasattr(policy, "group"):  # else it is padded to a larger batch
+                policy.group = min(policy.group, SCENES["search"] // len(suite.tasks) // len(suite.delays))
+            experiment = SimulatedExperiment(resolve(evaluation, policy))
             rows += [score_trace(trace, experiment.dt_s) for trace in experiment.run(evaluation.episode_ids())]
-    summary = summarise(rows)
-    success, jerk = 100 * summary["success_rate"], summary["measured_rms_jerk"]
-    words = "; ".join(recipe_text("", changes).splitlines()[3:]) or "as built in"
-    score = success - POINTS_PER_HALVING * math.log2(jerk)
-    return {"rival": rival, "changes": words, "episodes": len(rows), "success": success, "jerk": jerk, "score": score}
+    return pd.DataFrame(rows)
 
 
-def tune(checkpoints, rival):
-    """Writes its recipes, and returns its trials."""
-    own, borrowed = RIVALS[rival]
-    assert 1 + len(own) + len(borrowed) == TRIALS
-    tried = [(trial(checkpoints, rival, changes), changes) for changes in ({}, *own)]
-    line, best = max(tried, key=lambda pair: pair[0]["score"])
-    line["entry"] = rival
-    description = f"This is {rival}, with the settings that did best on validation seeds"
-    (RECIPES / f"{rival}.toml").write_text(recipe_text(rival, best, description))
-    mixes = [borrowing(rival, best, parts) for parts in borrowed]
-    tried += [(trial(checkpoints, rival, changes), changes) for changes in mixes]
-    line, best = max(tried, key=lambda pair: pair[0]["score"])
-    (RECIPES / f"{rival}+.toml").unlink(missing_ok=True)
-    if "entry" not in line:
-        line["entry"] = f"{rival}+"
-        description = f"This is {rival} with the parts of smooth that helped it on validation seeds"
-        (RECIPES / f"{rival}+.toml").write_text(recipe_text(rival, best, description))
-    return pd.DataFrame([line for line, _ in tried]).round(1)
+def record_of(suite):
+    path = RECORDS / f"{Path(suite).stem}.csv"
+    return path, pd.read_csv(path, dtype={"recipe": str}).to_dict("records") if path.exists() else []
 
 
-def main(checkpoints, *rivals):
-    for rival in rivals or RIVALS:
-        trials = tune(Path(checkpoints), rival)
-        print(trials.to_string(index=False), flush=True)
-        with FileLock(Path(checkpoints, ".tuning.lock")):  # several rivals may be tuned at once
-            kept = [pd.read_csv(RECORD).query("rival != @rival")] if RECORD.exists() else []
-            pd.concat([*kept, trials]).sort_values("rival", kind="stable").to_csv(RECORD, index=False)
+def recorded(suite, family, changes, stage):
+    """The trial, if it has run."""
+    wanted = {"stage": stage, "recipe": recipe_digest(family, changes)}
+    found = (line for line in record_of(suite)[1] if wanted.items() <= line.items())
+    return next((Trial(changes, *map(line.get, FIGURES)) for line in found), None)
+
+
+def run_trial(given, family, changes, stage):
+    if trial := recorded(given.suite, family, changes, stage):
+        return trial
+    rows = episodes(given, family, changes, stage)
+    means = rows[["score" if given.loaded.environment.score else "success", "fidelity", JERK]].astype(float).mean()
+    figures = (means * [100, 100, 1]).round(2).tolist()
+    line = {"family": family, "stage": stage, "changes": json.dumps(changes), "recipe": recipe_digest(family, changes)}
+    line |= {"episodes": len(rows), **dict(zip(FIGURES, figures, strict=True))}
+    with FileLock(given.out / ".record.tuning"):
+        path, lines = record_of(given.suite)
+        files.write_text(path, pd.DataFrame([*lines, line]).sort_values("family", kind="stable").to_csv(index=False))
+    print(*line.values(), flush=True)
+    return Trial(changes, *figures)
+
+
+def tuned_text(family, unit, run):
+    changes = search(settings_of(family, unit), run, functools.partial(recipe_digest, family))
+    return recipe_text(family, changes)
+
+
+def tune(given, path):
+    family = path.stem.removesuffix(SUFFIX)
+    run = functools.partial(run_trial, given, family)
+    files.write_text(path, tuned_text(family, given.loaded.environment.unit, run))
+    return path
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suite")
+    parser.add_argument("families", nargs="*", help="By default, all that the suite has.")
+    parser.add_argument("--policy", help="As for `delaybench run`.")
+    parser.add_argument("--out", type=Path, help="For demonstrations and checkpoints. By default runs/SUITE.")
+    parser.add_argument("--workers", type=int, default=available_cores())
+    given = parser.parse_args(arguments)
+    source = content.SUITES.find(given.suite)
+    given.loaded, given.out = load_suite(source, ["naive"]), given.out or Path("runs", source.stem)
+    named = [source.parent / name for name in tomllib.loads(source.read_text())["methods"]]
+    paths = {path.stem.removesuffix(SUFFIX): path for path in named if path.stem.endswith(SUFFIX)}
+    for path in run_jobs(functools.partial(tune, given), [paths[f] for f in given.families or paths], given.workers):
+        print(path.resolve())
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -68,7 +68,7 @@ class Catalogue:
 
 
 TASKS = Catalogue("task", "envs")
-METHODS = Catalogue("method", "policies", variants=("level", "level/pusht", "lerobot", "ablation"))
+METHODS = Catalogue("method", "policies", variants=("tuned", "level", "level/pusht", "lerobot", "ablation"))
 CHECKPOINTS = Catalogue("checkpoint", "policies/reference", ".safetensors")
 PROFILES = Catalogue("delay profile", "hardware/profiles")
 SUITES = Catalogue("suite", "benchmarks/suites")

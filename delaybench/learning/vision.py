@@ -82,9 +82,10 @@ class CameraEncoder(nn.Module):
 
 
 class Naming(nn.Module):
-    """Learns which of each camera's heat maps each word names, and moves the prompt's into a place of their own.
+    """Learns which of each camera's heat maps each word names, and shows the prompt's in a place of their own.
 
-    One way to reach then serves every object. Without it, the policy reaches for where objects are on average.
+    Those that only other prompts name are hidden. One way to reach then serves every object. Without it,
+    the policy reaches for where objects are on average.
     """
 
     def __init__(self, words: int, cameras: int) -> None:
@@ -98,7 +99,7 @@ class Naming(nn.Module):
         maps = each[:, :, -FEATURES:].unflatten(2, (-1, HEAT_MAPS))
         names = (_NAMING_SHARPNESS * self.logits).softmax(dim=3)
         named = (maps * torch.tensordot(words, names, dims=1)).sum(dim=3)
-        others = maps * (1 - names.amax(dim=0))
+        others = maps * (1 - ((1 - words)[:, :, None, None, None] * names).amax(dim=1))
         return torch.cat([each[:, :, :-FEATURES], others.flatten(2), _NAMED_SCALE * named], dim=2).flatten(1)
 
 

@@ -28,7 +28,7 @@ def test_the_name_shown_for_each_published_entry_loads_its_very_recipe(monkeypat
     cells = [read_entry(path).cells[0] for path in (content.ROOT / "benchmarks/results").rglob(f"*{SUFFIX}")]
     cells = [cell for cell in cells if cell.rules.version == RULES_VERSION and not has_retired_parts(cell.recipe)]
     shown = [runnable_name(cell.manifest.conditions.method, cell.recipe) for cell in cells]
-    assert {"linear-fade", "smooth+", "level/rtc", "level/pusht/lipo", "lerobot-remote"} <= set(shown)
+    assert {"level/linear-fade", "smooth+", "level/rtc", "level/pusht/lipo", "lerobot-remote"} <= set(shown)
     # Loading a peer's recipe only asks whether its package is there.
     find_spec = importlib.util.find_spec
     peers = [module for _, module in PEERS.values()]
@@ -62,7 +62,7 @@ def test_the_leaderboard_shows_a_name_only_for_the_very_settings(command, tmp_pa
     (track,) = json.loads(command("leaderboard", "r", "--json")[1])["tracks"]
     shown = {name: about["method"] for name, about in track["entries"].items()}
     assert shown == {"rtc": "level/rtc", "bid": "bid", "smooth": None, "naive": None, "sync": None}
-    assert "| The sampler | level/rtc |" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
+    assert "| The sampler | – | level/rtc |" in (tmp_path / "r/leaderboard/leaderboard.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_the_leaderboard_shows_a_name_only_for_the_very_settings(command, tmp_pa
         ("RTC", "rtc"),
         ("Level/RTC", "level/rtc"),
         ("Smooth+", "level/smooth+"),
-        ("linear-fade", "level/linear-fade"),
+        ("Naive-Tuned", "tuned/naive-tuned"),
         ("level/pusht/linear-fade", "level/pusht/linear-fade"),
         ("lerobot-remote", "lerobot/lerobot-remote"),
         ("no-prefix", "ablation/no-prefix"),
@@ -104,9 +104,9 @@ def test_the_names_run_in_eval_evaluate_and_the_runtime(command):
 def test_a_users_file_or_entry_point_comes_before_a_variant_but_not_a_built_in_name(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "level").mkdir()
-    for name in ("linear-fade", "level/rtc", "naive", "adaptive"):
+    for name in ("naive-tuned", "level/rtc", "naive", "adaptive"):
         (tmp_path / name).write_text('splice = "ensemble"')
-    splices = [load_method(name).recipe.splice["name"] for name in ("linear-fade", "level/rtc", "naive", "adaptive")]
+    splices = [load_method(name).recipe.splice["name"] for name in ("naive-tuned", "level/rtc", "naive", "adaptive")]
     assert splices == ["ensemble", "ensemble", "switch", "fade"]
     added = dict.fromkeys(["smooth+", "smooth", "adaptive"], "delaybench.control.splices:Ensemble")
     monkeypatch.setattr(loading, "added_classes", lambda: added)
@@ -117,8 +117,8 @@ def test_retired_recipes_open_by_name_or_by_their_old_path_and_are_never_offered
     for name in RETIRED:
         assert load_method(name).name == method_name(POLICIES / f"{name}.toml") == name
         assert load_method(POLICIES / f"{name}.toml").recipe == load_method(name).recipe
-    with pytest.raises(DelaybenchError, match="Did you mean 'linear-fade'") as near_a_variant:
-        load_method("linear-fad")
+    with pytest.raises(DelaybenchError, match="Did you mean 'lerobot-remote'") as near_a_variant:
+        load_method("lerobot-remot")
     with pytest.raises(DelaybenchError) as near_a_retired_one:
         load_method("adaptiv")
     listing = command("list", "methods")[1]

@@ -146,4 +146,5 @@ def test_a_word_learns_which_heat_map_it_names():
         loss.backward()
         optimiser.step()
     assert loss < 0.01
-    assert found[:, :60].view(64, 6, 10)[:, :, [2, 7]].abs().max() < 0.2  # they are not seen twice
+    hidden = (found[:, :60].view_as(maps) / maps).mean(dim=1) < 0.1
+    assert hidden.nonzero()[:, 1].tolist() == torch.tensor([2, 7])[word].tolist()  # only the other word's

@@ -14,7 +14,7 @@ from delaybench.methods.peers import PEERS
 from delaybench.rig import DT_S
 
 METHODS = [name for name in content.METHODS.own_names() if name not in PEERS]  # which may not be installed
-WAITING, FILTERING = ("sync", "dadp", "pace"), ("lowpass", "smooth", "reflex", "gaussian")
+WAITING, FILTERING = ("sync", "dadp", "pace"), ("lowpass", "smooth", "reflex", "gaussian", "linear-fade")
 ASYNCHRONOUS = [name for name in METHODS if name not in (*WAITING, *FILTERING)]
 TROSSEN = load_profile("trossen")
 JOINT = "action.left_joint_0"

@@ -80,7 +80,7 @@ def test_a_recipe_changes_only_what_it_names_of_its_base(tmp_path):
         ('rule = "blend"\noptions = { queue_share = 0.2 }', 'base = "blend"\nschedule.queue_share = 0.2'),
         (
             'Rule = "bid"\nlatency_factor = 2.94\nsampling = { samples = 4 }',
-            'base = "bid"\nlatency_factor = 2.94\nsampler.samples = 4',
+            'base = "bid"\nschedule.interval_s = 1.5\nlatency_factor = 2.94\nsampler.samples = 4',
         ),
         (
             'rule = "legato"\n[training]\nprefix = true\nmax_delay_ticks = 10\noptions = { max_ramp_ticks = 9 }',
