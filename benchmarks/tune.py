@@ -1,8 +1,8 @@
 """Gives every family of methods the same automatic search, on a suite's validation scenes.
 
-    python -m benchmarks.tune standard                    # trains the first seed's policies, as `delaybench run` would
-    python -m benchmarks.tune pusht --policy runs/lerobot/policies/PushT-diffusion
+    python -m benchmarks.tune benchmarks/tuning/standard.toml
 
+It trains the policies of the first training seed as `delaybench run` would, unless you give --policy.
 A family is tuned if the suite names NAME-tuned. The search starts from the family's own recipe, and each trial changes
 one setting of the best so far. That recipe, the best two and the smoothest that is nearly as good then meet new scenes.
 The leaderboard's rule chooses among them, and the winner is written to that file. Every trial goes into
@@ -182,6 +182,8 @@ def main(arguments=None):
     given.loaded, given.out = load_suite(source, ["naive"]), given.out or Path("runs", source.stem)
     named = [source.parent / name for name in tomllib.loads(source.read_text())["methods"]]
     paths = {path.stem.removesuffix(SUFFIX): path for path in named if path.stem.endswith(SUFFIX)}
+    if not paths or set(given.families) - set(paths):
+        parser.error(f"{source} must name FAMILY{SUFFIX}.toml among its methods, for each family that is to be tuned.")
     for path in run_jobs(functools.partial(tune, given), [paths[f] for f in given.families or paths], given.workers):
         print(path.resolve())
 

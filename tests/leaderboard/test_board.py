@@ -83,7 +83,8 @@ def test_a_figure_over_tasks_comes_with_its_worst_task_and_its_strongest_rival(c
     assert [tuple(line["worst_task"].values()) for line in lines[::2]] == [("TrayFill", 0.75), ("Handover", 0.8)]
     markdown = (tmp_path / "r/leaderboard/leaderboard.md").read_text()
     assert (
-        "task is [TrayFill](#task-trayfill), at 75%. Its strongest rival, [b](#method-b), succeeds in 85%" in markdown
+        "task is [TrayFill](#task-trayfill), at 75%. Its highest-ranked rival, [b](#method-b), succeeds in 85%"
+        in markdown
     )
 
 

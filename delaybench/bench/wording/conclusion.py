@@ -65,8 +65,11 @@ def _advice(lines: Sequence[Line], needs: Mapping[str, str], baseline: Line | No
         before = usable[0] if usable else None  # the best for whoever can do less
         usable = [line for line in lines if line in usable or line in own]
         best, name = usable[0], named(usable[0]["entry"])
-        rival = _runner_up(usable, baseline, scale) + _most_successful(best, own, scale)
-        reason = f"It {scale.does(best)}{_against(best, baseline)}.{scale.at_worst(best)}{rival}"
+        reason = f"It {scale.does(best)}{_against(best, baseline)}.{scale.at_worst(best)}"
+        leader, rival = _most_successful(best, own, scale), _runner_up(usable)
+        if rival and rival is not baseline and named(rival["entry"]) not in leader:
+            reason += f" Its highest-ranked rival, {named(rival['entry'])}, {scale.does(rival, again=True)}."
+        reason += leader
         if not _does_the_job(best, scale):
             verdict, reason = "no method here does the job", "None of them ever succeeded."
         elif best is before:
@@ -97,13 +100,10 @@ def _most_successful(best: Line, lines: Sequence[Line], scale: Scale) -> str:
     )
 
 
-def _runner_up(usable: Sequence[Line], baseline: Line | None, scale: Scale) -> str:
-    """The next of those that need no more, and is no variant of the first. The baseline has been told already."""
-    family = re.split(r"-tuned|\+", usable[0]["entry"])[0]
-    rivals = (line for line in usable if line["entry"] not in (family, f"{family}-tuned", f"{family}+"))
-    if (rival := next(rivals, baseline)) is baseline or rival is None:
-        return ""
-    return f" Its strongest rival, {named(rival['entry'])}, {scale.does(rival, again=True)}."
+def _runner_up(lines: Sequence[Line]) -> Line | None:
+    """The next that is no variant of the first."""
+    family = re.split(r"-tuned|\+", lines[0]["entry"])[0]
+    return next((line for line in lines[1:] if line["entry"] not in (family, f"{family}-tuned", f"{family}+")), None)
 
 
 def _close(best: Line, other: Line) -> bool:
