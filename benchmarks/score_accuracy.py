@@ -1,78 +1,75 @@
-"""Prints how well `score` reads generated logs that have no chunk column.
+"""Prints how well `score` reads logs of closed loops that have no chunk column.
 
-python -m benchmarks.score_accuracy [--logs N] [--first-seed SEED] [RECORDING[@FPS] ...]
+python -m benchmarks.score_accuracy [--logs N] [--first-seed SEED] [--traces FOLDER] [RECORDING[@FPS] ...]
 
-The diagnosis was tuned on seeds below 200,000 only. Each recording is of teleoperation or a script, with no chunks:
-it is replayed as the motion of a third of the logs, and scored as it is, whole and episode by episode.
+The diagnosis was tuned on seeds below 200,000 only. With --traces, the simulator's traces are made there, and judged
+too. Each recording is of teleoperation or a script: it is the motion of some logs, and is scored as it is.
 """
 
 import argparse
 from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.synthetic_logs import CAUSES, Recording, make_log
+from benchmarks.closed_loop_logs import Labelled, make_log
 from delaybench import score
-from delaybench.analysis.logs.log import Log
 
 EPISODES_REPLAYED = 5  # of each recording, so that a large one does not crowd out the others
 
 
-def generated(seeds: range, recordings: list[Recording]) -> None:
-    count, planted, named = Counter[str](), Counter[str](), Counter[str]()
-    for seed in seeds:
-        log = make_log(seed, recordings=recordings)
-        scored = score(log.table)
-        causes, found = set(scored.causes), np.array(scored["boundary_rows"])
-        near = np.abs(found[:, None] - log.boundaries) <= log.habits.rows_per_tick
-        count.update(found=len(found), true=int(near.any(axis=1).sum()))
-        if log.shows_boundaries:
-            count.update(boundaries=len(log.boundaries), hit=int(near.any(axis=0).sum()))
-        if log.causes:
-            count.update(faulty=1, all_named=log.causes <= causes, all_clear=scored.verdict.startswith("No cause"))
-            count.update(other=bool(causes - log.causes - {"unexplained"}))
-        else:
-            count.update(clean=1, false_cause=bool(causes))
-        planted.update(log.causes)
-        named.update(log.causes & causes)
-
-    def line(title: str, part: int, whole: int, target: str = "") -> None:
-        print(f"{title:54}{part / max(whole, 1):7.1%}{f'{part:,} of {whole:,}':>20}   {target}")
-
-    print(f"Seeds {seeds.start:,} to {seeds.stop - 1:,}")
-    line("Boundaries found within a tick, where they are marked", count["hit"], count["boundaries"], "target 95%")
-    line("Found boundaries that are true", count["true"], count["found"], "target 95%")
-    line("Faulty logs with every planted cause named", count["all_named"], count["faulty"], "target 95%")
-    line("Faulty logs given a false all-clear", count["all_clear"], count["faulty"], "target 0")
-    line("Faulty logs with a further, false cause named", count["other"], count["faulty"])
-    line("Clean logs given a cause, or 'unexplained'", count["false_cause"], count["clean"], "target under 2%")
-    for cause in CAUSES:
-        line(f"  {cause} named", named[cause], planted[cause])
+def judge(log: Labelled) -> Counter[str]:
+    """What counts for and against `score` in one log."""
+    scored = score(log.table)
+    causes, found = scored.causes, np.array(scored["boundary_rows"])
+    near = np.abs(found[:, None] - log.boundaries) <= scored.motion.track.dt_s / scored.log.dt_s + 0.01
+    count = Counter(logs=1, false=int(bool(set(causes) - log.present)), found=len(found), true=near.any(axis=1).sum())
+    if log.main:
+        right = bool(causes) and causes[0] in log.main
+        count.update({"faulty": 1, "right": right, "all clear": not causes})
+        count.update({f"{log.method} faulty": 1, f"{log.method} right": right})
+    count.update({f"{log.method} logs": 1, f"{log.method} false": count["false"]})
+    count.update([f"{cause} felt" for cause in log.felt] + [f"{cause} named" for cause in log.felt & set(causes)])
+    return count
 
 
-def episodes_of(log: Log) -> list[dict[str, np.ndarray]]:
-    commands = {f"action.{name}": values for name, values in log.joints("action").items()}
-    columns = {"timestamp": log.columns["timestamp"], **commands}
-    return [{name: values[span] for name, values in columns.items()} for span in log.spans()]
+def report(title: str, logs: Iterable[Labelled]) -> None:
+    count = sum(map(judge, logs), Counter[str]())
+
+    def line(title: str, part: str, whole: str) -> None:
+        print(f"{title:48}{count[part] / max(count[whole], 1):7.1%}{f'{count[part]:,} of {count[whole]:,}':>18}")
+
+    print(title)
+    line("The main cause comes first, where one is felt", "right", "faulty")
+    line("No cause is named, though one is felt", "all clear", "faulty")
+    line("A false cause is named", "false", "logs")
+    line("Found boundaries that are true", "true", "found")
+    for method in sorted(key.removesuffix(" logs") for key in count if key.endswith(" logs")):
+        line(f"  {method}: the main cause", f"{method} right", f"{method} faulty")
+        line(f"  {method}: a false cause", f"{method} false", f"{method} logs")
+    for cause in sorted(key.removesuffix(" felt") for key in count if key.endswith(" felt")):
+        line(f"  {cause} is named", f"{cause} named", f"{cause} felt")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=4000)
+    parser.add_argument("--logs", type=int, default=1200)
     parser.add_argument("--first-seed", type=int, default=200_000)
+    parser.add_argument("--traces", type=Path)
     parser.add_argument("recordings", nargs="*")
     arguments, recordings = parser.parse_args(), []
     for path, _, fps in (given.partition("@") for given in arguments.recordings):
-        whole = score(path, fps=float(fps) if fps else None)
-        episodes = episodes_of(whole.log)
-        invented = sum(score(episode)["boundaries"] > 0 for episode in episodes)
-        print(f"{path}: {whole['boundaries']} boundaries; some in {invented} of {len(episodes)} episodes scored alone")
-        print(f"  {whole.verdict}")
-        recordings += [
-            (np.column_stack(list(episode.values())[1:]), 1 / whole.log.dt_s)
-            for episode in episodes[:EPISODES_REPLAYED]
-        ]
-    generated(range(arguments.first_seed, arguments.first_seed + arguments.logs), recordings)
+        scored = score(path, fps=float(fps) if fps else None)
+        print(f"{path}: {scored['boundaries']} boundaries. {scored.verdict}")
+        commands = np.column_stack(list(scored.log.joints("action").values()))
+        recordings += [(commands[span], 1 / scored.log.dt_s) for span in scored.log.spans()[:EPISODES_REPLAYED]]
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.logs)
+    report(f"Runtime on mock arms, seeds {seeds.start:,} on", (make_log(seed, recordings) for seed in seeds))
+    if arguments.traces:
+        from benchmarks.simulated_logs import simulated_logs
+
+        report("The simulator's traces", simulated_logs(arguments.traces, arguments.first_seed))
 
 
 if __name__ == "__main__":

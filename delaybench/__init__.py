@@ -25,6 +25,7 @@ _EXPORTS = {
     "plot": "bench.frames",
     "report": "bench.frames",
     "score": "analysis.diagnosis.score",
+    "replay": "analysis.replay.replay",
     "identify": "analysis.identification.identify",
 }
 

@@ -22,7 +22,7 @@ LOAD_EVERYTHING = """
 import gymnasium, delaybench
 from delaybench import content
 from delaybench.bench import check, suite
-from delaybench.analysis.pages import html
+from delaybench.pages import html
 assert content.ROOT.name == "_content"
 for name in content.TASKS.names():
     gymnasium.make(f"delaybench/{name}-v0").reset(seed=0)

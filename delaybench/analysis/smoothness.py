@@ -5,7 +5,6 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +12,6 @@ SPARC_CUTOFF_HZ = 10.0
 SPARC_THRESHOLD = 0.05
 SPARC_PADDING_DOUBLINGS = 4
 _BLOCK = 8192  # ticks that are worked on at once, so that a long log needs little more memory than it fills
-_PHASES = 256  # of the bins of a long spectrum, which is computed one phase at a time
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,13 @@ def rms_jerk(positions: Positions, dt_s: float) -> float | None:
 
 def sparc(speed: np.ndarray, dt_s: float) -> float | None:
     """Spectral arc length (Balasubramanian et al., 2015) of a speed profile. Nearer zero is smoother."""
+    if len(speed) > _BLOCK:
+        parts = [sparc(part, dt_s) for part in np.array_split(speed, math.ceil(len(speed) / _BLOCK))]
+        return float(np.mean(known)) if (known := [each for each in parts if each is not None]) else None
     if len(speed) < 3 or not speed.any():
         return None
     size = 2 ** (math.ceil(math.log2(len(speed))) + SPARC_PADDING_DOUBLINGS)
     bins = _bins_to_cutoff(size, dt_s)
-    if len(speed) > _BLOCK:
-        return _long_sparc(speed, size, bins)
     magnitude = np.abs(np.fft.rfft(speed, size)[:bins])
     magnitude /= magnitude.max()
     above = np.flatnonzero(magnitude >= SPARC_THRESHOLD)
@@ -68,39 +67,6 @@ def sparc(speed: np.ndarray, dt_s: float) -> float | None:
 @functools.lru_cache(maxsize=64)
 def _bins_to_cutoff(size: int, dt_s: float) -> int:
     return bisect.bisect_right(range(size // 2 + 1), SPARC_CUTOFF_HZ, key=lambda i: i * (1.0 / (size * dt_s)))
-
-
-def _long_sparc(speed: np.ndarray, size: int, bins: int) -> float | None:
-    """The same without ever holding the padded spectrum, which is up to 32 times as long as the speed."""
-    length = size // _PHASES
-    folded = np.pad(speed / speed.sum(), (0, -len(speed) % length)).reshape(-1, length)  # bin 0 is the largest
-    last = 0
-    for phase, magnitude in enumerate(_phases(folded)):
-        above = phase + _PHASES * np.flatnonzero(magnitude >= SPARC_THRESHOLD)
-        above = np.minimum(above, size - above)  # the spectrum of a real signal is symmetric
-        last = max(last, int(above[above < bins].max(initial=0)))
-    if not last:
-        return None
-    arc = 0.0
-    for phase, (before, after) in enumerate(pairwise(_phases(folded))):
-        # The steps from bin k to k + 1, for k below `last`; and those whose mirror images are such steps.
-        for steps in slice(-((phase - last) // _PHASES)), slice(length - (last + phase) // _PHASES, None):
-            arc += np.sqrt(np.square(after[steps] - before[steps]) + last**-2.0).sum()
-    return -float(arc)
-
-
-def _phases(folded: np.ndarray) -> Iterator[np.ndarray]:
-    """For each r up to half of `_PHASES`, the magnitudes of the bins r + `_PHASES` q of the padded spectrum.
-
-    They are the plain transform of the signal, shifted down by r bins and wrapped around to the length of a row.
-    """
-    rows, length = folded.shape
-    shift, turn = np.ones(length, complex), np.exp(-2j * np.pi / (_PHASES * length) * np.arange(length))
-    for phase in range(_PHASES // 2 + 1):
-        angles = 2 * np.pi / _PHASES * phase * np.arange(rows)
-        wrapped = (folded.T @ np.column_stack([np.cos(angles), -np.sin(angles)])).view(complex).ravel()
-        yield np.abs(np.fft.fft(wrapped * shift))
-        shift *= turn
 
 
 def joint_speed(positions: Positions, dt_s: float) -> np.ndarray:

@@ -10,8 +10,6 @@ from pydantic import Field
 
 from delaybench import config, content, files
 from delaybench.analysis.metrics import FIDELITY, METRICS_VERSION, Row, score_trace, summarise
-from delaybench.analysis.pages.tables import number
-from delaybench.analysis.pages.words import less_or_more
 from delaybench.analysis.trace import Trace
 from delaybench.bench.check_scores import (
     ARM_SPEED,
@@ -34,6 +32,8 @@ from delaybench.control.policy import Policy
 from delaybench.envs.options import EnvOptions
 from delaybench.errors import DelaybenchError
 from delaybench.methods.loading import method_trained_for
+from delaybench.pages.tables import number
+from delaybench.pages.words import less_or_more
 from delaybench.remote.options import RemoteOptions
 
 BUILT_IN = content.ROOT / "benchmarks" / "regression.json"

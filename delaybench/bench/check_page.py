@@ -8,16 +8,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from delaybench.analysis.discontinuity import boundary_ticks
-from delaybench.analysis.pages import html
-from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR, literal
-from delaybench.analysis.pages.tables import number
-from delaybench.analysis.pages.words import Cell
 from delaybench.analysis.trace import Trace
 from delaybench.bench.check import COLUMNS, Case, Finding, Measurement
 from delaybench.bench.wording.explanations import method_in_words, profile_in_words, task_in_words
 from delaybench.delays.profile import delays_name, load_profile
 from delaybench.envs.options import is_environment
 from delaybench.methods.loading import flat_recipe, method_name
+from delaybench.pages import html
+from delaybench.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR, literal
+from delaybench.pages.tables import number
+from delaybench.pages.words import Cell
 
 
 def write_check_page(path: Path, baseline: Path, cases: Sequence[tuple[Case, Measurement, list[Finding]]]) -> None:

@@ -81,7 +81,7 @@ def _paired(ours: pd.Series, theirs: pd.Series) -> dict[str, Any] | None:
 
 def plot(frame: pd.DataFrame, episode: int | None = None) -> "Figure":
     """The report's figure, with a row for each run in `frame`: of `episode`, or of its first."""
-    from delaybench.analysis.pages.figures import trajectory_figure
+    from delaybench.bench.report.trajectories import trajectory_figure
 
     _require(frame, "out", "episode", *AXES)
     runs = (frame if episode is None else frame[frame["episode"] == episode]).drop_duplicates("out")

@@ -13,7 +13,7 @@ from delaybench.errors import DelaybenchError
 
 _ABOUT = """Find out why a robot that runs an action-chunking policy shakes, cure it, and benchmark the cures.
 
-The cure goes into your own control loop, as delaybench.Runtime in Python. `score` prints the lines to add.
+The cure goes into your own control loop, as delaybench.Runtime in Python. `replay` prints the lines to add.
 `delaybench COMMAND --help` gives a command's options and examples, and `delaybench --version` prints the version.
 
 \b
@@ -34,6 +34,7 @@ JOBS = {
     ],
     "Diagnose a log": [
         ("score", "score:score", "Say why the robot in a log jerks, and by how much."),
+        ("replay", "replay:replay", "Show what each method would do to the motion in a log."),
         ("identify", "identify:identify", "Measure a robot's lag, inference latency and camera age."),
     ],
     "Cure your robot": [

@@ -84,8 +84,8 @@ def evaluate(
         delaybench eval --task Handover --policy my_module:make_policy --episodes 20
         delaybench eval --task Handover --policy ws://localhost:8000 --method smooth
     """
-    from delaybench.analysis.pages.tables import summary_lines
     from delaybench.bench.policies import checkpoint_path
+    from delaybench.pages.tables import summary_lines
 
     options.require_server_for(remote, policy)
     if not robot:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from delaybench.cli.help import argument, flag, option
-from delaybench.cli.log_options import Column, Fps, Joints, Unit
+from delaybench.cli.log_options import Actions, Column, Fps, Joints, Unit
 from delaybench.cli.output import JsonFlag, print_json, stdout_to_stderr
 from delaybench.cli.remote_options import with_remote_options
 from delaybench.errors import DelaybenchError, choices
@@ -50,6 +50,7 @@ def identify(
     joints: Joints = None,
     fps: Fps = None,
     time_unit: Unit = None,
+    actions: Actions = None,
     policy: Annotated[
         str | None, option("SOURCE", "Time this checkpoint, ws://HOST:PORT or module:factory.", section=_TIMING)
     ] = None,
@@ -97,7 +98,7 @@ def identify(
     if observation and (not policy or obs or task):
         raise DelaybenchError("--observation is all that the timed policy gets. Give --policy, and no --obs or --task.")
     source = path or robot or Path("policy")
-    fallback, options = load_profile(base, simulated=True), log_options(column, joints, fps, time_unit)
+    fallback, options = load_profile(base, simulated=True), log_options(column, joints, fps, time_unit, actions)
     inputs = [given for given in (path, robot, *profile_files(base)) if given is not None]
     out = out or new_folder(Path("runs/identify"), source)
     outputs = plan_outputs(out, inputs, records=robot is not None, force=force)

@@ -108,8 +108,8 @@ def _lies_in(path: Path, folder: Path) -> bool:
 
 def _print_ranks(board: "Board", own: set[tuple[str, str]]) -> None:
     """A submitter is told the ranks of their `own` entries, by track and name, first, and sees only those tracks."""
-    from delaybench.analysis.pages.words import plain
     from delaybench.bench.leaderboard.shown import in_order
+    from delaybench.pages.words import plain
 
     tracks = [shown for shown in in_order(board) if not own or shown.name in dict(own)]
     views = [(shown, whole) for shown in tracks for whole in shown.wholes()]

@@ -32,3 +32,17 @@ Unit = Annotated[
         default="found from their spacing",
     ),
 ]
+Actions = Annotated[
+    str | None,
+    option(
+        "TEXT",
+        "What the commands are, as `Runtime` takes it: velocities, deltas, a preset such as libero, or a description.",
+        "--actions",
+        section=_LOG,
+        default="positions",
+    ),
+]
+ExecutionHorizon = Annotated[
+    int | None,
+    option("TICKS", "How many rows of each chunk were executed, if the log does not show it.", section=_LOG, min=1),
+]

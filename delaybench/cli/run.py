@@ -148,8 +148,8 @@ def run(
 
 
 def _print_run(results: "list[Result]", page: Path, entries: list[Path], left_out: dict[str, str], json: bool) -> None:
-    from delaybench.analysis.pages.tables import HEADLINE, summary_lines
     from delaybench.bench.report.comparison import group_results
+    from delaybench.pages.tables import HEADLINE, summary_lines
 
     if json:
         summaries = [result.summary() for result in results]

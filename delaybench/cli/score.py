@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from delaybench.cli.help import argument, flag, option
-from delaybench.cli.log_options import Column, Fps, Joints, Unit
+from delaybench.cli.log_options import Actions, Column, ExecutionHorizon, Fps, Joints, Unit
 from delaybench.cli.output import JsonFlag, print_json, print_table
 from delaybench.errors import DelaybenchError, printable
 
@@ -23,9 +23,8 @@ def score(
     joints: Joints = None,
     fps: Fps = None,
     time_unit: Unit = None,
-    execution_horizon: Annotated[
-        int | None, option("TICKS", "The number of ticks from one chunk boundary to the next.", section=_UNSEEN, min=1)
-    ] = None,
+    actions: Actions = None,
+    execution_horizon: ExecutionHorizon = None,
     first_boundary: Annotated[
         int | None,
         option(
@@ -76,21 +75,16 @@ def score(
     from delaybench.analysis.diagnosis.comparison import compare
     from delaybench.analysis.diagnosis.gate import parse_gate, read_stored
     from delaybench.analysis.diagnosis.score import score as score_log
-    from delaybench.analysis.identification.outputs import new_folder, require_free
+    from delaybench.analysis.identification.outputs import plan_page
 
     gate = parse_gate(limit or [], fail_on or [], _TOLERANCE if tolerance is None else tolerance)
     is_gated = bool(limit or fail_on or baseline)
     if tolerance is not None and not baseline:
         raise DelaybenchError("--tolerance applies to --baseline. Give that too, or leave it out.")
-    if out and not report:
-        raise DelaybenchError("--out places the report, and --no-report writes none. Give one of them.")
     if other and is_gated:
         raise DelaybenchError("--max, --fail-on and --baseline judge one log. Give the other one as --baseline.")
     paths = [path, *filter(None, [other])]
-    out = (out or new_folder(Path("runs/score"), path)).expanduser()
-    page = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-    if report:
-        require_free(page, [*paths, *filter(None, [baseline])], force)
+    page = plan_page(out, "score", [*paths, *filter(None, [baseline])], wanted=report, force=force)
 
     score_one = partial(
         score_log,
@@ -100,13 +94,14 @@ def score(
         joints=joints,
         fps=fps,
         time_unit=time_unit,
+        actions=actions,
     )
     stored = None
     if baseline:
         stored = read_stored(baseline) if baseline.suffix.lower() == ".json" else score_one(baseline).as_json()
     scored = list(map(score_one, paths))
     comparison, failures = compare(*scored) if other else None, gate.failures(scored[0], stored)
-    if report:
+    if page:
         from delaybench.analysis.diagnosis.page import write_page
 
         write_page(page, scored, comparison)
@@ -114,7 +109,7 @@ def score(
         logs = [each.as_json() for each in scored]
         result: dict[str, Any] = {"version": logs[0]["version"], "logs": logs, "comparison": comparison}
         result = result if other else logs[0] | {"failures": failures if is_gated else None}
-        print_json(result | {"report": str(page) if report else None})
+        print_json(result | {"report": page and str(page)})
     else:
         print("\n\n".join(map(text.describe, scored)), end="\n\n")
         print_table(["", *text.labels(scored)], text.metric_lines(scored))
@@ -122,7 +117,7 @@ def score(
             print()
             print_table(text.COMPARISON_HEADER, text.comparison_lines(comparison))
             print(*text.comparison_notes(comparison), sep="\n")
-        if report:
+        if page:
             print(printable(f"\nReport: {page}"))
         if is_gated:
             print("", *([f"Failed: {failure}." for failure in failures] or ["Passed."]), sep="\n")

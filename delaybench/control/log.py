@@ -10,11 +10,12 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from delaybench.control.channels import Layout
+from delaybench.control.status import Status
 from delaybench.errors import DelaybenchError
 
 VERSION = 1
@@ -28,19 +29,11 @@ logger = logging.getLogger("delaybench")
 class LogWriter:
     """A disk that fails or falls behind costs lines of the log, and never a tick."""
 
-    def __init__(self, path: str | Path, *, may_wait: bool) -> None:
+    def __init__(self, file: IO[str], name: str, *, may_wait: bool) -> None:
         """With `may_wait`, as in simulated time, the caller waits for the disk instead."""
-        if not isinstance(path, str | os.PathLike):
-            raise DelaybenchError(f"log is {path!r}; give a folder or a file.")
-        self.path = _file_at(Path(path).expanduser(), is_folder=str(path).endswith(("/", os.sep)))
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self.path.open("x", encoding="utf-8", newline="")
-        except FileExistsError:
-            raise DelaybenchError(f"log: {self.path} exists already. Give a new file, or a folder.") from None
-        except OSError as error:
-            raise DelaybenchError(f"log: {self.path} cannot be written: {error.strerror}.") from None
-        self._table = csv.writer(self._file) if self.path.suffix.lower() == ".csv" else None
+        self._file, self.name = file, name
+        self._table = csv.writer(file) if name.lower().endswith(".csv") else None
+        self._status = ""  # for the next row of a table
         self._reply: list[Any] = []  # for the next row of a table
         self._waiting: deque[tuple[Any, ...]] = deque()
         self._may_wait, self._lost, self._broken = may_wait, 0, False
@@ -49,10 +42,14 @@ class LogWriter:
         self._thread.start()
         atexit.register(self.close)
 
-    def add_header(self, layout: Layout, size: int, method: str, rate_hz: float, actions: Any) -> None:
+    def add_header(self, layout: Layout, size: int, **facts: Any) -> None:
         grippers = None if layout.grippers is None else layout.indices("grippers", size)
-        facts = {"rate_hz": round(rate_hz, 9), "method": method, "joints": layout.joints, "grippers": grippers}
-        self._add((self._write_header, size, facts | ({"actions": actions} if actions else {})))
+        facts |= {"channels": size, "joints": layout.joints, "grippers": grippers}
+        facts |= {key: layout.indices(key, size) for key in ("quaternions", "relative", "integrated")}
+        self._add((self._write_header, size, facts))
+
+    def add_status(self, episode: int, time_s: float, status: Status) -> None:
+        self._add((self._write_status, episode, time_s, status))
 
     def add_tick(
         self, episode: int, time_s: float, label: tuple[int, int], action: np.ndarray, state: np.ndarray
@@ -68,7 +65,7 @@ class LogWriter:
         self._closing.set()
         self._thread.join()
         if self._lost:
-            logger.warning("%d lines of %s were lost, as the disk did not keep up.", self._lost, self.path)
+            logger.warning("%d lines of %s were lost, as it did not keep up.", self._lost, self.name)
 
     def _add(self, line: tuple[Any, ...]) -> None:
         if len(self._waiting) >= _MAX_WAITING:
@@ -95,7 +92,7 @@ class LogWriter:
                 self._file.close() if close else self._file.flush()
             except Exception as error:
                 if not self._broken:
-                    logger.warning("The log %s stops here: %s. The robot goes on.", self.path, error)
+                    logger.warning("Writing %s stops here: %s. The robot goes on.", self.name, error)
                 self._broken = True
 
     def _write_header(self, size: int, facts: dict[str, Any]) -> None:
@@ -103,15 +100,23 @@ class LogWriter:
             return self._write_json({"type": "header", "delaybench_log": VERSION, **facts})
         names: Sequence[str] = facts["joints"] or [f"joint_{i}" for i in range(size)]
         columns = [f"{kind}.{name}" for kind in ("action", "state") for name in names]
-        self._table.writerow(["delaybench_log", *_TICK, *columns, "latency_ms", "request_s", "reply"])
+        self._table.writerow(["delaybench_log", *_TICK, *columns, "latency_ms", "request_s", "reply", "status"])
 
     def _write_tick(self, facts: tuple[Any, ...], action: np.ndarray, state: np.ndarray) -> None:
         if self._table is None:
             measured = [value if value - value == 0 else None for value in state.tolist()]  # JSON has no NaN
             line = {"type": "tick", **dict(zip(_TICK, facts, strict=True)), "action": action.tolist()}
             return self._write_json(line | {"state": measured})
-        self._table.writerow([VERSION, *facts, *action.tolist(), *state.tolist(), *(self._reply or [""] * 3)])
-        self._reply = []
+        events = [*(self._reply or [""] * 3), self._status]
+        self._table.writerow([VERSION, *facts, *action.tolist(), *state.tolist(), *events])
+        self._reply, self._status = [], ""
+
+    def _write_status(self, episode: int, time_s: float, status: Status) -> None:
+        told = vars(status) | {"deviation": np.nan_to_num(status.deviation).tolist()}
+        del told["velocity"]  # the ticks give it
+        if self._table is None:
+            return self._write_json({"type": "status", "episode": episode, "timestamp": time_s, "status": told})
+        self._status = json.dumps(told)
 
     def _write_chunk(self, episode: int, number: int, request_s: float, latency_s: float, chunk: np.ndarray) -> None:
         if self._table is None:
@@ -122,6 +127,19 @@ class LogWriter:
 
     def _write_json(self, line: dict[str, Any]) -> None:
         self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
+
+
+def open_log(path: str | Path, *, may_wait: bool) -> LogWriter:
+    if not isinstance(path, str | os.PathLike):
+        raise DelaybenchError(f"log is {path!r}; give a folder or a file.")
+    path = _file_at(Path(path).expanduser(), is_folder=str(path).endswith(("/", os.sep)))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return LogWriter(path.open("x", encoding="utf-8", newline=""), str(path), may_wait=may_wait)
+    except FileExistsError:
+        raise DelaybenchError(f"log: {path} exists already. Give a new file, or a folder.") from None
+    except OSError as error:
+        raise DelaybenchError(f"log: {path} cannot be written: {error.strerror}.") from None
 
 
 def name_for_now() -> str:

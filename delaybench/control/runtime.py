@@ -21,7 +21,7 @@ from delaybench.control.clock import LoopClock
 from delaybench.control.controller import Controller
 from delaybench.control.description import Description
 from delaybench.control.learnt import Learnt, for_reflex
-from delaybench.control.log import LogWriter
+from delaybench.control.log import LogWriter, open_log
 from delaybench.control.method import DEFAULT_METHOD, Method
 from delaybench.control.motion import Direct, Followed, Motion, Planned
 from delaybench.control.options import Simulation, load_method, require_for_reflex, require_number
@@ -35,11 +35,13 @@ from delaybench.control.start import Start
 from delaybench.control.status import Status
 from delaybench.control.tracking import Tracking
 from delaybench.control.trajectory import Labelled
+from delaybench.control.view import ViewWriter
 from delaybench.control.worker import PolicyWorker
 from delaybench.errors import DelaybenchError, PolicyError
 from delaybench.seeding import EpisodeId
 
 logger = logging.getLogger("delaybench")
+_STATUS_S = 0.1  # between the log's lines of status, unless the phase changes
 
 
 class Runtime:
@@ -73,6 +75,7 @@ class Runtime:
         latency_ms: float | None = None,
         delays: Any = None,
         log: str | Path | None = None,
+        view: bool | str | Path = False,
         record: str | Path | None = None,
         process: bool = False,
         lockstep: bool = False,
@@ -150,10 +153,16 @@ class Runtime:
         self._worker = PolicyWorker(self._adapter, history, simulated=simulated, process=process, timeout_s=timeout_s)
         self._planner = None if simulated else CallThread("delaybench planner")
         self._start_episode(resets=False)
-        self._log = self._recorder = None
+        self._recorder = None
+        self._logs: list[LogWriter] = []
+        self.log_path: Path | None = None
         try:
             self._recorder = None if record is None else Recorder(record)
-            self._log = None if log is None else LogWriter(log, may_wait=simulated)
+            if view:
+                self._logs.append(ViewWriter(view, may_wait=simulated))
+            if log is not None:
+                self._logs.append(open_log(log, may_wait=simulated))
+                self.log_path = Path(self._logs[-1].name)
         except DelaybenchError:
             self.close()
             raise
@@ -190,8 +199,8 @@ class Runtime:
         self._tracking.note(measured, command, self._clock.elapsed_s)
         self.chunk = HELD if label[0] == HELD or self._leaving else self._earlier_chunks + label[0]
         self.row = HELD if self.chunk == HELD else label[1]
-        if self._log:
-            self._log.add_tick(self._episode, self._clock.episode_s, (self.chunk, self.row), command, measured)
+        if self._logs:
+            self._log_tick(command, measured)
         return self._robot.command_of(command, self._before, self._clock.path_step)
 
     def stop(self) -> None:
@@ -221,14 +230,10 @@ class Runtime:
             fault=self._fault,
         )
 
-    @property
-    def log_path(self) -> Path | None:
-        return self._log.path if self._log else None
-
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            for part in (self._worker, self._planner, self._log, self._recorder):
+            for part in (self._worker, self._planner, *self._logs, self._recorder):
                 if part:
                     part.close()
 
@@ -245,6 +250,7 @@ class Runtime:
         self._stopping = False
         self._start_fault: PolicyError | None = None
         self._chunks = 0
+        self._logged_status = (-math.inf, "")  # its time and its phase
         self._earlier_chunks = 0  # of the episode, before its last pause
         self.chunk = HELD  # the number of the chunk that the last command came from; -1 while holding
         self.row = HELD  # in that chunk
@@ -265,8 +271,15 @@ class Runtime:
             self._last = self._before = np.nan_to_num(state)
             self._tracking = Tracking(self._last)
             self._hold(self._last)
-            if self._log:
-                self._log.add_header(robot.layout, robot.size, self.method.name, 1 / self._dt_s, self._actions)
+            facts = {
+                "rate_hz": round(1 / self._dt_s, 9),
+                "method": self.method.name,
+                "speed": self.method.playback.speed,
+            }
+            for log in self._logs:
+                log.add_header(
+                    robot.layout, robot.size, **facts | ({"actions": self._actions} if self._actions else {})
+                )
         pose = np.where(robot.loose, self._last, state)
         if not np.isfinite(pose).all():
             raise DelaybenchError("The first state holds NaN or infinity, so there is no pose to hold.")
@@ -462,11 +475,20 @@ class Runtime:
     def _reply(self, by_s: float) -> np.ndarray | None:
         worker = self._worker
         if (chunk := worker.poll(by_s)) is not None:
-            if self._log:
+            for log in self._logs:
                 asked_s = worker.asked_s - self._clock.now_s + self._clock.episode_s
-                self._log.add_chunk(self._episode, self._chunks, asked_s, worker.latency_s or 0.0, chunk)
+                log.add_chunk(self._episode, self._chunks, asked_s, worker.latency_s or 0.0, chunk)
             self._chunks += 1
         return chunk
+
+    def _log_tick(self, command: np.ndarray, measured: np.ndarray) -> None:
+        time_s, phase, status = self._clock.episode_s, self._phase(), None
+        if time_s - self._logged_status[0] > 0.99 * _STATUS_S or phase != self._logged_status[1]:
+            self._logged_status, status = (time_s, phase), self.status
+        for log in self._logs:
+            if status:
+                log.add_status(self._episode, time_s, status)
+            log.add_tick(self._episode, time_s, (self.chunk, self.row), command, measured)
 
     def _brake(self) -> None:
         if self._approaches:

@@ -82,15 +82,15 @@ class ActionSpace:
                 raise DelaybenchError(f"actions: the state has {turn} for a quaternion. Check the order of the groups.")
 
     def position_of(self, state: np.ndarray, near: np.ndarray | None = None) -> np.ndarray:
-        """(size,) from the measured `state`, with NaN for what that lacks. Quaternions get the sign of those `near`."""
-        position = np.full(self.size, np.nan)
+        """(..., size) from the measured `state`, with NaN for what it lacks. Quaternions get the sign of `near`'s."""
+        position = np.full((*state.shape[:-1], self.size), np.nan)
         for one in self._measured:
             assert one.state
-            position[one.position.plain] = state[one.state.plain]
+            position[..., one.position.plain] = state[..., one.state.plain]
             if one.group.state_rotation and not one.group.integrated:
-                turn = rotations.quaternion_of(state[one.state.rotation], one.group.state_rotation)
+                turn = rotations.quaternion_of(state[..., one.state.rotation], one.group.state_rotation)
                 flipped = near is not None and turn @ near[one.position.rotation] < 0
-                position[one.position.rotation] = -turn if flipped else turn
+                position[..., one.position.rotation] = -turn if flipped else turn
         return position
 
     def positions_of(self, chunk: np.ndarray, asked_at: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ _SAMPLES_HZ = 30
 _APART_S = 0.2  # by which two chunks may time the same motion differently
 _LATE_S = 0.1  # by which the commands may trail a chunk
 _EARLY_S = 0.5  # or lead it, as they should on an arm that lags
+_PLACES = 3
 _ROUNDING = 1e-6  # of the largest position: finer motion is none
 
 
@@ -33,6 +34,8 @@ class Fidelity(NamedTuple):
 
     share: float = np.nan
     worst_departure: float = np.nan  # the farthest that the commands pass from a point on which chunks agree
+    agreed: float = 0.0  # the energy of which `share` is a part, to pool stretches by
+    worst_places: tuple[tuple[int, float], ...] = ()  # a tick and its departure, for a few that lie apart
 
 
 def fidelity(answers: Sequence[Answer], commands: np.ndarray, dt_s: float) -> Fidelity:
@@ -71,9 +74,16 @@ def fidelity(answers: Sequence[Answer], commands: np.ndarray, dt_s: float) -> Fi
     departures = _distance(asked, sent) - np.nan_to_num(_distance(asked, before))
     total = np.nansum(agreed)
     moves = total > (_ROUNDING * np.abs(commands).max()) ** 2
+    sizes, at = np.nan_to_num(departures).ravel(), ticks[:, 0, : departures.shape[1]].ravel()
+    worst: list[tuple[int, float]] = []
+    while len(worst) < _PLACES and sizes.max(initial=0) > 0:
+        worst.append((int(at[sizes.argmax()]), float(sizes.max())))
+        sizes = sizes * (np.abs(at - worst[-1][0]) > 2 * window)
     return Fidelity(
         share=float(np.nansum(delivered) / total) if moves else np.nan,
         worst_departure=float(np.fmax.reduce(np.maximum(departures, 0), axis=None, initial=np.nan)),
+        agreed=float(total),
+        worst_places=tuple(worst),
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from delaybench import score
+from delaybench import Runtime, score
 
 DT_S = 1 / 30
 
@@ -45,3 +45,19 @@ def at_boundaries(chunk, seconds):
 
 def figures(frame, **options):
     return {found.cause: found.figures for found in score(frame, **options).diagnoses}
+
+
+def tapping(ticks):
+    """The path, with a dip of 0.05 in one joint at every odd second."""
+    since_s = np.asarray(ticks) * DT_S % 2 - 1
+    return path(ticks) - np.outer(0.05 * np.exp(-0.5 * (since_s / 0.08) ** 2), np.arange(6) == 2)
+
+
+def run_logged(log, policy, latency_ms=150, **keywords):
+    """What the runtime sends in 10 s, once a first chunk has come. `policy` is given the ticks since then."""
+    state, sent = policy(0)[0], []
+    with Runtime(policy, 30, latency_ms=latency_ms, log=log, actions="positions", max_speed=99, **keywords) as runtime:
+        for _ in range(300):
+            state = runtime.step(len(sent), state)
+            sent += [state] * bool(sent or runtime.chunk >= 0)
+    return np.array(sent)

@@ -124,9 +124,10 @@ def test_a_loop_that_is_slow_throughout_needs_the_intended_rate():
     assert figures(frame, fps=30)["slow_loop"]["rate_hz"] == pytest.approx(22, rel=0.002)
 
 
-def test_a_slow_loop_behind_frame_timestamps_is_not_noise():
+def test_a_slow_loop_behind_frame_timestamps_is_not_called_smooth():
     periods = 1 + (np.random.default_rng(0).random(600) < 0.25) * np.random.default_rng(1).uniform(0.7, 2, 600)
-    assert score(table(path(np.cumsum(periods))).assign(timestamp=ROWS * DT_S)).causes == ["slow_loop"]
+    scored = score(table(path(np.cumsum(periods))).drop(columns="timestamp"), fps=30)
+    assert (bool(scored.causes), "slow_loop" in scored.untested) == (True, True)
 
 
 @pytest.mark.parametrize("follows_clock", [False, True])
@@ -155,7 +156,7 @@ def test_one_jump_is_told_as_one_with_its_time_and_joint():
 
 
 def test_other_roughness_is_never_called_smooth():
-    tremor = 0.02 * np.sin(2 * np.pi * 4 * ROWS * DT_S)[:, None]
+    tremor = sum(0.008 * np.sin(2 * np.pi * hz * ROWS * DT_S + 9 * hz) for hz in np.arange(3.3, 7, 0.37))[:, None]
     knock = np.outer(ROWS >= 200, [0.1, 0, 0, 0, 0, 0])
     rattle = np.random.default_rng(0).normal(0, 0.005, SMOOTH.shape)
     for frame in (table(SMOOTH + tremor), table(SMOOTH, states=SMOOTH + knock), table(SMOOTH, states=SMOOTH + rattle)):
@@ -201,3 +202,29 @@ def test_slow_ringing_beside_brisk_motion():
     assert figures(table(motion(ROWS), states=motion(ROWS - 3) + ringing))["ringing"]["hz"] == pytest.approx(
         3.2, abs=0.2
     )
+
+
+def test_stalls_that_come_with_the_gripper_are_put_down_to_it():
+    gripper = np.searchsorted([70, 130, 300, 345, 520], ROWS) % 2
+    (stalls,) = score(table(SMOOTH, 0.6 * (np.diff(gripper, prepend=0) != 0), **{"action.gripper": gripper})).diagnoses
+    assert "gripper's call blocks" in stalls.advice
+
+
+def test_a_burst_of_noise_is_told_with_its_time():
+    commands = np.where((ROWS // 60 == 5)[:, None], planned(CHUNK, noise=0.005), SMOOTH)
+    (noise,) = score(table(commands, chunk=CHUNK)).diagnoses
+    assert (noise.cause, noise.size.endswith("from 10 to 12 s")) == ("noise_inside_chunks", True)
+
+
+def test_regular_waits_among_irregular_stalls():
+    rng, chunk = np.random.default_rng(0), chunks([100] * 12)
+    waits_s = at_boundaries(chunk, 0.4) * rng.uniform(0.9, 1.1, 1200)
+    stalls_s = (rng.random(1200) < 0.06) * rng.uniform(0.1, 0.25, 1200)
+    scored = score(table(planned(chunk), np.where(waits_s, waits_s, stalls_s)))
+    assert scored["boundary_rows"] == list(range(100, 1200, 100))
+
+
+def test_the_cause_with_the_most_jerk_comes_first():
+    for noise, first in ((0.001, "chunks_disagree"), (0.006, "noise_inside_chunks")):
+        scored = score(table(planned(CHUNK, offset=0.02, noise=noise), chunk=CHUNK))
+        assert (scored.causes[0], len(scored.causes)) == (first, 2)

@@ -29,12 +29,11 @@ def test_a_fault_in_one_channel_is_named_in_any_unit(units, fault, causes):
     assert score(table(commands * units, states=commands * units)).causes == causes
 
 
-def test_metrics_and_the_cure_keep_the_logs_units():
+def test_metrics_keep_the_logs_units():
     commands = planned(CHUNK, joints=4, offset=0.05) * UNITS[0]
     scored = score(table(commands, chunk=CHUNK))
     assert any("j3 × 1,000" in note for note in scored.notes)
     assert scored.motion.commands(slice(None)) == pytest.approx(commands)
-    assert scored.cure.logged == pytest.approx(commands)
 
 
 @pytest.mark.parametrize("unit", [1, 57.3, 652])

@@ -132,7 +132,7 @@ def test_the_runtimes_log(tmp_path, suffix):
     assert [reply.request_s for reply in log.replies[3:]] == pytest.approx(TIME_S[::40] - 0.1)
     assert log.replies[4].commands == pytest.approx(ACTION[40:80])
     if suffix == ".jsonl":
-        assert (log.roles["tilt"], log.intended_dt_s, log.replies[5].chunk) == ("gripper", 1 / 30, 2)
+        assert (log.roles["tilt"], log.intended_dt_s) == ("gripper", 1 / 30)
 
     text = path.read_text()
     path.write_text(text[: text.rindex("]]") - 50])  # a crash, in the midst of the last reply
@@ -208,7 +208,7 @@ def test_nothing_is_unpickled(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"action": ACTION.reshape(3, 40, 3)}, r"shape \(40, 3\), as whole chunks"),
+        ({"action": ACTION[:3], "state": ACTION.reshape(3, 40, 3)}, r"shape \(40, 3\), where one list"),
         ({"action": ACTION, "timestamp": TIME_S[:100]}, "action has 120, timestamp has 100"),
         ({"action": ACTION, "episode_ends": np.array([50, 20])}, "must rise"),
         ({"action": ACTION[:0]}, "holds 0 rows"),

@@ -154,3 +154,51 @@ def test_a_truncated_bag_and_a_missing_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "rosbags.highlevel", None)
     with pytest.raises(DelaybenchError, match="pip install 'rosbags"):
         read_log(file)
+
+
+def test_foxys_controller_state_without_definitions(tmp_path):
+    bag = Bag(("desired", "actual", "error")).controller(("desired", "actual"))
+    file = next(bag.write(tmp_path, "SQLITE3").glob("*.db3"))
+    with closing(sqlite3.connect(file)) as database:
+        database.executescript("DROP TABLE message_definitions; UPDATE schema SET schema_version = 3")
+    assert measure_lag(read_log(file)).lag_ms == pytest.approx(80, abs=0.5)
+
+
+def test_waypoints_are_no_commands(tmp_path):
+    bag = Bag().states("/joint_states", STATE_S)
+    for time_s in (0, 2.5):
+        points = [bag.point(motion([time_s + ahead_s])[0], ahead_s) for ahead_s in (0, 2.4)]
+        bag.add("/arm/joint_trajectory", "trajectory_msgs/msg/JointTrajectory", time_s, JOINTS, points)
+    with pytest.raises(DelaybenchError, match=r"only waypoints.*Record the controller's state"):
+        read_log(bag.write(tmp_path))
+    (tmp_path / "more").mkdir()
+    assert len(read_log(bag.controller(("reference", "feedback")).write(tmp_path / "more"))) == 250
+
+
+def test_a_forward_controllers_array_is_matched_with_the_joints_by_its_values(tmp_path):
+    bag, kind = Bag().states("/joint_states", STATE_S, 0.1), "std_msgs/msg/Float64MultiArray"
+    for time_s, row in zip(COMMAND_S, motion(COMMAND_S), strict=True):
+        message = bag.make(kind, bag.make("std_msgs/msg/MultiArrayLayout", [], 0), row[[2, 0, 1]])
+        bag.messages.append((time_s, "/forward_position_controller/commands", kind, message))
+    log = read_log(bag.write(tmp_path))
+    assert (list(log.group("action")), measure_lag(log).lag_ms) == (["tilt", "pan", "lift"], pytest.approx(100, abs=1))
+
+
+@pytest.mark.parametrize("skew_s", [0.06, -204])
+def test_a_senders_clock_is_no_lag(tmp_path, skew_s):
+    bag = Bag().states("/joint_states", STATE_S + 300 + skew_s, 300.1 + skew_s)
+    bag.messages = [(time_s - skew_s, *rest) for time_s, *rest in bag.messages]
+    log = read_log(bag.states("/command", COMMAND_S + 300, 300).write(tmp_path))
+    assert measure_lag(log).lag_ms == pytest.approx(100, abs=1)
+    assert any("stamps of /joint_states" in note for note in log.notes)
+
+
+def test_trajectories_keep_their_start_times_beside_a_topic_with_no_stamps(tmp_path):
+    bag = Bag()
+    for time_s, row in zip(STATE_S, motion(STATE_S - 0.1), strict=True):
+        bag.add("/joint_states", "sensor_msgs/msg/JointState", time_s, JOINTS, row, row[:0], row[:0], stamped=False)
+    for start_s in np.arange(1, 5):
+        points = [bag.point(row, i / 30) for i, row in enumerate(motion(start_s + COMMAND_S[:40]))]
+        bag.add("/arm/joint_trajectory", "trajectory_msgs/msg/JointTrajectory", start_s, JOINTS, points)
+        bag.messages[-1] = (start_s - 0.3, *bag.messages[-1][1:])
+    assert measure_lag(read_log(bag.write(tmp_path))).lag_ms == pytest.approx(100, abs=3)

@@ -62,6 +62,8 @@ class SmoothStrategyConfig(EpisodicStrategyConfig):
     timeout_s: float | None = None
     # A .jsonl or .csv file, or a folder, for the runtime's log.
     log: str | None = None
+    # A live view in Rerun: true for a window, or an .rrd file, or a running viewer's URL.
+    view: str | None = None
     # Limits, in the actions' units and seconds: a number, a list, or {joint: number, others: number}.
     low: Given = None
     high: Given = None
@@ -179,6 +181,7 @@ def _engine(ctx: Any, config: SmoothStrategyConfig) -> SmoothEngine:
         joints=joints,
         grippers=grippers,
         quaternions=config.quaternions or (),
+        view={"true": True, "false": False, "none": False}.get(str(config.view).lower(), config.view),
         **{key: getattr(config, key) for key in _AS_THEY_ARE},
         **limits_of(robot.inner, joints, cfg.fps, **{key: getattr(config, key) for key in NO_LIMIT}),
     )

@@ -58,9 +58,9 @@ def place_boundaries(marks: Marks, execution_horizon: int | None, first_boundary
     log, given = marks.log, None
     if "chunk" in log.columns:
         given = _from_chunk_column(marks)
-        if execution_horizon is not None:
+        if execution_horizon is not None and log.shows_fidelity:
             given = _noting(given, "The log has a chunk column, so --execution-horizon was not used.")
-        if log.is_trace or "entry" in log.counters:  # written by delaybench itself
+        if log.is_trace or "entry" in log.counters or not log.shows_fidelity:  # written by delaybench itself
             return given
     elif counted := max(_from_counters(marks), key=lambda each: marks.shown(each.ticks), default=None):
         given = counted
@@ -195,22 +195,26 @@ def _from_data(marks: Marks) -> Boundaries | None:
         # A loop that only sometimes runs out of commands waits at some boundaries, and jumps at the others.
         strength = jumps.contrast * np.where(jumps.peak, 1, 0.5)
         signal = Signal(strength=strength, notable=jumps.notable, clear=jumps.clear, idle=idle, prior=_look(marks))
-        by_jumps = _with_lost_ticks(signal, marks)
+        by_jumps = find_rhythm(signal, marks.starts)
         if by_jumps is not None and (by_time is None or by_jumps.marked > by_time.marked):
-            return _found(_after_first_moves(by_jumps, marks), "jumps", "jumps in the commands")
+            return _found(by_jumps, "jumps", "jumps in the commands")
     if by_time is None:
-        return None
+        return _from_clean_jumps(marks)
     # A row that is stamped before inference has its gap in time one row late.
     ticks = _moved(by_time.ticks, _offset_of_jumps(by_time.ticks, marks), marks)
     return _found(replace(by_time, ticks=ticks), "gaps_in_time", "waits that recur")
 
 
-def _after_first_moves(rhythm: Rhythm, marks: Marks) -> Rhythm:
-    """The spacing alone places none in the wait for an episode's first chunk."""
-    moves = np.cumsum(marks.track.sizes > 0)
-    start = marks.starts[np.searchsorted(marks.starts, rhythm.ticks, side="right") - 1]
-    ticks = rhythm.ticks[(moves[rhythm.ticks - 1] > moves[start]) | marks.jumps.clear[rhythm.ticks]]
-    return replace(rhythm, ticks=ticks, marked=min(rhythm.marked, len(ticks)))
+def _from_clean_jumps(marks: Marks) -> Boundaries | None:
+    """Mixed chunks jump where one arrives and where one ends, to no rhythm. No hand jumps in many joints so often."""
+    at = np.flatnonzero(marks.jumps.clear)
+    jump, travel = marks.track.jumps(at)
+    is_sharp = np.minimum(*(norm(marks.track.jumps(at + i)[0]) for i in (-2, 2))) < 0.3 * norm(jump)
+    is_off_path = dot(jump, travel) < 0.8 * norm(jump) * norm(travel)
+    is_wide = (np.abs(jump) > 0.15 * norm(jump)[:, None]).sum(axis=1) >= 3
+    if (is_sharp & is_off_path & is_wide).sum() < max(5, len(at) / 3, len(marks.track) * marks.track.dt_s / 5):
+        return None
+    return Boundaries(ticks=at, source="jumps", confidence="medium", how="found from jumps that are unevenly spaced")
 
 
 def _look(marks: Marks) -> float:
@@ -221,19 +225,6 @@ def _look(marks: Marks) -> float:
     if (clean & (dot(jump, travel) < 0.8 * norm(jump) * norm(travel))).sum() >= max(enough, 4):
         return 3.0
     return 0.0 if clean.sum() >= enough else -3.0
-
-
-def _with_lost_ticks(signal: Signal, marks: Marks) -> Rhythm | None:
-    """Lost ticks are put back for the search, as they count in the spacing."""
-    if not marks.gaps.lost_ticks.any():
-        return find_rhythm(signal, marks.starts)
-    place = np.cumsum(1 + np.minimum(marks.gaps.lost_ticks, 20)) - 1
-    whole = {}
-    for name in ("strength", "notable", "clear", "idle"):
-        whole[name] = np.zeros_like(getattr(signal, name), shape=place[-1] + 1)
-        whole[name][place] = getattr(signal, name)
-    rhythm = find_rhythm(Signal(**whole, prior=signal.prior), place[marks.starts])
-    return rhythm and replace(rhythm, ticks=np.unique(np.searchsorted(place, rhythm.ticks)))
 
 
 def _found(rhythm: Rhythm, source: Source, marks: str) -> Boundaries:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
 from delaybench.analysis.diagnosis.track import Track, dot, norm, sample
 from delaybench.analysis.logs.log import Log
 
-LATE_TICKS = 1.5  # a step in time that is longer than this is a gap
 _BREAK_TICKS = 4.5  # across a longer gap, the commands' course cannot be followed
 
 
@@ -105,7 +105,7 @@ def find_gaps(log: Log, track: Track, clock: Clock) -> Gaps:
 
     opens = np.diff(np.searchsorted(log.starts, track.rows, side="right"), prepend=0) > 0
     silent_s = over_ticks(np.maximum(clock.extra_s, 0)) * ~opens
-    at = np.flatnonzero(silent_s > (LATE_TICKS - 1) * log.dt_s)
+    at = np.flatnonzero(silent_s > THRESHOLDS.late_periods * log.dt_s)
     ticks = silent_s[at] / track.dt_s
     moved_on, lost_ticks = np.zeros(len(track), bool), np.zeros(len(track), int)
     lost = np.zeros(len(at), bool)

@@ -1,13 +1,13 @@
 """Runs every test of a cause on a log, and says which ones the log cannot show."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.causes import commands, grippers, shaking, splices, timing
+from delaybench.analysis.diagnosis.causes import commands, delivery, grippers, progress, shaking, splices, timing
 from delaybench.analysis.diagnosis.finding import Cause, Diagnosis
 from delaybench.analysis.diagnosis.motion import Motion
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
 from delaybench.analysis.diagnosis.track import Track, norm, rms, sample
 
 
@@ -16,39 +16,45 @@ class Findings:
     diagnoses: list[Diagnosis]
     untested: list[Cause]  # listed so that their absence is not taken for health
     notes: list[str]
+    chunks: delivery.WholeChunks | None
 
 
 def diagnose(motion: Motion) -> Findings:
-    hidden = commands.hidden_slow_loop(motion)
-    found = [
-        timing.pauses(motion),
-        timing.stalls(motion),
-        *splices.at_splices(motion),
-        splices.first_chunk_jump(motion),
-        commands.spikes(motion),
-        commands.held_commands(motion),
-        timing.slow_loop(motion) or hidden,
-        timing.uneven_intervals(motion),
-    ]
-    named: set[str] = {each.cause for each in found if each}
-    # Timing that the track could not be corrected for leaves uneven steps along the path.
-    is_uneven = bool(hidden) or motion.clock.waits_for_moves
-    is_uneven |= motion.track.held_rows > 1 and bool(named & {"slow_loop", "uneven_intervals"})
-    found.append(
-        commands.noise(motion, pace_explained=is_uneven or ("held_commands" in named and motion.track.held_rows == 1))
-    )
-    named = {each.cause for each in found if each}
-    found.append(commands.unexplained_jumps(motion, named, pace_explained=is_uneven))
-    if not any(found):
-        found.append(shaking.in_commands(motion))
-    if (measured := shaking.measured_track(motion)) is not None:
-        found.append(shaking.in_measured_joints(motion, measured, anything_named=any(found)))
-    found.append(grippers.chatter(motion))
-    order = get_args(Cause)
-    diagnoses = sorted(filter(None, found), key=lambda each: order.index(each.cause))
+    tests = (timing.pauses, timing.stalls, timing.slow_loop, timing.uneven_intervals, progress.stuck, grippers.chatter)
+    found = [each for test in tests if (each := test(motion))]
+    measured = shaking.measured_track(motion)
+    chunks, lost = delivery.measure(motion)
+    if not progress.rests(motion.log):
+        found += [delivery.blamed(each, motion) for each in _in_commands(motion, {each.cause for each in found})]
+        found += filter(None, [lost])
+        if measured is not None:
+            rough = [each for each in found if each.cause not in ("stuck", "gripper_chatter")]
+            found += filter(None, [shaking.in_measured_joints(motion, measured, anything_named=bool(rough))])
+    diagnoses, named = sorted(found, key=lambda each: -each.weight), {each.cause for each in found}
     limits = _limits(motion, measured)
     untested = [cause for causes in limits.values() for cause in causes if cause not in named]
-    return Findings(diagnoses, untested, [note for note in limits if note])
+    return Findings(diagnoses, untested, [note for note in limits if note], chunks)
+
+
+def _in_commands(motion: Motion, named: set[Cause]) -> list[Diagnosis]:
+    """`named` are the causes in the loop's timing."""
+    held, tests = commands.held_commands(motion), (splices.first_chunk_jump, commands.spikes)
+    found = [*(seams := splices.at_splices(motion)), *filter(None, [held, *(test(motion) for test in tests)])]
+    # Timing that the track could not be corrected for leaves uneven steps along the path.
+    is_uneven = motion.clock.waits_for_moves or bool(named & {"slow_loop", "uneven_intervals"})
+    is_uneven |= bool(held) and motion.track.held_rows == 1
+    shakes = shaking.in_commands(motion)
+    wobble = shakes if shakes and shakes.cause == "wobble" else None
+    chunks_hz = len(motion.splices) / len(motion.track) / motion.track.dt_s
+    if wobble and seams and wobble.figures["hz"] < 2.3 * chunks_hz:  # that is the seams' own beat
+        wobble = None
+    # Short chunks leave no tick that their seams do not touch, and a fast wobble zigzags too.
+    is_crowded = bool(seams) and 8 * len(motion.splices) > len(motion.track)
+    if not (is_crowded or (wobble and 4 * wobble.figures["hz"] * motion.track.dt_s > 1)):
+        found += filter(None, [commands.noise(motion, pace_explained=is_uneven)])
+    found += filter(None, [wobble])
+    found += filter(None, [commands.unexplained_jumps(motion, found, pace_explained=is_uneven)])
+    return [shakes] if shakes and not found and named <= {"stuck"} else found
 
 
 def _limits(motion: Motion, measured: Track | None) -> dict[str, tuple[Cause, ...]]:
@@ -58,11 +64,13 @@ def _limits(motion: Motion, measured: Track | None) -> dict[str, tuple[Cause, ..
     if len(splices.testable_splices(motion)) < splices.MIN_SPLICES:
         note = "Too few chunks follow one another to test for steps." * (motion.boundaries.source != "none")
         notes[note] = ("step_back", "step_forward", "chunks_disagree")
-    if len(splices.inside_chunks(motion)) < timing.MIN_TICKS:
+    if len(splices.inside_chunks(motion)) < THRESHOLDS.least_ticks:
         notes["Too few ticks lie inside chunks to test for noise."] = ("noise_inside_chunks",)
-    if len(timing.ordinary_rows(motion)) < timing.MIN_TICKS:
-        note = "Without enough measured timestamps, a blocking call or an uneven loop may not show."
+    if len(timing.ordinary_rows(motion)) < THRESHOLDS.least_ticks:
+        note = "Without enough measured timestamps, a blocking call or an uneven loop may pass for jumps or noise."
         notes[note] = ("slow_loop", "stalls", "uneven_intervals")
+    if not (motion.log.whole_replies and motion.log.shows_fidelity):
+        notes[""] = (*notes.get("", ()), "motion_lost", "not_from_chunks")
     if measured is None:
         notes["With no measured positions, shaking of the arm itself cannot be seen."] = ("ringing",)
     elif (share := _encoder_share(shaking.measured_track(motion, across_waits=True) or measured)) > 0.5:

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
 from delaybench.analysis.diagnosis.track import Track, dot, norm, sample
 
 _NEAR, _FAR = 2, 7  # ticks; a jump spills into its neighbours, so it is compared with those beyond
 _WIDE = 20
-_NEGLIGIBLE, _NOTABLE_SIZE, _CLEAR_SIZE = 0.004, 0.05, 0.12  # of the track's scale
-_CLEAR_CONTRAST = 5.0
-_MAX_SPIKE_TICKS = 3
-_SPIKES_AT_ONCE = 4096
+_NEGLIGIBLE, _NOTABLE_SIZE = 0.004, 0.05  # of the track's scale
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +37,7 @@ class Spikes:
     def steps(self, ticks: int) -> np.ndarray:
         """(ticks,) marks the steps off the path and back."""
         marks = np.zeros(ticks, bool)
-        for step in range(_MAX_SPIKE_TICKS + 1):
+        for step in range(THRESHOLDS.spike_ticks + 1):
             marks[self.ticks + np.minimum(step, self.lengths)] = True
         return marks
 
@@ -48,15 +47,12 @@ def find_jumps(track: Track, *, any_stride: bool = False) -> Jumps:
     known, size, contrast = track.measurable, np.zeros(len(track)), np.zeros(len(track))
     if not track.speed:
         return Jumps(size=size, contrast=contrast, notable=size > 0, peak=size > 0, clear=size > 0, glaring=size > 0)
-    beyond, moves = np.zeros(len(track)), np.zeros(len(track.columns), bool)
-    for ticks, part, own in track.blocks(_WIDE + 4):
-        for joint, (jump, level) in enumerate(_jumps_and_roughness(part, track.scale)):
-            jump, level = jump[own], level[own]
-            contrast[ticks] += np.square(jump / level)
-            size[ticks] += np.square(jump) * (jump > 2 * level)
-            beyond[ticks] += np.square(np.maximum(jump - 2.5 * level, 0))
-            moves[joint] |= jump.any()
-    moving = int(moves.sum())
+    beyond, moving = np.zeros(len(track)), 0
+    for jump, level in _jumps_and_roughness(track):
+        contrast += np.square(jump / level)
+        size += np.square(jump) * (jump > 2 * level)
+        beyond += np.square(np.maximum(jump - 2.5 * level, 0))
+        moving += bool(jump.any())
     np.sqrt(size, out=size)
     np.sqrt(contrast / max(moving, 1), out=contrast)
     peak = contrast > 0
@@ -67,65 +63,56 @@ def find_jumps(track: Track, *, any_stride: bool = False) -> Jumps:
         across, travel = track.steps(at), track.jumps(at)[1]
         peak[at] = dot(across, travel) < 0.9 * norm(across) * norm(travel)
     # With few joints, noise alone reaches a higher contrast.
-    least = _CLEAR_CONTRAST * (0.6 + 0.8 / np.sqrt(max(moving, 1)))
+    least = THRESHOLDS.clear_contrast * (0.6 + 0.8 / np.sqrt(max(moving, 1)))
     if contrast.any():  # and where there is nothing but rounding, a lower one is as telling
         least = min(least, max(4.2 * np.quantile(contrast[sample(np.flatnonzero(contrast))], 0.7), 2.5))
-    clear = peak & (contrast > least) & (beyond > (_CLEAR_SIZE * track.scale) ** 2)
+    clear = peak & (contrast > least) & (beyond > (THRESHOLDS.clear_size * track.scale) ** 2)
     usual = np.median(norm(track.jumps(sample(np.flatnonzero(known)))[0])) if known.any() else 0.0
     glaring = (
         clear
-        & (beyond > (2 * _CLEAR_SIZE * track.scale) ** 2)
+        & (beyond > (2 * THRESHOLDS.clear_size * track.scale) ** 2)
         & ((contrast > 2.5 * least) | (size > max(1.5 * track.scale, 4.5 * usual)))
     )
     notable = size > _NOTABLE_SIZE * track.scale
     return Jumps(size=size, contrast=contrast, notable=notable, peak=peak, clear=clear, glaring=glaring)
 
 
-def _jumps_and_roughness(track: Track, scale: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _jumps_and_roughness(track: Track) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each joint, (ticks,) the size of its jump, and the size that is usual nearby."""
     known = track.measurable
-    counts, neighbours = _sums(known), 1.0 + (np.roll(known, 1) & np.roll(known, -1))
+    counts, neighbours = _means(1.0 * known), 1.0 + (np.roll(known, 1) & np.roll(known, -1))
     for steps, resolution in zip(track.each_joint(), track.resolutions, strict=True):
         signed = np.convolve(steps, [-0.5, 1, -0.5])[1:-1] * known
         # A break changes sign at once. In a quick but smooth move, the neighbours have much the same value.
         jump = (
             np.minimum(np.abs(signed), np.abs(signed - np.convolve(signed, [1, 0, 1])[1:-1] / neighbours) / 1.5) * known
         )
-        floor = max(_NEGLIGIBLE * scale / np.sqrt(len(track.columns)), 0.5 * resolution)
+        floor = max(_NEGLIGIBLE * track.scale / np.sqrt(len(track.columns)), 0.5 * resolution)
         # A geometric mean, which other jumps hardly raise; of the rougher side, so that a burst's edge is no jump.
-        sums = _sums(np.log1p(jump / floor))
-        left, right, wide = (total / np.maximum(n, 1) for total, n in zip(sums, counts, strict=True))
+        means = _means(np.log1p(jump / floor))
+        left, right, wide = (mean / np.maximum(n, 0.01) for mean, n in zip(means, counts, strict=True))
         level = floor * np.exp(np.maximum(np.maximum(left, right), wide))
         # A break is over within a tick or two, on one side at least. A quick move is not.
         np.maximum(level, 0.6 * np.minimum(np.roll(np.abs(signed), 2), np.roll(np.abs(signed), -2)), out=level)
         yield jump, level
 
 
-def _sums(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _means(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Over the ticks shortly before each tick, those shortly after, and a wide window around it."""
-    total = np.cumsum(np.pad(values, (_WIDE + 1, _WIDE)), dtype=float)
-
-    def between(first: int, last: int) -> np.ndarray:
-        return total[_WIDE + 1 + last :][: len(values)] - total[_WIDE + first :][: len(values)]
-
-    return between(-_FAR, -_NEAR), between(_NEAR, _FAR), between(-_WIDE, _WIDE)
+    near = np.pad(uniform_filter1d(values, _FAR - _NEAR + 1, mode="constant"), _FAR)
+    middle = (_NEAR + _FAR) // 2
+    left, right = near[_FAR - middle :][: len(values)], near[_FAR + middle + 1 :][: len(values)]
+    return left, right, uniform_filter1d(values, 2 * _WIDE + 1, mode="constant")
 
 
 def find_spikes(track: Track, jumps: Jumps) -> Spikes:
     """Jumps that a second one undoes within a few ticks."""
-    at = np.flatnonzero(jumps.peak & (jumps.contrast > 2.5) & (jumps.size > 3 * _CLEAR_SIZE * track.scale))
-    found = [_spikes_at(track, jumps, some) for some in np.array_split(at, len(at) // _SPIKES_AT_ONCE + 1)]
-    first, lengths, offsets = map(np.concatenate, zip(*found, strict=True))
-    _, once = np.unique(first, return_index=True)
-    return Spikes(ticks=first[once], lengths=lengths[once], offsets=offsets[once])
-
-
-def _spikes_at(track: Track, jumps: Jumps, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The fields of `Spikes`, for the jumps at those ticks that belong to one."""
-    steps = {shift: track.steps(at + shift) for shift in range(-_MAX_SPIKE_TICKS - 2, _MAX_SPIKE_TICKS + 3)}
+    least = THRESHOLDS.spike_size * track.scale
+    at = np.flatnonzero(jumps.peak & (jumps.contrast > 2.5) & (jumps.size > least / 2))
+    steps = {shift: track.steps(at + shift) for shift in range(-THRESHOLDS.spike_ticks - 2, THRESHOLDS.spike_ticks + 3)}
     best = np.zeros(len(at))
     first, lengths, offsets = at.copy(), np.ones(len(at), int), np.zeros((len(at), len(track.columns)))
-    for length in range(1, _MAX_SPIKE_TICKS + 1):
+    for length in range(1, THRESHOLDS.spike_ticks + 1):
         for start in range(-length, 1):
             span = range(start - 1, start + length + 2)
             before, after = steps[span[0]], steps[span[-1]]
@@ -139,9 +126,9 @@ def _spikes_at(track: Track, jumps: Jumps, at: np.ndarray) -> tuple[np.ndarray, 
             better = (fit > best) & np.all([track.joined[(at + shift) % len(track)] for shift in span], axis=0)
             best[better], first[better], lengths[better] = fit[better], at[better] + start, length
             offsets[better] = offset[better]
-    is_spike = (best > np.where(jumps.glaring[at], 0.8, 1.5)) & (norm(offsets) > 0.4 * track.scale)
+    is_spike = (best > 1.5) & (norm(offsets) > least)
     # Noise has such shapes too, but of the size of its other steps.
-    at, first, lengths, offsets = at[is_spike], first[is_spike], lengths[is_spike], offsets[is_spike]
     around = [norm(track.steps(at + shift) - track.steps(at + shift - 1)) for shift in range(-16, 17, 2)]
-    is_spike = norm(offsets) > 3 * np.median(around, axis=0)
-    return first[is_spike], lengths[is_spike], offsets[is_spike]
+    found = np.flatnonzero(is_spike & (norm(offsets) > 3 * np.median(around, axis=0)))
+    found = found[np.unique(first[found], return_index=True)[1]]
+    return Spikes(ticks=first[found], lengths=lengths[found], offsets=offsets[found])

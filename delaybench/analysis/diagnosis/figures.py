@@ -6,40 +6,36 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from delaybench.analysis.diagnosis.causes.timing import ordinary_rows
-from delaybench.analysis.diagnosis.cure import Cure
 from delaybench.analysis.diagnosis.finding import Diagnosis, row_at
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.logs.log import Log
-from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR, literal
+from delaybench.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR, literal
 
 SHOWN_ROWS = 600
 _ZOOM_TICKS = 24  # to each side
-_CURE_TICKS = 120
 _SHOWN_JOINTS = 6
 _WAITS, _ABOUT_TIME = ("pauses", "stalls"), ("slow_loop", "uneven_intervals")
 
 
-def _panels(count: int, legend_rows: int = 1) -> tuple[Figure, list[Axes]]:
+def panel(legend_rows: int = 1) -> tuple[Figure, Axes]:
     """Margins are fixed, in inches: fitting them takes as long as the drawing."""
     top = 0.1 + 0.17 * legend_rows
-    height = 0.48 + 1.75 * count + top
+    height = 2.23 + top
     figure = Figure(figsize=(5.2, height))
-    margins = {"left": 0.15, "right": 0.97, "bottom": 0.48 / height, "top": 1 - top / height, "hspace": 0.12}
-    panels = list(figure.subplots(count, sharex=True, squeeze=False, gridspec_kw=margins)[:, 0])
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.xaxis.set_major_locator(MaxNLocator(5))
-        axes.yaxis.set_major_locator(MaxNLocator(4))
-        axes.ticklabel_format(useOffset=False)
-    return figure, panels
+    axes = figure.subplots(gridspec_kw={"left": 0.15, "right": 0.97, "bottom": 0.48 / height, "top": 1 - top / height})
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.ticklabel_format(useOffset=False)
+    return figure, axes
 
 
-def _legend(axes: Axes, columns: int = 3) -> None:
+def legend(axes: Axes, columns: int = 3) -> None:
     spacing = {"borderaxespad": 0.2, "borderpad": 0, "labelspacing": 0.1, "handlelength": 1.2, "columnspacing": 1}
     axes.legend(fontsize=9, ncols=columns, frameon=False, loc="lower left", bbox_to_anchor=(0, 1), **spacing)
 
 
-def _label(joint: str) -> str:
+def label(joint: str) -> str:
     """Matplotlib leaves out a label that starts with an underscore."""
     return literal(joint if len(joint) <= 26 else f"{joint[:10]}…{joint[-15:]}").lstrip("_")
 
@@ -52,10 +48,10 @@ def _x_axis(axes: Axes, log: Log, span: slice, rows: slice, *, shows_waits: bool
     return time_s if by_time else np.arange(rows.start, rows.stop) - span.start
 
 
-def _mark_boundaries(axes: Axes, motion: Motion, rows: slice, x: np.ndarray, label: str = "") -> None:
+def _mark_boundaries(axes: Axes, motion: Motion, rows: slice, x: np.ndarray, name: str = "") -> None:
     if len(at := np.flatnonzero(np.abs(np.diff(motion.chunk[rows])) > 0) + 1):
         span = axes.get_xaxis_transform()
-        axes.vlines(x[at], 0, 1, transform=span, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1, label=label)
+        axes.vlines(x[at], 0, 1, transform=span, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1, label=name)
 
 
 def cause_figure(motion: Motion, diagnosis: Diagnosis, episode: int, unit: str) -> Figure:
@@ -64,7 +60,7 @@ def cause_figure(motion: Motion, diagnosis: Diagnosis, episode: int, unit: str) 
     span, row = log.spans()[episode], row_at(log, episode, place.time_s)
     reach = round(_ZOOM_TICKS * max(track.dt_s, 1 / 30) / log.dt_s)
     rows = slice(max(row - reach, span.start), min(row + reach, span.stop))
-    figure, (axes,) = _panels(1)
+    figure, axes = panel()
     x, commands = _x_axis(axes, log, span, rows, shows_waits=diagnosis.cause in _WAITS), motion.commands(rows)
     if diagnosis.cause in _ABOUT_TIME and place.joint is None:
         ordinary = np.isin(np.arange(rows.start, rows.stop), ordinary_rows(motion))
@@ -76,38 +72,14 @@ def cause_figure(motion: Motion, diagnosis: Diagnosis, episode: int, unit: str) 
         joint = place.joint or motion.joints[busiest]
         if (command := log.columns.get(f"action.{joint}")) is not None:
             style = "steps-post" if diagnosis.cause in _WAITS else "default"
-            axes.plot(x, command[rows], ".-", ds=style, color=COMMAND_COLOUR, ms=3, linewidth=1, label=_label(joint))
+            axes.plot(x, command[rows], ".-", ds=style, color=COMMAND_COLOUR, ms=3, linewidth=1, label=label(joint))
         if (state := log.columns.get(f"state.{joint}")) is not None:
             axes.plot(x, state[rows], color="0.5", linewidth=1, label="measured")
         axes.set_ylabel(unit)
     near = np.clip(row - rows.start + np.array([-1, 1]), 0, len(x) - 1)
     axes.axvspan(*x[near], color="#fff0c0", linewidth=0, zorder=0)
     _mark_boundaries(axes, motion, rows, x, "boundary")
-    _legend(axes)
-    return figure
-
-
-def cure_figure(cure: Cure, joints: list[str], unit: str) -> Figure:
-    """The joint with the most jerk, around its worst place. Pauses make the logged commands take longer."""
-    jerk = np.abs(np.diff(cure.logged, 3, axis=0))
-    joint = int(np.square(np.diff(cure.before, 3, axis=0)).sum(axis=0).argmax())
-    first = max(min(int(jerk[:, joint].argmax()) - _CURE_TICKS // 2, len(cure.after) - _CURE_TICKS), 0)
-    ticks = slice(first, first + _CURE_TICKS)
-    figure, (position, velocity) = _panels(2)
-    for label, colour, values in (
-        (
-            f"{_label(joints[joint])}, as logged",
-            BOUNDARY_COLOUR,
-            np.repeat(cure.logged[ticks, joint], 1 + cure.holds[ticks]),
-        ),
-        ("with smooth", COMMAND_COLOUR, cure.after[ticks, joint]),
-    ):
-        time_s = np.arange(len(values)) / cure.rate_hz
-        position.plot(time_s, values, color=colour, linewidth=1.2, label=label)
-        velocity.plot(time_s[1:], np.diff(values) * cure.rate_hz, color=colour, linewidth=1.2)
-    position.set_ylabel(f"command, {unit}")
-    velocity.set(xlabel="time, s", ylabel=f"velocity, {unit}/s")
-    _legend(position)
+    legend(axes)
     return figure
 
 
@@ -117,11 +89,11 @@ def overview_figure(motion: Motion, unit: str) -> Figure:
     rows = slice(piece.start, min(span.stop, piece.start + SHOWN_ROWS))
     commands = motion.commands(rows)
     shown = np.sort(np.argsort(np.nanmin(commands, axis=0) - np.nanmax(commands, axis=0))[:_SHOWN_JOINTS])
-    figure, (paths,) = _panels(1, legend_rows=(len(shown) + 1) // 2)
+    figure, paths = panel(legend_rows=(len(shown) + 1) // 2)
     x = _x_axis(paths, motion.log, span, rows)
     for joint in shown:
-        paths.plot(x, commands[:, joint], linewidth=1, label=_label(motion.joints[joint]))
+        paths.plot(x, commands[:, joint], linewidth=1, label=label(motion.joints[joint]))
     paths.set_ylabel(f"commands, {unit}")
     _mark_boundaries(paths, motion, rows, x)
-    _legend(paths, columns=2)
+    legend(paths, columns=2)
     return figure

@@ -19,8 +19,12 @@ Cause = Literal[
     "slow_loop",
     "uneven_intervals",
     "noise_inside_chunks",
+    "wobble",
     "ringing",
     "gripper_chatter",
+    "stuck",
+    "motion_lost",
+    "not_from_chunks",
     "unexplained",
 ]
 _SHOWN_PLACES = 5
@@ -42,6 +46,7 @@ class Diagnosis:
     advice: str
     figures: dict[str, float]
     where: list[Place]  # the worst few, the worst first
+    weight: float = 2.0  # for the order: the jerk that it adds, where 1 can be felt; or a plain fault's
 
 
 def places(log: Log, rows: np.ndarray, sizes: np.ndarray, joints: list[str] | None = None) -> list[Place]:

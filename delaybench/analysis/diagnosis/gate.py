@@ -13,8 +13,8 @@ from delaybench.analysis.diagnosis.finding import Cause
 from delaybench.analysis.diagnosis.score import SCORE_VERSION, Score
 from delaybench.analysis.discontinuity import SEAM_METRICS
 from delaybench.analysis.metrics import METRICS_VERSION
-from delaybench.analysis.pages.tables import number
 from delaybench.errors import DelaybenchError, choices
+from delaybench.pages.tables import number
 
 _GUARDED = (*SEAM_METRICS, "command_rms_jerk", "measured_rms_jerk")  # against a baseline
 LIMITED = (*_GUARDED, *(f"{name}_worst" for name in SEAM_METRICS), "held_time_s", "time_to_success_s")
@@ -79,6 +79,8 @@ class Gate:
         return failed
 
     def _why_unjudged(self, scored: Score, *, has_baseline: bool) -> str | None:
+        if scored.log.looks_like and (self.limits or self.causes or has_baseline):
+            return f"its commands seem to be {scored.log.looks_like}. Say what they are with --actions."
         if scored.is_frozen and (self.limits or self.causes or has_baseline):
             return "the arm's commands never change. Give a log in which it moves."
         if scored.is_too_short and ("any" in self.causes or has_baseline or (self.causes and not scored.causes)):
@@ -88,7 +90,8 @@ class Gate:
         if untested := [cause for cause in scored.untested if cause in self.causes and cause not in unmarked]:
             return (
                 f"it cannot show {' or '.join(untested)}. Ringing needs measured positions, causes in timing need a "
-                "clock's timestamps, and those at boundaries need several chunks. Log that, or change --fail-on."
+                "clock's timestamps, those at boundaries need several chunks, and those in delivery need whole chunks. "
+                "Log that, or change --fail-on."
             )
         return None
 

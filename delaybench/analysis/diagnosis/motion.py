@@ -9,13 +9,12 @@ from delaybench.analysis.diagnosis.clock import Clock, Gaps, find_gaps, follow_c
 from delaybench.analysis.diagnosis.events import Jumps, Spikes, find_jumps, find_spikes
 from delaybench.analysis.diagnosis.finding import counted
 from delaybench.analysis.diagnosis.rhythm import MIN_PERIOD, excess
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
 from delaybench.analysis.diagnosis.track import Track, as_given, dot, every_row, norm, thinned
 from delaybench.analysis.diagnosis.units import find_gains, scaled
 from delaybench.analysis.logs.log import Log, runs
 from delaybench.control.plan import HELD
 from delaybench.errors import DelaybenchError
-
-_STALL_S, _STALL_TICKS = 0.15, 3.5  # a wait that is longer than both is more than a late tick
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +84,7 @@ def examine(log: Log, execution_horizon: int | None = None, first_boundary: int 
     starts = np.unique(np.minimum(np.searchsorted(track.rows, log.starts), len(track) - 1))
 
     first_jumps = _first_jumps(track, starts)
-    track = track.without(np.isin(np.arange(len(track)), first_jumps))
+    track = track.without(track.marks(first_jumps))
     unfollowed = gaps.moved_on if track.stretch is None else gaps.moved_on & (track.stretch == 1)
     jumps = find_jumps(track.without(unfollowed), any_stride=clock.waits_for_moves)
     spikes = find_spikes(track.without(unfollowed), jumps)
@@ -100,11 +99,13 @@ def examine(log: Log, execution_horizon: int | None = None, first_boundary: int 
         notes.append("Chunks change at nearly every tick, so jumps at boundaries cannot be told from noise.")
         splices = splices[:0]
     pause_ticks = _pause_ticks(marks, splices)
+    if boundaries.source == "jumps" and len(pause_ticks) < 3:  # so few may fall there by chance
+        pause_ticks = pause_ticks[:0]
 
     # A gap at which the loop waited for a chunk has lost no rows, whatever the commands did meanwhile.
     unfollowed[pause_ticks] = gaps.lost_ticks[pause_ticks] = 0
     if track.stretch is not None:  # and commands that catch up after it do jump
-        track = replace(track, stretch=np.where(np.isin(np.arange(len(track)), pause_ticks), 1, track.stretch))
+        track = replace(track, stretch=np.where(track.marks(pause_ticks), 1, track.stretch))
     cut = np.zeros(len(log), bool)
     for tick in np.flatnonzero(gaps.lost_ticks):
         first, last = track.rows[tick - 1] + 1, track.rows[tick]
@@ -133,7 +134,7 @@ def examine(log: Log, execution_horizon: int | None = None, first_boundary: int 
 
 
 def _stall_s(track: Track) -> float:
-    return max(_STALL_S, _STALL_TICKS * track.dt_s)
+    return max(THRESHOLDS.stall_s, THRESHOLDS.stall_ticks * track.dt_s)
 
 
 def _first_jumps(track: Track, starts: np.ndarray) -> np.ndarray:

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from delaybench.analysis.diagnosis import figures, text
-from delaybench.analysis.diagnosis.cure import Cure
 from delaybench.analysis.diagnosis.finding import Diagnosis
 from delaybench.analysis.diagnosis.score import Score
-from delaybench.analysis.pages import html
+from delaybench.pages import html
 
 
 def write_page(path: Path, logs: Sequence[Score], comparison: Mapping[str, Any] | None) -> None:
@@ -35,16 +34,9 @@ def _section(label: str, scored: Score, unit: str) -> dict[str, Any]:
         "scored": scored,
         "read": text.what_was_read(scored),
         "causes": [(each, text.where(each, scored), _picture(scored, each, unit)) for each in scored.diagnoses],
-        "cure": _cure(scored.cure, scored, unit) if isinstance(scored.cure, Cure) else None,
-        "no_cure": text.no_cure(scored.cure) if isinstance(scored.cure, str) else None,
+        "next_step": text.next_step(scored),
         "overview": html.figure_url(figures.overview_figure(scored.motion, unit)),
     }
-
-
-def _cure(cure: Cure, scored: Score, unit: str) -> dict[str, Any]:
-    result, use, limits = text.cure_paragraphs(cure, scored)
-    picture = html.figure_url(figures.cure_figure(cure, scored.motion.joints, unit))
-    return {"result": result, "use": use, "code": cure.code, "limits": limits, "picture": picture}
 
 
 def _picture(scored: Score, diagnosis: Diagnosis, unit: str) -> str | None:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from delaybench.analysis.diagnosis.boundaries import first_rows
-from delaybench.analysis.diagnosis.cure import Cure, try_cure
+from delaybench.analysis.diagnosis.causes.delivery import WholeChunks
+from delaybench.analysis.diagnosis.causes.progress import rests
 from delaybench.analysis.diagnosis.diagnose import diagnose
 from delaybench.analysis.diagnosis.finding import Cause, Diagnosis, counted
 from delaybench.analysis.diagnosis.motion import Motion, examine
@@ -18,7 +19,7 @@ from delaybench.analysis.logs.reader import Source, read_log
 from delaybench.analysis.metrics import METRICS_VERSION, Row, summarise
 from delaybench.errors import DelaybenchError
 
-SCORE_VERSION = 1
+SCORE_VERSION = 2
 _TOLD = 3  # causes in the verdict
 
 
@@ -32,6 +33,7 @@ class Score:
     diagnoses: list[Diagnosis]
     untested: list[Cause]
     notes: list[str]
+    chunks: WholeChunks | None
 
     @property
     def motion(self) -> Motion:
@@ -47,7 +49,7 @@ class Score:
 
     @property
     def is_frozen(self) -> bool:
-        return not any(motion.rows.sizes.any() for motion in self.motions)
+        return rests(self.log)
 
     @property
     def is_too_short(self) -> bool:
@@ -57,13 +59,15 @@ class Score:
     @property
     def verdict(self) -> str:
         """One sentence."""
+        if kind := self.log.looks_like:
+            return f"These commands seem to be {kind}, and not positions: score them again with --actions {kind}."
         if self.diagnoses:
             first, *others = (f"{each.title} ({each.size})" for each in self.diagnoses[:_TOLD])
             more = len(self.diagnoses) - _TOLD
             others += [f"and {counted(more, 'more finding')}"] * (more > 0)
             return "; ".join([first, *(other[0].lower() + other[1:] for other in others)]) + "."
         if self.is_frozen:
-            return "The commands never change, so there is no motion to judge."
+            return "The commands never change, or next to never, so there is no motion to judge."
         if self.is_too_short:
             return "The log is too short, or too broken, to tell whether the motion is smooth."
         smooth = "the commands are smooth" if "ringing" in self.untested else "the motion is smooth"
@@ -74,13 +78,8 @@ class Score:
             + "."
         )
 
-    @cached_property
-    def cure(self) -> Cure | str | None:
-        """The commands before and after `smooth`; or why that is not offered; or None if no cause calls for it."""
-        return try_cure(self.motion, self.diagnoses if len(self.motions) == 1 else diagnose(self.motion).diagnoses)
-
     def as_json(self) -> dict[str, Any]:
-        return self._json | {"cure": self["cure"]}
+        return dict(self._json)
 
     @cached_property
     def _json(self) -> dict[str, Any]:
@@ -98,6 +97,8 @@ class Score:
             "boundary_confidence": motion.boundaries.confidence,
             "boundary_rows": np.sort(np.concatenate(list(map(self._boundary_rows, self.motions)))).tolist(),
             "diagnoses": [asdict(diagnosis) for diagnosis in self.diagnoses],
+            "chunks": self.chunks and asdict(self.chunks),
+            "looks_like": self.log.looks_like,
             "untested": self.untested,
             "notes": self.notes,
         }
@@ -107,8 +108,6 @@ class Score:
         return np.flatnonzero(rows)[first_rows(motion.boundaries.ticks, motion.track)]
 
     def __getitem__(self, key: str) -> Any:
-        if key == "cure":  # apart, so that only those who ask wait for the replay
-            return self.cure.as_json() if isinstance(self.cure, Cure) else None
         return self._json[key]
 
     def __repr__(self) -> str:
@@ -124,17 +123,19 @@ def score(
     joints: Sequence[str] | None = None,
     fps: float | None = None,
     time_unit: str | None = None,
+    actions: str | None = None,
 ) -> Score:
     """Score a log of commands, and say why it jerks. `source` is a path, or a table with a row for each tick.
 
     The keywords are the options of `delaybench score`.
     """
-    for name, value, least in (("execution horizon", execution_horizon, 1), ("first boundary", first_boundary, 0)):
-        if value is not None and not (isinstance(value, int | np.integer) and least <= value < 2**31):
-            raise DelaybenchError(f"The {name} is {value!r}; give a whole number of ticks, {least} or more.")
+    if first_boundary is not None and not (
+        isinstance(first_boundary, int | np.integer) and 0 <= first_boundary < 2**31
+    ):
+        raise DelaybenchError(f"The first boundary is {first_boundary!r}; give a whole number of ticks, 0 or more.")
     if first_boundary is not None and execution_horizon is None:
         raise DelaybenchError("--first-boundary places the boundaries of --execution-horizon. Give that too.")
-    options = log_options(columns=columns, joints=joints, fps=fps, time_unit=time_unit)
+    options = log_options(columns, joints, fps, time_unit, actions, execution_horizon)
     log = read_log(source, options, needs=("action",))
     motions = [examine(part, execution_horizon, first_boundary) for part in log.by_rate()]
     findings = list(map(diagnose, motions))
@@ -153,6 +154,7 @@ def score(
         diagnoses=diagnoses,
         untested=[cause for cause in findings[0].untested if all(cause in found.untested for found in findings)],
         notes=list(dict.fromkeys(notes)),
+        chunks=findings[0].chunks,
     )
 
 

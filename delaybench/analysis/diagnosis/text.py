@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.cure import Cure
-from delaybench.analysis.diagnosis.finding import Diagnosis, counted, duration
+from delaybench.analysis.diagnosis.finding import Diagnosis, counted
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.score import Score
 from delaybench.analysis.logs.roles import describe_roles
-from delaybench.analysis.pages.tables import SEAM_TITLES, number, summary_lines
-from delaybench.analysis.pages.words import less_or_more
 from delaybench.errors import printable
+from delaybench.pages.tables import SEAM_TITLES, number, summary_lines
+from delaybench.pages.words import less_or_more
 
+_CURED = {"pauses", "step_back", "step_forward", "chunks_disagree", "noise_inside_chunks"}
 COMPARISON_HEADER = ("", "first", "second", "reduction [95% interval]")
 _TITLES = SEAM_TITLES | {
     "position_jump": "Position jump, in the commands' units",
@@ -71,6 +71,13 @@ def what_was_read(scored: Score) -> list[str]:
     prefixes = [f"At {1 / motion.dt_s:.3g} Hz: " * (len(scored.motions) > 1) for motion in scored.motions]
     boundaries = (prefix + _boundaries(motion) for prefix, motion in zip(prefixes, scored.motions, strict=True))
     lines = [f"{size} {describe_roles(log.roles)}", *boundaries]
+    if whole := scored.chunks:
+        lines.append(
+            f"{counted(whole.calls, 'whole chunk')} of {whole.rows} rows. Each lies {number(whole.disagreement)} from "
+            f"the one before (RMS), and has noise of {number(whole.noise)}."
+            + f" The commands deliver {whole.fidelity or 0:.0%} of the fine motion on which they agree, and depart "
+            f"from it by up to {number(whole.worst_departure)}." * (whole.fidelity is not None)
+        )
     if (count := scored["boundaries"]) != sum(len(motion.boundaries.ticks) for motion in scored.motions):
         lines.append(
             f"The metrics use {counted(count, 'boundary', 'boundaries')}, because they count both ends of each hold, "
@@ -100,30 +107,11 @@ def where(diagnosis: Diagnosis, scored: Score) -> str:
     )
 
 
-def cure_paragraphs(cure: Cure, scored: Score) -> tuple[str, str, list[str]]:
-    """What the replay showed, how to use the lines that follow, and what the replay cannot tell."""
-    before, after = cure.jerks
-    result = (
-        f"Replayed through the runtime's smooth method, the {duration(len(cure.after) / cure.rate_hz)} of your "
-        f"commands around the worst place have an RMS jerk of {number(after)} in place of {number(before)} "
-        f"({less_or_more(1 - after / before)}). They lie {cure.distance:.2g} from the logged ones "
-        "(RMS, in the log's units). Both jerks are of that stretch alone, with each pause as a held command."
-    )
-    if others := [cause.replace("_", " ") for cause in scored.causes if cause not in cure.causes]:
-        result += f" It does not cure: {', '.join(others)}."
-    use = "To use it, let policy(observation) return a chunk of absolute commands, and state be the measured positions:"
-    limits = [
-        "The replay is open loop. The policy would have seen another motion, and answered otherwise, so it cannot tell "
-        "whether the task still succeeds, or how the arm itself moves. Run the robot, and score both logs.",
-        f"It assumes replies that take {cure.latency_ms:.0f} ms, and chunks of {cure.horizon} entries that would have "
-        "gone on as the later commands did. That can overshoot where the motion turns. Real chunks may differ more, so "
-        "expect a smaller gain.",
-    ]
-    return result, use, limits
-
-
-def no_cure(reason: str) -> str:
-    return f"The runtime's smooth method is not offered for this log. {reason}"
+def next_step(scored: Score) -> str:
+    return (
+        "delaybench's runtime can remove pauses, steps, disagreement and noise. To see what it would make of this "
+        "motion, run `delaybench replay` on the same log."
+    ) * (bool(_CURED & set(scored.causes)) and not scored.log.is_trace)
 
 
 def describe(scored: Score) -> str:
@@ -133,12 +121,7 @@ def describe(scored: Score) -> str:
         lines += ["", f"* {diagnosis.title}", _wrap(diagnosis.evidence)]
         lines += [_wrap(f"Worst at: {where(diagnosis, scored)}.")] * bool(diagnosis.where)
         lines.append(_wrap(f"Try: {diagnosis.advice}"))
-    if isinstance(cure := scored.cure, Cure):
-        result, use, limits = cure_paragraphs(cure, scored)
-        lines += ["", "* The cure", _wrap(result), _wrap(use), "", textwrap.indent(cure.code, "    "), ""]
-        lines += map(_wrap, limits)
-    elif cure:
-        lines += ["", _wrap(no_cure(cure), "")]
+    lines += ["", _wrap(words, "")] if (words := next_step(scored)) else []
     if scored.notes:
         lines += ["", *(_wrap(f"Note: {note}", "") for note in scored.notes)]
     return printable("\n".join(lines))

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
+
 _SAMPLE = 20_000  # rows; a statistic of a longer log is taken from an even sample
-_BLOCK = 16_384  # ticks that are worked on at once
-_FELT_S = 1 / 30  # at higher rates, sizes are judged against the travel in this time, and not in one tick
 _MIN_POLICY_HZ = 4.0
 
 
@@ -87,23 +87,10 @@ class Track:
             steps = np.where(self.joined, np.diff(values, prepend=0), 0)
             yield steps if self.stretch is None else steps / self.stretch
 
-    def blocks(self, reach: int) -> Iterator[tuple[slice, "Track", slice]]:
-        """For each block: its ticks, a track of them and `reach` more to each side, and their place in that track."""
-        for start in range(0, len(self), _BLOCK):
-            wider = slice(max(start - reach - 1, 0), start + _BLOCK + reach + 1)
-            rows, stretch = self.rows[wider], None if self.stretch is None else self.stretch[wider]
-            columns = [column[rows[0] : rows[-1] + 1] for column in self.columns]
-            joined = np.r_[False, self.joined[wider][1:]]
-            part = replace(self, columns=columns, rows=rows - rows[0], joined=joined, stretch=stretch)
-            yield slice(start, start + _BLOCK), part, slice(start - wider.start, start - wider.start + _BLOCK)
-
     @cached_property
     def sizes(self) -> np.ndarray:
         """(ticks,) the length of each step."""
-        sizes = np.empty(len(self))
-        for ticks, part, own in self.blocks(0):
-            sizes[ticks] = np.sqrt(sum(steps[own] ** 2 for steps in part.each_joint()))
-        return sizes
+        return np.sqrt(sum(steps**2 for steps in self.each_joint()))
 
     @cached_property
     def speed(self) -> float:
@@ -116,12 +103,22 @@ class Track:
     @property
     def scale(self) -> float:
         """The distance against which a jump is large or small."""
-        return self.speed * max(1.0, _FELT_S / self.dt_s)
+        return self.speed * max(1.0, THRESHOLDS.felt_s / self.dt_s)
 
     @cached_property
     def measurable(self) -> np.ndarray:
         """(ticks,) where a jump can be measured."""
         return self.joined & np.roll(self.joined, 1) & np.roll(self.joined, -1)
+
+    def marks(self, ticks: np.ndarray) -> np.ndarray:
+        """(ticks,) true at those `ticks`."""
+        return np.bincount(ticks, minlength=len(self)) > 0
+
+    def felt(self, sizes: np.ndarray) -> float:
+        """The jerk that jumps of these `sizes` add, where 1 can be felt. A jump's third differences are 1, −2, 1."""
+        return float(
+            np.sqrt(6 * np.nansum(np.square(sizes)) / len(self)) / (THRESHOLDS.felt_jerk_size * self.scale or 1)
+        )
 
     @property
     def is_whole(self) -> bool:
@@ -158,7 +155,7 @@ def as_given(track: Track, held: np.ndarray) -> Track:
 
 def thinned(track: Track) -> Track | None:
     """A fast track at about 30 Hz, where a jump that a spline or a filter has spread over many rows is sharp again."""
-    rows = round(_FELT_S / track.dt_s)
+    rows = round(THRESHOLDS.felt_s / track.dt_s)
     if rows < 2 or track.held_rows * track.interpolated_rows > 1 or len(track) < 30 * rows:
         return None
     fewer = track.keeping(np.arange(len(track)) % rows == 0)
@@ -202,9 +199,7 @@ def _knots(track: Track) -> Track:
     """Linear interpolation bends only at every n-th row."""
     if track.held_rows > 1 or not track.speed:
         return track
-    bends = np.empty(len(track))
-    for ticks, part, own in track.blocks(1):
-        bends[ticks] = np.sqrt(sum(np.diff(steps, append=0)[own] ** 2 for steps in part.each_joint()))
+    bends = np.sqrt(sum(np.diff(steps, append=0) ** 2 for steps in track.each_joint()))
     usable = track.joined & np.roll(track.joined, -1) & (track.sizes > 0.3 * track.speed)
     straight = 1.5 * norm(track.resolutions) + 2e-3 * track.speed
     if usable.sum() < 40 or (bends[usable] <= straight).mean() < 0.35:

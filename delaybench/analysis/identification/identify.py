@@ -91,6 +91,7 @@ def identify(
     joints: Sequence[str] | str | None = None,
     fps: float | None = None,
     time_unit: str | None = None,
+    actions: str | None = None,
     control_rate: float | None = None,
     horizon: int | None = None,
     calls: int = 50,
@@ -106,7 +107,7 @@ def identify(
         if value is not None and not least <= value <= 100_000:
             raise DelaybenchError(f"{name} is {value}; give a number from {least} to 100,000.")
     takes_requests = policy is not None and PolicyAdapter(policy, batched=True).spec is not None
-    fallback, options = load_profile(base, simulated=True), log_options(columns, joints, fps, time_unit)
+    fallback, options = load_profile(base, simulated=True), log_options(columns, joints, fps, time_unit, actions)
     log = None if source is None else read_measurable(source, options, has_policy=policy is not None)
     timing = None
     if policy is not None and observation is not None:

@@ -30,8 +30,10 @@ def logged_latency(log: Log) -> Latency:
         calls = log.columns["latency_ms"][span]
         calls = calls[calls >= 0]
         if not log.is_trace and len(calls) == span.stop - span.start:
-            # The newest value stands in every row, or a zero where nothing was asked.
-            calls = calls[calls > 0] if (calls == 0).mean() > 0.5 else calls[np.diff(calls, prepend=-1) != 0]
+            # The newest value stands in every row, or next to nothing where a queue answered.
+            asked = calls > 20 * np.median(calls)
+            is_queue = np.median(calls) < 1 and asked.any()
+            calls = calls[asked] if is_queue else calls[np.diff(calls, prepend=-1) != 0]
         first = log.columns.get("first_latency_ms", np.zeros(0))[span]
         episodes.append(np.r_[first[first >= 0][:1], calls])
     if sum(map(len, episodes)) < 2:

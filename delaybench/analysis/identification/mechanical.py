@@ -30,6 +30,10 @@ def paired_joints(log: Log) -> dict[str, tuple[np.ndarray | None, np.ndarray | N
 
 
 def measure_lag(log: Log) -> Mechanical:
+    if log.looks_like:
+        return Mechanical(
+            joints={}, reason=f"the commands seem to be {log.looks_like}; pass --actions {log.looks_like}"
+        )
     grid, pairs = Grid(log, spacing_ticks(log.dt_s)), paired_joints(log)
     arm = [name for name in pairs if log.roles[name] == "joint"]
     widest = max((extent(values) for name, values in log.group("action").items() if name in arm), default=0.0)

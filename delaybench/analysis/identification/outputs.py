@@ -1,4 +1,4 @@
-"""Where `identify` and `score` write. They replace no file unless told to, and never one of their inputs."""
+"""Where `identify`, `score` and `replay` write. They replace no file unless told to, and never one of their inputs."""
 
 import re
 from collections.abc import Sequence
@@ -33,6 +33,16 @@ def plan_outputs(out: Path, inputs: Sequence[Path], *, records: bool, force: boo
     for path in (outputs.profile, outputs.figure, *[outputs.recording] * records):
         require_free(path, inputs, force)
     return outputs
+
+
+def plan_page(out: Path | None, command: str, inputs: Sequence[Path], *, wanted: bool, force: bool) -> Path | None:
+    if not wanted:
+        if out:
+            raise DelaybenchError("--out places the report, and --no-report writes none. Give one of them.")
+        return None
+    out = (out or new_folder(Path("runs", command), inputs[0])).expanduser()
+    require_free(page := out if out.suffix.lower() in (".html", ".htm") else out / "report.html", inputs, force)
+    return page
 
 
 def require_free(path: Path, inputs: Sequence[Path], force: bool) -> None:

@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 
 from delaybench.analysis.logs import arrow
-from delaybench.analysis.logs.file import MAX_VALUES, File, Kind, kind_of_numbers
+from delaybench.analysis.logs.file import MAX_VALUES, RATES, File, Kind, kind_of_numbers, require_size
 from delaybench.analysis.logs.log import Columns
 from delaybench.errors import DelaybenchError
 
 _STATE = re.compile(r"(states?|obs|observations?|qpos)([._/]|$)", re.IGNORECASE)
 _TIME = re.compile(r"[._/](t|ts|times?|timestamps?)(_\w?s)?$", re.IGNORECASE)
-_RATES, _JOINT_NAMES = ("fps", "rate_hz", "hz"), ("joint_names", "joints", "names")
+_JOINT_NAMES = ("joint_names", "joints", "names")
 
 
 def open_npz(path: Path) -> list[File]:
@@ -32,7 +32,7 @@ def open_npz(path: Path) -> list[File]:
                 is_first_format = np.lib.format.read_magic(file) == (1, 0)
                 header = np.lib.format.read_array_header_1_0 if is_first_format else np.lib.format.read_array_header_2_0
                 shape, _, dtype = header(file)
-                if not dtype.hasobject and len(shape) <= 3 and np.prod(shape, dtype=float) <= MAX_VALUES:
+                if not dtype.hasobject and len(shape) <= 4 and np.prod(shape, dtype=float) <= MAX_VALUES:
                     file.seek(0)
                     arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
     if len(arrays) == 1 and "arr_0" in arrays:
@@ -46,6 +46,7 @@ def open_npy(paths: Mapping[str, Path], source: Path) -> list[File]:
     for name, path in paths.items():
         with _readable(path):
             values = np.lib.format.open_memmap(path, "r")
+        require_size(values.size * len(values.dtype.names or [0]), path)
         arrays |= {field: values[field] for field in values.dtype.names} if values.dtype.names else {name: values}
     return _open_arrays(arrays, source)
 
@@ -105,8 +106,8 @@ def _open_arrays(arrays: dict[str, np.ndarray | None], source: Path) -> list[Fil
     for name, values in list(arrays.items()):
         if values is None:
             continue
-        if name.lower() in (*_RATES, "dt") and values.size == 1 and values.dtype.kind in "fiu" and values.item() > 0:
-            rate_hz = float(values.item() if name.lower() in _RATES else 1 / values.item())
+        if name.lower() in (*RATES, "dt") and values.size == 1 and values.dtype.kind in "fiu" and values.item() > 0:
+            rate_hz = float(values.item() if name.lower() in RATES else 1 / values.item())
         elif name.lower() in _JOINT_NAMES and values.ndim == 1 and values.dtype.kind in "USO":
             joints = tuple(values.astype(str).tolist())
         elif name.lower() == "episode_ends" and values.ndim == 1 and values.dtype.kind in "iu":

@@ -52,9 +52,11 @@ def expand(name: str, column: pa.Array) -> dict[str, pa.Array]:
     """A record, or a list of names and values, becomes a column `name.key` for each of its keys."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    if pa.types.is_struct(column.type):
-        parts = zip(column.type, column.flatten(), strict=True)
-        return {key: leaf for field, part in parts for key, leaf in expand(f"{name}.{field.name}", part).items()}
+    if pa.types.is_struct(column.type):  # its list of "values" or "data" stands for the record itself
+        names = [
+            name if f.name in ("values", "data") and is_vector(f.type) else f"{name}.{f.name}" for f in column.type
+        ]
+        return {key: leaf for pair in zip(names, column.flatten(), strict=True) for key, leaf in expand(*pair).items()}
     if is_vector(column.type) and pa.types.is_struct(entry := column.type.value_type):
         fields = {field.name.lower(): i for i, field in enumerate(entry)}
         if {"name", "value"} <= set(fields):

@@ -60,7 +60,7 @@ def _by_motion(joints: Columns, states: Columns, time_s: np.ndarray, *, has_grip
         values = _known(joints[name])
         if name not in states and _counts(values):
             found[name] = "counter"
-        elif _switches(values):
+        elif _switches(values) or (len(values) and _is_percent(values, joints)):
             found[name] = "gripper"
     found |= dict.fromkeys(_velocities(joints, doubtful, time_s), "velocity")
     # By custom, a gripper's channel comes after those of its arm.
@@ -86,6 +86,13 @@ def _switches(values: np.ndarray) -> bool:
     if not len(values) or (levels := (values.min(), values.max())) not in _OPEN_AND_SHUT:
         return False
     return bool(np.isin(values, levels).mean() > 0.9)
+
+
+def _is_percent(values: np.ndarray, joints: Columns) -> bool:
+    """Rests near 0 or near 100 for most of the time, among channels that are mostly in radians or metres."""
+    if not -5 < values.min() < 5 < 95 < values.max() < 105 or (np.abs(values - 50) > 40).mean() < 0.5:
+        return False
+    return bool(np.median([np.nanmax(np.abs(each)) for each in joints.values()]) < 7)
 
 
 def _grips(values: np.ndarray) -> bool:
@@ -125,8 +132,9 @@ def _velocities(joints: Columns, doubtful: list[str], time_s: np.ndarray) -> lis
     return found
 
 
-def unwrap(timed: Timed, notes: list[str]) -> None:
-    """Makes an angle continuous where it leaves one end of a turn and comes in at the other."""
+def unwrap(timed: Timed, notes: list[str]) -> dict[str, float]:
+    """Makes an angle continuous where it leaves one end of a turn and comes in at the other. Gives each one's turn."""
+    turns: dict[str, float] = {}
     commands, states = group(timed.columns, "action"), group(timed.columns, "state")
     for name in (name for name in commands | states if role_by_name(name) == "joint"):
         pair = [each[name] for each in (commands, states) if name in each]
@@ -145,6 +153,8 @@ def unwrap(timed: Timed, notes: list[str]) -> None:
             for values, continuous in zip(pair, unwrapped, strict=True):
                 values[:] = continuous
             notes.append(f"{name} wraps around a turn of {_TURNS[turn]}, and was unwrapped.")
+            turns |= {name: turn} if name in commands else {}
+    return turns
 
 
 def _turn(values: np.ndarray, starts: np.ndarray) -> float | None:

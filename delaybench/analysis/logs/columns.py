@@ -14,17 +14,16 @@ _SINGLE = {
     "episode": ("episode", "episode_index", "episode_id", "session_id"),
     "frame": ("frame", "frame_index", "tick"),
     "chunk": ("chunk", "chunk_index", "chunk_id", "plan_id"),
-    "latency_ms": ("latency_ms", "latency_s", "inference_ms", "infer_ms"),
+    "latency_ms": ("latency_ms", "latency_s", "inference_ms", "infer_ms", "inference_s", "round_trip_ms"),
     "first_latency_ms": ("first_latency_ms",),
     "outcome": ("outcome", "success", "is_success", "next.success"),
-    "reply": ("reply", "chunk", "action_chunk"),
-    "reply_chunk": ("reply_chunk",),
+    "reply": ("reply", "chunk", "action_chunk", "chunks", "action_chunks"),
     "request_s": ("request_s",),
     "arrival_s": ("arrival_s",),
 }
 _GROUPS = {
     "action": ("action", "actions", "action_sent"),
-    "state": ("state", "observation.state", "states", "observations/qpos", "joint_positions"),
+    "state": ("state", "observation.state", "states", "observations/qpos", "joint_positions", "obs.state"),
     "capture": ("capture",),
 }
 # Words that other things are called too. They count before or after a joint's name, if no spelling above is found.
@@ -92,6 +91,10 @@ def select(kinds: Mapping[str, str], mapping: Mapping[str, str], stem: str = "")
     for group in (group for group in unmapped if group in _LOOSE):
         if not any(new.partition(".")[0] == group for new in chosen.values()):
             chosen |= _loose_group({n: kind for n, kind in free.items() if n not in chosen}, group, chosen)
+    if not any(new.startswith("action") for new in chosen.values()):  # a record for each call
+        named = [name for name in kinds if {"action", "actions"} & set(words_of(name).split())]
+        whole = [name for name in chosen if chosen[name] == "reply"] + [n for n in named if kinds[n] == "matrix"]
+        chosen |= dict.fromkeys(whole[:1], "action")
     if not any(map(is_channel, chosen.values())):
         # A camera's own log, as RealSense tools write it, names no joint.
         chosen |= _bare_joints(free, group_named_by(stem)) or _match(list(free), "*_ts", "capture.*")
@@ -103,6 +106,9 @@ def select(kinds: Mapping[str, str], mapping: Mapping[str, str], stem: str = "")
 def _spelled(names: Sequence[str], standard: str) -> list[str]:
     bare = {name: _bare(name, standard) for name in names}
     found = next(filter(None, ([name for name in names if bare[name] == s] for s in _SINGLE[standard])), [])
+    if not found and standard in ("timestamp", "latency_ms"):  # in a nested record, such as timing.infer_ms
+        last = {name.rpartition(".")[2]: name for name in names if "." in name and not is_channel(name)}
+        return [last[name] for name in _spelled(list(last), standard)[:1]] if last else []
     return [name for name in found if name.strip().lower() == bare[name]] or found
 
 

@@ -56,7 +56,7 @@ def open_csv(path: Path, count_known: Callable[[list[str]], int], notes: list[st
     return File(
         kinds=kinds,
         read=lambda chosen: gather(_batches(path, header, kinds, chosen, notes), path),
-        time_unit="s" if is_runtime else None,
+        runtime={} if is_runtime else None,
     )
 
 

@@ -9,7 +9,7 @@ from delaybench.analysis.logs.timeline import Timed
 from delaybench.experiment.outcomes import SUCCESS, TIMEOUT, UNMARKED
 
 FAILURE = "failure"
-REPLY_COLUMNS = ("reply", "reply_chunk", "request_s", "arrival_s")
+REPLY_COLUMNS = ("reply", "request_s", "arrival_s")
 
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f]")  # colour codes and padding
 _TRUE, _FALSE = ("true", "1", "1.0", "yes", "y"), ("false", "0", "0.0", "no", "n")
@@ -45,7 +45,7 @@ def take_replies(timed: Timed) -> list[Reply]:
     if not {"reply", "arrival_s"} & set(columns):
         return []
     time_s, unknown = timed.columns["timestamp"], np.full(len(timed), np.nan)
-    whole, number = columns.get("reply", np.full(len(timed), None)), columns.get("reply_chunk", unknown)
+    whole = columns.get("reply", np.full(len(timed), None))
     rows = np.flatnonzero(np.array([cell is not None for cell in whole]) | ~np.isnan(columns.get("arrival_s", unknown)))
     arrival_s = time_s[rows] + np.nan_to_num(columns.get("arrival_s", unknown)[rows])
     request_s = time_s[rows] + columns.get("request_s", unknown)[rows]
@@ -56,7 +56,6 @@ def take_replies(timed: Timed) -> list[Reply]:
     return [
         Reply(
             episode=int(episode) - 1,
-            chunk=None if np.isnan(number[row]) else int(number[row]),
             request_s=float(request_s[i]),
             arrival_s=float(arrival_s[i]),
             commands=whole[row].reshape(-1, width) if np.shape(whole[row])[-1:] == (width,) else None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from delaybench.control.log import VERSION as LOG_VERSION
 from delaybench.errors import DelaybenchError
 
 MAX_VALUES = 300_000_000  # rows × columns read: 90 hours of 14 joints at 30 Hz
+RATES = ("fps", "rate_hz", "hz", "control_hz", "control_rate_hz")  # the keys under which a file may give its rate
 
 # What one row holds, going by the first rows. A vector is read as (rows, n), and a matrix as an array or None.
 Kind = Literal["whole", "number", "vector", "matrix", "text"]
@@ -25,6 +26,7 @@ class File:
     grippers: tuple[int, ...] = ()  # among those entries
     rate_hz: float | None = None
     time_unit: str | None = None
+    runtime: Mapping[str, Any] | None = None  # the header, if the runtime wrote the file
 
 
 def kind_of_numbers(values: np.ndarray) -> Kind:
@@ -40,7 +42,9 @@ def require_size(values: int, source: object) -> None:
 
 
 def require_runtime_version(version: object, source: object) -> None:
-    if not isinstance(version, int) or version > LOG_VERSION:
+    if not isinstance(version, int | float):
+        raise DelaybenchError(f"{source}: delaybench_log is {version!r}. It must be the format's version, such as 1.")
+    if version > LOG_VERSION:
         raise DelaybenchError(f"{source}: runtime log format {version} is newer than this delaybench; upgrade.")
 
 

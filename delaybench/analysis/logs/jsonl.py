@@ -1,4 +1,4 @@
-"""JSON lines: an object for each tick, with the events of delaybench's runtime or of physicalai between them."""
+"""JSON: an object for each tick or call, with the events of delaybench's runtime or of physicalai between them."""
 
 import codecs
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from delaybench import config
 from delaybench.analysis.logs import arrow
 from delaybench.analysis.logs.columns import is_channel
-from delaybench.analysis.logs.file import File, Kind, gather, require_runtime_version
+from delaybench.analysis.logs.file import RATES, File, Kind, gather, require_runtime_version
 from delaybench.analysis.logs.log import Columns
 from delaybench.errors import DelaybenchError
 
@@ -21,6 +21,7 @@ _BLOCK_BYTES = 1 << 21
 _MAX_DOCUMENT_BYTES = 1_000_000_000
 _REPLY_TYPES = ("chunk", "inference")  # the runtime's and physicalai's
 _REPLY_KEYS: tuple[str, ...] = ("episode", "session_id", "request_s", "latency_ms")
+_HEADER_KEYS = dict.fromkeys(RATES, "rate_hz") | {"joint_names": "joints"}
 
 Record = dict[str, Any]
 
@@ -38,7 +39,7 @@ def open_jsonl(path: Path, choose: Callable[[dict[str, Kind]], Mapping[str, str]
 
     def batches() -> Iterator[tuple[int, Columns]]:
         done = 0
-        for records in _document(path) if path.suffix.lower() == ".json" else _blocks(path, notes):
+        for records in _document(path, header) if path.suffix.lower() == ".json" else _blocks(path, notes):
             replies = _take_events(records, header, path, done)
             columns: dict[str, pa.Array] = {}
             for key in dict.fromkeys(key for record in records for key in record):
@@ -63,24 +64,34 @@ def open_jsonl(path: Path, choose: Callable[[dict[str, Kind]], Mapping[str, str]
         joints=tuple(given.joints or ()),
         grippers=tuple(given.grippers or ()),
         rate_hz=given.rate_hz,
-        time_unit="s" if "delaybench_log" in header else None,
+        runtime=header if "delaybench_log" in header else None,
     )
 
 
-def _document(path: Path) -> Iterator[list[Record]]:
-    """A .json file that holds the same objects in one list."""
+def _document(path: Path, header: Record) -> Iterator[list[Record]]:
+    """A .json file that holds the same objects in its longest list. The rest of it is the `header`."""
     if path.stat().st_size > _MAX_DOCUMENT_BYTES:
         raise DelaybenchError(f"{path}: over the 1 GB limit of a .json log. Save it as JSON lines (.jsonl).")
     try:
-        records = from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
-        if not (isinstance(records, list) and all(isinstance(record, dict) for record in records)):
+        leaves = list(_leaves("", from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))))
+        lists = [each for _, each in leaves if isinstance(each, list) and each and {*map(type, each)} == {dict}]
+        if not lists:
             raise ValueError("it holds something else")
     except ValueError as error:
         raise DelaybenchError(
-            f"{path}: not a JSON list with an object for each tick ({error}). If it has an object on each line, "
-            "name it .jsonl."
+            f"{path}: holds no JSON list with an object for each tick or call ({error}). If it has an object on each "
+            "line, name it .jsonl."
         ) from None
-    yield records
+    header |= {_HEADER_KEYS[key]: value for key, value in leaves if key in _HEADER_KEYS}
+    records = max(lists, key=len)
+    yield from (records[start : start + 1024] for start in range(0, len(records), 1024))
+
+
+def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        yield from (leaf for pair in value.items() for leaf in _leaves(*pair))
+    else:
+        yield key, value
 
 
 def _blocks(path: Path, notes: list[str]) -> Iterator[list[Record]]:
@@ -110,8 +121,8 @@ def _take_events(records: list[Record], header: Record, path: Path, lines_before
     """Rewrites events with standard keys, and returns the whole chunk on each line, if any line has one."""
     replies = None
     for line, record in enumerate(records):
-        if (kind := record.get("type")) == "header":
-            header |= record
+        if (kind := record.get("type")) == "header" or (kind == "status" and "delaybench_log" in header):
+            header |= record if kind == "header" else {}
             records[line] = {}
         elif kind in _REPLY_TYPES and not any(key.startswith("action") for key in record):
             chunk, latency_s = record.get("chunk"), record.get("latency_s")
@@ -120,14 +131,12 @@ def _take_events(records: list[Record], header: Record, path: Path, lines_before
             event["arrival_s"] = record.get("arrival_s", record.get("timestamp"))
             if isinstance(latency_s, int | float):
                 event["latency_ms"] = 1000 * latency_s
-            if isinstance(chunk, int):
-                event["reply_chunk"] = chunk
             if commands:
                 replies = np.full(len(records), None) if replies is None else replies
                 replies[line] = arrow.as_matrix(commands, f"{path}: line {lines_before + line + 1}")
             records[line] = event
-        elif "joint_names" in record:
-            header.setdefault("joints", record["joint_names"])
+        elif not line and not lines_before:
+            header |= {_HEADER_KEYS[key]: value for key, value in _leaves("", record) if key in _HEADER_KEYS and value}
     return replies
 
 
@@ -143,7 +152,7 @@ def _fold_events(columns: Columns, chosen: Mapping[str, str]) -> Columns:
     for label in (values for name, values in columns.items() if chosen[name] == "episode" and values.ndim == 1):
         after = np.where(_known(label[events]) & (label[events] != label[after]), before, after)
     for name, values in columns.items():
-        if chosen[name] in ("outcome", "latency_ms", "request_s", "arrival_s", "reply", "reply_chunk"):
+        if chosen[name] in ("outcome", "latency_ms", "request_s", "arrival_s", "reply"):
             values, known = values.copy(), _known(values[events])
             values[(before if chosen[name] == "outcome" else after)[known]] = values[events[known]]
         columns[name] = values[ticks]

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, pairwise
+from numbers import Integral
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
 from delaybench.analysis.logs.columns import parse_mapping
 from delaybench.analysis.logs.roles import Role
+from delaybench.control.channels import Layout
 from delaybench.errors import DelaybenchError, choices
 
 Columns = dict[str, np.ndarray]  # standard name → (rows,)
@@ -27,6 +29,8 @@ class LogOptions:
     joints: tuple[str, ...] = ()  # names for the entries of vector columns
     fps: float | None = None
     time_unit: TimeUnit | None = None
+    actions: str | None = None  # as `Runtime` takes them
+    execution_horizon: int | None = None
 
 
 def log_options(
@@ -34,8 +38,16 @@ def log_options(
     joints: Sequence[str] | None = None,
     fps: float | None = None,
     time_unit: str | None = None,
+    actions: str | None = None,
+    execution_horizon: int | None = None,
 ) -> LogOptions:
     """Checked options, from Python's values or from the command line's text."""
+    if execution_horizon is not None and not (
+        isinstance(execution_horizon, Integral) and 0 < execution_horizon < 2**31
+    ):
+        raise DelaybenchError(
+            f"The execution horizon is {execution_horizon!r}; give a whole number of ticks, 1 or more."
+        )
     if isinstance(columns, Mapping):
         columns = [f"{standard}={own}" for standard, own in columns.items()]
     unit = time_unit and time_unit.lower().replace("µ", "u").replace("μ", "u")
@@ -46,6 +58,8 @@ def log_options(
         joints=tuple(joints.replace(",", " ").split() if isinstance(joints, str) else () if joints is None else joints),
         fps=fps,
         time_unit=cast(TimeUnit | None, unit or None),
+        actions=actions,
+        execution_horizon=execution_horizon,
     )
 
 
@@ -54,7 +68,6 @@ class Reply:
     """One answer of the policy. A time that the log does not give is NaN."""
 
     episode: int  # an index into `Log.starts`
-    chunk: int | None  # its number in the `chunk` column
     request_s: float  # on the clock of the episode's `timestamp`
     arrival_s: float
     commands: np.ndarray | None  # (H, channels), in the order of `Log.group("action")`
@@ -80,6 +93,11 @@ class Log:
     outcomes: list[str] | None = None  # of each episode: "success", "unmarked", or a word for a failure
     replies: list[Reply] = field(default_factory=list)
     measured: "Log | None" = None  # states on their own clock, where `columns` holds them interpolated
+    layout: Layout = field(default_factory=Layout)  # of the `action` group, and of the chunks in `replies`
+    actions: Any = None  # what the robot took, where `columns` holds the positions that were made of it
+    looks_like: str | None = None  # "velocities" or "deltas", where nobody said so
+    chunk_dt_s: float | None = None  # between a chunk's rows, where the file says so
+    shows_fidelity: bool = True  # not if the commands were made from the chunks, or ran at another speed
     notes: list[str] = field(default_factory=list)  # what was repaired or left out
 
     def __len__(self) -> int:
@@ -90,6 +108,19 @@ class Log:
         """The usual time between rows, at the rate that most rows have."""
         steps_s, which = np.unique(self.episode_dt_s, return_inverse=True)
         return float(steps_s[np.bincount(which, np.diff([*self.starts, len(self)])).argmax()])
+
+    @cached_property
+    def whole_replies(self) -> dict[int, list[Reply]]:
+        """By episode, those that hold a whole chunk of finite numbers."""
+        found: dict[int, list[Reply]] = {}
+        for reply in (each for each in self.replies if each.commands is not None and np.isfinite(each.commands).all()):
+            found.setdefault(reply.episode, []).append(reply)
+        return found
+
+    @property
+    def has_robots_channels(self) -> bool:
+        """Not where `actions` has turned a rotation into a quaternion or a sum."""
+        return self.actions is None or not any(name.startswith("rotation_") for name in self.group("action"))
 
     def group(self, prefix: str) -> Columns:
         """The `action`, `state` or `capture` columns, by channel or camera."""

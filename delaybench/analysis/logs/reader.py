@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from delaybench.analysis.logs import arrays, channels, events, ordering, sources, streams, timeline
+from delaybench.analysis.logs import actions, arrays, calls, channels, events, ordering, sources, streams, timeline
 from delaybench.analysis.logs.columns import is_channel, require_mapped
 from delaybench.analysis.logs.file import require_size
-from delaybench.analysis.logs.log import Clock, Columns, Log, LogOptions, group
+from delaybench.analysis.logs.log import Clock, Columns, Log, LogOptions, Reply, group
 from delaybench.analysis.logs.sources import Located
 from delaybench.analysis.logs.tables import Table, read_table
 from delaybench.analysis.logs.timeline import Timed
+from delaybench.control.channels import Layout
 from delaybench.errors import DelaybenchError
 
 Source = str | os.PathLike[str] | Any  # or a pandas or Arrow table, or a dict of arrays
@@ -39,6 +40,9 @@ def read_log(source: Source, options: LogOptions | None = None, *, needs: Sequen
             f"{path}: --joints names the entries of a list, and this log has no list of {len(options.joints)}. "
             "Leave it out. To rename a column, use --column."
         )
+    tables = [calls.unroll(table, options, notes) if table.chunk_channels else table for table in tables]
+    if tables and tables[0].chunk_channels:
+        options = replace(options, time_unit=None)
     if located.dataset is None:
         tables = [part for table in tables for part in streams.separate(table)]
     tables, state_tables = _commands_and_states(tables, needs, path, notes)
@@ -53,11 +57,21 @@ def read_log(source: Source, options: LogOptions | None = None, *, needs: Sequen
     ]
     timed = _join_timed(parts, tables)
     outcomes, replies = events.take_outcomes(timed, is_trace=is_trace), events.take_replies(timed)
+    described, replies, layout = _as_positions(timed, replies, first, options, notes)
     _drop_empty_columns(timed.columns, notes)
     channels.match_states(timed.columns, notes)
-    if not is_trace:
-        channels.unwrap(timed, notes)
-    roles = channels.assign_roles(timed, first.grippers, notes, by_name_only=is_trace)
+    if not is_trace and (turns := channels.unwrap(timed, notes)):
+        layout = replace(layout, wrapping={list(group(timed.columns, "action")).index(n): turns[n] for n in turns})
+    grippers = [*first.grippers, *(layout.joints[int(i)] for i in layout.grippers or () if layout.joints)]
+    roles = channels.assign_roles(timed, grippers, notes, by_name_only=is_trace)
+    if options.actions:  # what is named a velocity is its sum by now
+        roles |= {name: "joint" for name in layout.joints or () if roles.get(name) == "velocity"}
+    joints = [name for name in roles if roles[name] == "joint"]
+    if looks_like := None if options.actions or is_trace else actions.guess_kind(timed, joints):
+        notes.append(
+            f"The measured joints move by the sum of the commands, so those seem to be {looks_like}. "
+            f"Pass --actions {looks_like}, with a scale if they have one."
+        )
     if first.is_numbered and "gripper" not in roles.values():
         notes.append("The joints have no names, and none moves like a gripper. Name them with --joints.")
     if located.dataset is not None:
@@ -77,10 +91,36 @@ def read_log(source: Source, options: LogOptions | None = None, *, needs: Sequen
         is_trace=is_trace,
         outcomes=outcomes,
         replies=replies,
+        layout=layout,
+        actions=described,
+        looks_like=looks_like,
+        chunk_dt_s=1 / first.rate_hz if first.rate_hz else None,
+        shows_fidelity=not first.chunk_channels and (first.runtime or {}).get("speed", 1) == 1,
         notes=list(dict.fromkeys(notes)),
     )
     pa.default_memory_pool().release_unused()
     return _with_measured(log, _join_timed(measured_parts, state_tables)) if state_tables else log
+
+
+def _as_positions(
+    timed: Timed, replies: list[Reply], table: Table, options: LogOptions, notes: list[str]
+) -> tuple[Any, list[Reply], Layout]:
+    """What the actions were; the replies as positions; and what the channels are now."""
+    commands = group(timed.columns, "action")
+    if (header := table.runtime) is not None or table.is_trace:
+        notes += ["delaybench's own logs hold positions, so --actions was not applied."] * bool(options.actions)
+        listed: dict[str, Any] = {
+            key: (header or {}).get(key) or () for key in ("quaternions", "relative", "integrated")
+        }
+        return (header or {}).get("actions", options.actions), replies, Layout(**listed)
+    if not (text := options.actions or actions.flipping_rotations(commands)):
+        return None, replies, Layout(quaternions=actions.find_quaternions(commands))
+    if not options.actions:
+        notes.append(f"A rotation changes its sign while the pose goes on, so the actions were read as '{text}'.")
+    try:
+        return text, *actions.to_positions(timed, replies, table.described or actions.described(text, list(commands)))
+    except DelaybenchError as error:
+        raise DelaybenchError(f"{table.path}: {error}") from None
 
 
 def _for_states(states: Table, options: LogOptions) -> LogOptions:
@@ -115,6 +155,7 @@ def _read_tables(tables: Iterable[Table], path: Path) -> list[Table]:
         for name, values in table.columns.items():
             if values.dtype.kind == "f" and not name.startswith("counter."):
                 has_value |= ~np.isnan(values)
+        has_value |= bool(table.chunk_channels)
         if not has_value.all():
             ordering.take(table.columns, has_value)
         size += len(table) * len(table.columns)

@@ -1,8 +1,9 @@
 """One file of any format, as columns with standard names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from delaybench.analysis.logs import columns as naming
 from delaybench.analysis.logs.file import File
 from delaybench.analysis.logs.lerobot import Dataset, joint_name
 from delaybench.analysis.logs.log import Columns, LogOptions
+from delaybench.control.groups import Group
 from delaybench.errors import DelaybenchError
 
 UNMATCHED = "unmatched"  # the group of a state vector with no names, and another length than the commands'
@@ -28,9 +30,16 @@ class Table:
     groups: frozenset[str] = frozenset()  # that its header names, even if it has no rows
     is_numbered: bool = False  # its channels have no names
     takes_joints: bool = False  # --joints names some of its channels
+    runtime: Mapping[str, Any] | None = None  # the header, if the runtime wrote the file
+    chunk_channels: list[str] = field(default_factory=list)  # where each row is a call, with its chunk as `reply`
+    described: list[Group] | None = None  # by --actions, where the rows are no longer the policy's own
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
+
+    @property
+    def commands(self) -> list[str]:
+        return self.chunk_channels or [name[7:] for name in self.columns if name.startswith("action.")]
 
     def has(self, group: str) -> bool:
         return any(name.partition(".")[0] == group for name in self.columns)
@@ -40,12 +49,17 @@ def read_table(file: File, path: Path, options: LogOptions, dataset: Dataset | N
     chosen = naming.select(file.kinds, options.columns, path.stem)
     naming.require_distinct(chosen, path)
     table = Table(path=path, columns={}, own_names=list(file.kinds), time_unit=file.time_unit, rate_hz=file.rate_hz)
+    table.runtime, table.time_unit = file.runtime, table.time_unit if file.runtime is None else "s"
     table.is_trace, table.groups = file.is_trace, frozenset(name.partition(".")[0] for name in chosen.values())
     raw = _same_lengths(file.read(chosen), chosen, path) if chosen else {}
     for own in sorted(chosen, key=lambda own: chosen[own] == "state"):  # the commands' names come first
         name, values = chosen[own], raw.pop(own, np.zeros(0))
         where = f"{path}: column '{own}'"
-        if name in ("action", "state") or (naming.is_channel(name) and values.ndim > 1 and values[0].size > 1):
+        if name == "action" and (chunks := _whole_chunks(values, where)) is not None:
+            width = next(chunk.shape[1] for chunk in chunks if chunk is not None)
+            table.chunk_channels = list(_name_entries(table, name, own, width, options, file, dataset)[1])
+            table.columns["reply"], table.takes_joints = chunks, tuple(table.chunk_channels) == options.joints
+        elif name in ("action", "state") or (naming.is_channel(name) and values.ndim > 1 and values[0].size > 1):
             entries = _entries(values, where)
             group, names = _name_entries(table, name, own, entries.shape[1], options, file, dataset)
             table.takes_joints |= tuple(names) == options.joints
@@ -58,7 +72,7 @@ def read_table(file: File, path: Path, options: LogOptions, dataset: Dataset | N
             table.time_unit = "s" if is_date else suffix[1].lower() if suffix else table.time_unit
         else:
             table.columns[joint_name(name)] = _column(name, own, values, where)
-    commands = [name.removeprefix("action.") for name in table.columns if name.startswith("action.")]
+    commands = table.commands
     table.grippers = tuple(commands[i] for i in file.grippers if -len(commands) <= i < len(commands))
     if not options.columns and any(name == f"action.{own.strip()}" for own, name in chosen.items()):
         others = ", ".join(own[:40] for own, kind in file.kinds.items() if kind == "number" and own not in chosen)
@@ -103,6 +117,23 @@ def _column(name: str, own: str, values: np.ndarray, where: str) -> np.ndarray:
     return as_floats(values, where) * 1000 if name == "latency_ms" and own.endswith("_s") else as_floats(values, where)
 
 
+def _whole_chunks(values: np.ndarray, where: str) -> np.ndarray | None:
+    """(calls,) of (rows, channels) arrays or None, if that is what a column of commands holds."""
+    first = next((cell for cell in values[:1000] if np.ndim(cell)), None)
+    if first is None or first.size == first.shape[-1]:
+        return None
+    chunks = np.full(len(values), None)
+    for call, cell in enumerate(values):
+        if np.ndim(cell):
+            chunks[call] = as_floats(cell.reshape(-1, cell.shape[-1]), where)
+            if cell.shape[-1] != first.shape[-1] or cell.shape[-2:] != chunks[call].shape or len(chunks[call]) < 2:
+                raise DelaybenchError(
+                    f"{where}: call {call + 1} has the shape {cell.shape}, and the first {first.shape}. Give each "
+                    "call one chunk of two or more rows, with the same channels."
+                )
+    return chunks
+
+
 def _entries(values: np.ndarray, where: str) -> np.ndarray:
     """(rows, entries). A batch of one, (rows, 1, entries), counts too."""
     if values.dtype.kind == "O" and len({np.shape(cell) for cell in values[:1000]} - {()}) == 1:
@@ -110,8 +141,8 @@ def _entries(values: np.ndarray, where: str) -> np.ndarray:
         values = np.array([cell if np.shape(cell) == shape else np.full(shape, np.nan) for cell in values])
     if values.ndim > 2 and values[0].size != values.shape[-1]:
         raise DelaybenchError(
-            f"{where}: each row has the shape {values.shape[1:]}, as whole chunks or episodes do. Give the commands "
-            "as they were sent, one row per tick, with a chunk or episode column beside them."
+            f"{where}: each row has the shape {values.shape[1:]}, where one list of positions "
+            "is needed. Give only the newest, or map another column with --column."
         )
     return values.reshape(len(values), -1 if len(values) else 0)
 
@@ -128,7 +159,7 @@ def _name_entries(
     names = options.joints or (dataset.joints(own) if dataset else None)
     if not names and len(file.joints) == count:
         names = [joint_name(name) for name in file.joints]
-    commands = [name.removeprefix("action.") for name in table.columns if name.startswith("action.")]
+    commands = table.commands
     if group == "state" and commands and len(commands) != count and (not names or names is options.joints):
         return UNMATCHED, numbers
     if names and count and len(names) != count:

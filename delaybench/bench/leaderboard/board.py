@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from delaybench import content
-from delaybench.analysis.pages.words import sentence
 from delaybench.bench.leaderboard.entry import Entry
 from delaybench.bench.leaderboard.ranking import JERK, Sample, contrast, standings
 from delaybench.bench.leaderboard.tracks import Track
@@ -18,6 +17,7 @@ from delaybench.bench.suite import NO_DELAY, Suite
 from delaybench.bench.wording import explanations
 from delaybench.delays.profile import LAG_FLOOR_MS, Profile, load_profile
 from delaybench.delays.quantity import mean_ms
+from delaybench.pages.words import sentence
 
 VERSION = 4
 DIGITS = 5

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from delaybench.analysis.pages.terms import TERMS
-from delaybench.analysis.pages.words import Cell, listed, sentence, written
 from delaybench.bench.leaderboard.board import Board
 from delaybench.bench.leaderboard.shown import Shown, in_order
 from delaybench.bench.wording import ranks
+from delaybench.pages.terms import TERMS
+from delaybench.pages.words import Cell, listed, sentence, written
 
 MARK = "<!-- Built by `delaybench leaderboard`; do not edit. -->"
 PICTURE = "leaderboard.svg"

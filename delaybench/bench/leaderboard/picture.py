@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from delaybench.analysis.pages.figures import literal
 from delaybench.bench.wording.conclusion import NEEDS
 from delaybench.bench.wording.ranks import Plot
+from delaybench.pages.figures import literal
 
 _STYLES = {"chunks": ("#0072b2", "o"), "sampler": ("#b26a00", "D"), "retraining": ("#9c3f8c", "s")}  # as on the page
 _PLACES = [(x * r, y * r) for r in (7, 15, 26) for x, y in ((1, 0), (-1, 0), (0, 1.1), (0, -1.1), (1, 1), (-1, -1))]

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from delaybench.analysis.pages.words import Cell, listed, named, sentence, term
 from delaybench.bench.leaderboard.board import Board
 from delaybench.bench.wording import ranks
 from delaybench.bench.wording.conclusion import conclusion
 from delaybench.bench.wording.scale import Line, Scale, fixed
 from delaybench.methods.rules import UNCAPPED, UNCAPPED_IN_WORDS
+from delaybench.pages.words import Cell, listed, named, sentence, term
 
 View = dict[str, Any]
 SOURCES = {"inference": "Latency", "mechanical": "Added lag", "camera": "Camera age"}

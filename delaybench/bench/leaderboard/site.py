@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from delaybench import config, files
-from delaybench.analysis.pages import html
-from delaybench.analysis.pages.words import Cell, sentence
 from delaybench.bench.leaderboard import markdown
 from delaybench.bench.leaderboard.board import DIGITS, Board
 from delaybench.bench.leaderboard.markdown import PICTURE
 from delaybench.bench.leaderboard.shown import SOURCES, Shown, View, in_order
 from delaybench.bench.wording import ranks
 from delaybench.bench.wording.conclusion import NEEDS
+from delaybench.pages import html
+from delaybench.pages.words import Cell, sentence
 
 JSON = "leaderboard.json"
 MARKDOWN = "leaderboard.md"

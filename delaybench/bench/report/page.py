@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from delaybench.analysis.pages import html, tables
-from delaybench.analysis.pages.figures import trajectory_figure
-from delaybench.analysis.pages.words import Cell, named
 from delaybench.analysis.trace import Trace
 from delaybench.bench.report import comparison, replay, setting, video
 from delaybench.bench.report.comparison import Group
 from delaybench.bench.report.pairing import REWARD, Pairing, largest_family
+from delaybench.bench.report.trajectories import trajectory_figure
 from delaybench.bench.storage import Result
 from delaybench.bench.wording import ranks
 from delaybench.bench.wording.conclusion import BASELINES, NEEDS, conclusion
 from delaybench.bench.wording.scale import Scale
 from delaybench.errors import DelaybenchError
+from delaybench.pages import html, tables
+from delaybench.pages.words import Cell, named
 from delaybench.sim import opengl
 
 MAX_PANELS = 4  # methods in a video or a figure

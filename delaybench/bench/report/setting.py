@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from delaybench import config
-from delaybench.analysis.pages.words import listed, named, term
 from delaybench.bench.report.comparison import Group
 from delaybench.bench.storage import MANIFEST, Result
 from delaybench.bench.wording.explanations import method_in_words, profile_in_words, task_in_words
 from delaybench.delays.profile import Profile, given_latency_ms
 from delaybench.methods.recipe import Recipe
 from delaybench.methods.rules import UNCAPPED_IN_WORDS
+from delaybench.pages.words import listed, named, term
 
 
 def recipe_of(result: Result) -> Recipe:

@@ -10,10 +10,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from delaybench.analysis.discontinuity import boundary_ticks
 from delaybench.analysis.metrics import arm_positions
-from delaybench.analysis.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR
 from delaybench.analysis.smoothness import joint_speed
 from delaybench.bench.report.replay import EnvReplay, Replay
 from delaybench.files import atomic
+from delaybench.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR
 from delaybench.workers import run_jobs
 
 _WIDTH, _HEIGHT, _PLOT_HEIGHT, _MARGIN = 384, 240, 80, 8

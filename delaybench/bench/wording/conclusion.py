@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from delaybench.analysis.pages.words import less_or_more, named, term
 from delaybench.bench.wording.scale import JERK, Line, Scale
 from delaybench.content import family_of
+from delaybench.pages.words import less_or_more, named, term
 
 # A method is held against the first of these that ran.
 BASELINES = {"naive": "just switches to each new chunk", "sync": "stops during inference"}

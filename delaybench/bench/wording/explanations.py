@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 from delaybench import content
-from delaybench.analysis.pages.words import listed, sentence
 from delaybench.delays.profile import Profile
 from delaybench.delays.quantity import mean_ms
 from delaybench.errors import MissingPackageError
 from delaybench.methods.loading import flat_recipe, load_method
 from delaybench.methods.recipe import PART_KEYS, Recipe
+from delaybench.pages.words import listed, sentence
 from delaybench.tasks.definition import load_task
 
 _VARIANT = re.compile(r"This is ([\w+-]+)")

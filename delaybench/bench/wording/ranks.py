@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from delaybench.analysis.pages.words import Cell, named, term
 from delaybench.bench.wording.conclusion import NEEDS
 from delaybench.bench.wording.scale import JERK, Line, Scale, jerk_figure
+from delaybench.pages.words import Cell, named, term
 
 Plot = dict[str, Any]
 TIME, TIME_TITLE = "time_to_success_s", "Time to success, s"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from delaybench.analysis.pages.words import named, term
+from delaybench.pages.words import named, term
 
 Line = dict[str, Any]  # a standing or a contrast, as in leaderboard.json
 JERK = "measured_rms_jerk"

@@ -1,17 +1,15 @@
-"""Causes in the commands between boundaries: spikes, held commands, noise, and whatever is left unexplained."""
+"""Causes in the commands between boundaries: spikes, held commands, noise, and jumps that are left unexplained."""
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from delaybench.analysis.diagnosis.boundaries import first_rows
 from delaybench.analysis.diagnosis.causes.splices import inside_chunks
-from delaybench.analysis.diagnosis.causes.timing import LOOP_ADVICE, MIN_TICKS
 from delaybench.analysis.diagnosis.finding import Diagnosis, counted, places, times
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.rhythm import regularity
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
 from delaybench.analysis.diagnosis.track import Track, dot, norm, rms, sample, widen
-
-_FELT_NOISE = 0.035  # of the track's scale
-_MIN_REPEATED_SHARE = 0.03
 
 
 def spikes(motion: Motion) -> Diagnosis | None:
@@ -50,6 +48,7 @@ def spikes(motion: Motion) -> Diagnosis | None:
         advice=advice,
         figures=figures,
         where=places(motion.log, track.rows[at], offsets, motion.joints),
+        weight=track.felt(1.8 * norm(offsets)),
     )
 
 
@@ -78,7 +77,7 @@ def held_commands(motion: Motion) -> Diagnosis | None:
     else:
         at = np.flatnonzero(_repeats(motion))
         share = len(at) / max(int((track.sizes > 0.3 * track.speed).sum()), 1)
-        if len(at) < 5 or share < _MIN_REPEATED_SHARE:
+        if len(at) < 5 or share < THRESHOLDS.repeated_share:
             return None
         size = f"on {share:.0%} of ticks"
         evidence = f"{times(len(at)).capitalize()}, a moving command is sent again unchanged."
@@ -94,122 +93,73 @@ def held_commands(motion: Motion) -> Diagnosis | None:
     )
 
 
-def hidden_slow_loop(motion: Motion) -> Diagnosis | None:
-    """Where timestamps are only row numbers, a late tick shows as a longer step along the same path."""
-    track = motion.track
-    if motion.log.clock == "measured" or (track.resolutions.size < 2):
-        return None
-    between = track.measurable & ~widen(np.isin(np.arange(len(track)), motion.splices), 1, 1)
-    at = sample(np.flatnonzero(between & (track.sizes > 0.3 * track.speed)))
-    if len(at) < MIN_TICKS:
-        return None
-    # Against the slower steps nearby, since the neighbours may be late too.
-    steps = track.steps(at)
-    nearby = np.quantile([track.sizes[np.clip(at + i, 0, len(track) - 1)] for i in (-2, -1, 1, 2)], 0.35, axis=0)
-    jump, travel = track.jumps(at)
-    along = dot(jump, travel) / np.maximum(norm(travel), 1e-300)
-    is_straight = along**2 > (0.9 if len(track.columns) > 3 else 0.985) * dot(
-        jump, jump
-    )  # few joints often agree by chance
-    late = (norm(steps) > 1.45 * nearby) & (along > 0.25 * nearby)
-    early = (norm(steps) < 0.6 * nearby) & (along < -0.25 * nearby)
-    share = float((late & is_straight).mean())
-    if (
-        (late & is_straight).sum() < 6
-        or share < 0.02
-        or is_straight[late].mean() < 0.5
-        or early.sum() > 0.3 * late.sum()
-    ):
-        return None
-    late &= is_straight
-    return Diagnosis(
-        cause="slow_loop",
-        title="The control loop seems to run late",
-        size=f"on {share:.0%} of ticks",
-        evidence=(
-            f"On {share:.1%} of ticks all joints take a longer step along the same path, as when more time has passed. "
-            "The timestamps are evenly spaced, so they are probably row numbers over a rate, which hide that."
-        ),
-        advice=f"Log the clock's own time to be sure. {LOOP_ADVICE}",
-        figures={"late_share": share},
-        where=places(motion.log, track.rows[at[late]], jump[late], motion.joints),
-    )
-
-
 def noise(motion: Motion, *, pace_explained: bool) -> Diagnosis | None:
     """With `pace_explained`, the loop's timing accounts for uneven steps along the path."""
     track, at = motion.track, inside_chunks(motion)
-    at = at[track.sizes[at] > 0]
-    if len(at) < MIN_TICKS:
+    at = at[(track.sizes[at] > 0) & track.measurable[(at + 1) % len(track)]]
+    if len(at) < THRESHOLDS.least_ticks:
         return None
-    before, across, after, later = (track.steps(at + i) for i in (-1, 0, 1, 2))
-    first, second, third = across - before, after - across, later - after
+    steps = np.array([track.steps(at + i) for i in (-1, 0, 1, 2)])
+    first, second = np.diff(steps, 2, axis=0) / np.sqrt(20)  # third differences, which have 20σ² of white noise
+    way = steps.sum(axis=0) / np.maximum(norm(steps.sum(axis=0)), 1e-300)[:, None]
     if pace_explained:
-        way = (before + across + after) / np.maximum(norm(before + across + after), 1e-300)[:, None]
-        first, second, third = (each - way * dot(each, way)[:, None] for each in (first, second, third))
-    # Smooth motion keeps its acceleration from one tick to the next (r near 1), and white noise gives r = −2/3.
-    # Brisk motion hides that, but less so in the jerk, where white noise gives −3/4.
-    whole = track.measurable[(at + 1) % len(track)]
-    calm = whole & (norm(before + across + after) < np.quantile(norm(before + across + after), 0.4))
-    if (r := _correlation(first, second)) > -0.1:
-        r = min(_correlation((second - first)[each], (third - second)[each]) for each in (whole, calm))
-        if r > -0.5:
-            return None
-        if _correlation((second - first)[whole], (third - second)[whole]) > -0.5:  # it shows only in calm stretches
-            at, first, second = at[calm], first[calm], second[calm]
-    # A quantile, so that a few corners in a smooth path do not count. A third difference has 20σ².
-    rough = (second - first) / np.sqrt(20)
-    size, rounding = float(np.quantile(norm(rough), 0.6)), float(norm(track.resolutions) / np.sqrt(12))
-    is_rounding = size < 1.5 * rounding
-    if size < _FELT_NOISE * track.scale * (6 if is_rounding else 1):
+        first, second = (each - way * dot(each, way)[:, None] for each in (first, second))
+    # White noise zigzags (r = −3/4) at most ticks. Smooth motion has r near 1, and a corner is over at once.
+    least, power = THRESHOLDS.noise_size * track.scale, (dot(first, first) + dot(second, second)) / 2
+    r = dot(first, second) / np.maximum(power, 1e-300)
+    is_rough = (power > least**2) & (r < 0)
+    window = max(round(THRESHOLDS.noise_window_s / track.dt_s), THRESHOLDS.least_ticks)
+    in_bursts = widen(uniform_filter1d(1.0 * is_rough, window, mode="constant") > 0.85, window // 2, window // 2)
+    noisy = np.ones(len(at), bool) if (throughout := np.quantile(norm(first), 0.6) > least) else in_bursts
+    if not noisy.any() or np.median(r[noisy]) > -0.55:
         return None
-    size, inside = rms(norm(rough)), " inside chunks" * bool(len(motion.splices))
+    at, first = at[noisy], first[noisy]
+    usual = np.quantile(norm(first), 0.6)
+    if (is_rounding := usual < 1.5 * norm(track.resolutions) / np.sqrt(12)) and usual < 6 * least:
+        return None
+    size, inside = rms(norm(first)), " inside chunks" * bool(len(motion.splices))
     advice = (
         "Smooth each chunk before it is sent. At the source: take more denoising steps, or check the demonstrations."
         if inside
         else "Low-pass the commands. If they are demonstrations, a policy that is trained on them learns the noise."
     )
+    if not inside:
+        advice += " Chunks that are mixed at nearly every tick look the same: log whole chunks to tell."
     if is_rounding:
         advice = f"The commands are rounded to steps of {track.resolutions.max():.3g}. Send them with more digits."
     return Diagnosis(
         cause="noise_inside_chunks",
         title=f"Commands are noisy{inside}",
-        size=f"{size / track.speed:.0%} of a usual tick's move",
+        size=f"{size / track.speed:.0%} of a usual tick's move" + ("" if throughout else f", {_span(motion, at)}"),
         evidence=(
-            f"They zigzag from tick to tick (correlation {r:.2f}; smooth motion gives nearly 1). The noise "
-            f"is {size:.3g} over all joints (RMS), and a usual tick moves the command by {track.speed:.3g}."
+            f"They zigzag from tick to tick (correlation {np.median(r[noisy]):.2f}; smooth motion gives nearly 1). The "
+            f"noise is {size:.3g} over all joints (RMS), and a usual tick moves the command by {track.speed:.3g}."
         ),
         advice=advice,
-        figures={"noise": size, "correlation": r, "travel_per_tick": track.speed},
-        where=places(motion.log, track.rows[at], rough, motion.joints),
+        figures={"noise": size, "correlation": float(np.median(r[noisy])), "travel_per_tick": track.speed},
+        where=places(motion.log, track.rows[at], first, motion.joints),
+        weight=track.felt(np.median(norm(first)) * np.sqrt(20 / 6 * noisy.mean() * len(track))),
     )
 
 
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Of (ticks, joints) vectors. The largest are scaled down, so that a few fast moves do not decide."""
-    power = (dot(first, first) + dot(second, second)) / 2
-    if np.count_nonzero(power) < 10:
-        return 1.0
-    weights = 1 / np.maximum(power, np.quantile(power[power > 0], 0.7))
-    return float(dot(first, second) @ weights / (power @ weights))
+def _span(motion: Motion, at: np.ndarray) -> str:
+    """Of bursts at those ticks."""
+    time_s = motion.log.columns["timestamp"]
+    times_s = time_s[motion.track.rows[at]] - time_s[0]
+    if len(motion.log.starts) > 1 or np.diff(times_s).max() > THRESHOLDS.noise_window_s:
+        return "in bursts"
+    return f"from {times_s[0]:.0f} to {times_s[-1]:.0f} s"
 
 
-def unexplained_jumps(motion: Motion, named: set[str], *, pace_explained: bool) -> Diagnosis | None:
-    """Clear jumps that none of the `named` causes accounts for."""
+def unexplained_jumps(motion: Motion, found: list[Diagnosis], *, pace_explained: bool) -> Diagnosis | None:
+    """Clear jumps that add more jerk than any of the causes `found` in the commands."""
     track, jumps = motion.track, motion.jumps
-    explained = _repeats(motion) if "held_commands" in named else np.zeros(len(track), bool)
-    if named & {"step_back", "step_forward", "chunks_disagree", "pauses"}:
-        explained[motion.splices] = True
-    if "stalls" in named:
-        explained |= motion.gaps.wait_s > motion.stall_s
-    others = jumps.clear & ~widen(explained, 2, 2)
-    left = others & jumps.glaring
-    if not named:  # the bar is lower where the log would otherwise be called smooth
-        is_habit = others.sum() >= max(4, 0.001 * len(track))
-        left |= others & (is_habit | (jumps.size > 0.7 * track.scale))
-    left = left | (_repeats(motion) & (motion.gaps.logged_s > 0) & ~explained)
-    left[motion.spikes.ticks] |= ~track.steps(motion.spikes.ticks).any(axis=1) & ~explained[motion.spikes.ticks]
-    at = np.flatnonzero(left)
+    explained = _repeats(motion) | (motion.gaps.wait_s > motion.stall_s) | track.marks(motion.splices)
+    at = np.flatnonzero(
+        jumps.glaring & ~widen(explained, 2, 2) & (jumps.size > THRESHOLDS.lone_jump_size * track.scale)
+    )
+    if track.felt(jumps.size[at]) < 2 * max((each.weight for each in found), default=0):
+        return None
     jump, travel = track.jumps(at)
     if pace_explained:
         keep = (dot(jump, travel) ** 2 < 0.7 * dot(jump, jump) * dot(travel, travel)) | (norm(jump) > 4 * norm(travel))
@@ -239,4 +189,5 @@ def describe_jumps(
         ),
         figures={"count": len(at), "largest": largest},
         where=places(log, first_rows(at, track), jump, joints),
+        weight=track.felt(norm(jump)),
     )

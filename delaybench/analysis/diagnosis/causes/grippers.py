@@ -4,18 +4,27 @@ import numpy as np
 
 from delaybench.analysis.diagnosis.finding import Diagnosis, counted, duration, places, times
 from delaybench.analysis.diagnosis.motion import Motion
-from delaybench.analysis.logs.log import Log, runs
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
+from delaybench.analysis.diagnosis.track import widen
+from delaybench.analysis.logs.log import Columns, Log, runs
 from delaybench.analysis.logs.roles import role_by_name
 
-_BRIEF_S = 0.26  # between flips
-_MIN_FLIPS = 6  # in a row
 _MIN_STROKE, _MIN_STROKE_SHARE = 0.005, 0.2  # is little even in metres; and of the channel's values
+
+
+def _commands(log: Log) -> Columns:
+    return {name: values for name, values in log.group("action").items() if log.roles[name] == "gripper"}
+
+
+def changes(log: Log) -> np.ndarray:
+    """(rows,) where a gripper's command moves by a tenth of its stroke."""
+    moves = [np.abs(np.diff(v, prepend=v[0])) > 0.1 * (np.nanmax(v) - np.nanmin(v)) for v in _commands(log).values()]
+    return np.any([np.zeros(len(log), bool), *moves], axis=0)
 
 
 def chatter(motion: Motion) -> Diagnosis | None:
     log = motion.log
-    grippers = {name: values for name, values in log.group("action").items() if log.roles[name] == "gripper"}
-    grippers = {name: values for name, values in grippers.items() if not _is_idle_joint(name, values, motion)}
+    grippers = {name: values for name, values in _commands(log).items() if not _is_idle_joint(name, values, motion)}
     bursts = [(name, flips) for name, values in grippers.items() for flips in _bursts(values, log)]
     if not bursts:
         return None
@@ -53,19 +62,24 @@ def _bursts(values: np.ndarray, log: Log) -> list[np.ndarray]:
     end = (height > 0.7).astype(np.int8) - (height < 0.3)
     is_flip = end != 0
     is_flip[is_flip] = np.r_[False, np.diff(end[is_flip]) != 0]
-    flips = np.flatnonzero(is_flip)
-    apart = np.diff(log.columns["timestamp"][flips], prepend=-np.inf) > _BRIEF_S
-    apart |= np.diff(np.searchsorted(log.starts, flips, side="right"), prepend=0) != 0
-    bursts = [flips[run] for run in runs(np.ones(len(flips), bool), apart) if run.stop - run.start >= _MIN_FLIPS]
+    if not len(flips := np.flatnonzero(is_flip)):
+        return []
+    stays_s = np.diff(log.columns["timestamp"][flips], prepend=-np.inf)
+    is_brief = (stays_s <= THRESHOLDS.blip_s) & (np.diff(np.searchsorted(log.starts, flips, "right"), prepend=0) == 0)
+    flips = flips[widen(is_brief, 1, 0)]
+    apart = np.diff(log.columns["timestamp"][flips], prepend=-np.inf) > THRESHOLDS.blips_apart_s
+    bursts = [
+        flips[run] for run in runs(np.ones(len(flips), bool), apart) if run.stop - run.start >= 2 * THRESHOLDS.blips
+    ]
     # The whole range of an idle gripper is its dither, which seldom lies at both ends.
     shares = (np.bincount(1 + end[each[0] : each[-1]], minlength=3) / (each[-1] - each[0]) for each in bursts)
     return [
         each
         for each, (shut, between, wide) in zip(bursts, shares, strict=True)
-        if between < 0.35 and min(shut, wide) > 0.15 and _holds_its_ends(height[each[0] : each[-1]])
+        if between < 0.35 and min(shut, wide) > 0.08 and _holds_its_ends(height[each[0] : each[-1]])
     ]
 
 
 def _holds_its_ends(height: np.ndarray) -> bool:
     """Noise passes through the ends of its range, each time to another value."""
-    return len(height) >= 60 or max(height[height > 0.7].std(), height[height < 0.3].std()) < 0.04
+    return max(height[height > 0.7].std(), height[height < 0.3].std()) < 0.06

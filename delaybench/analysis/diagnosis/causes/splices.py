@@ -1,17 +1,19 @@
 """Causes where chunks meet: steps along the path, disagreement, and the first chunk's jump."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.special import stdtrit
 
 from delaybench.analysis.diagnosis.boundaries import first_rows
 from delaybench.analysis.diagnosis.finding import Diagnosis, counted, duration, places
 from delaybench.analysis.diagnosis.motion import Motion
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
 from delaybench.analysis.diagnosis.track import Track, dot, norm, rms, sample, widen
 from delaybench.analysis.diagnosis.units import scaled
 
 MIN_SPLICES = 2
 _MAX_REACH = 6  # ticks
-_STANDS_OUT = 2.0  # times the same measure inside chunks
-_MATTERS = 0.1  # of the track's scale
 
 
 def inside_chunks(motion: Motion) -> np.ndarray:
@@ -35,77 +37,72 @@ def _kinks(track: Track, at: np.ndarray) -> np.ndarray:
     return (after - before - (before - earlier) - (later - after)) * wide
 
 
-def jump_reach(motion: Motion, at: np.ndarray) -> int:
-    """Over how many ticks to each side a blend or a filter spreads the jumps."""
-    track = motion.track
-    widest = min(_MAX_REACH, len(track) // len(motion.splices) // 4 - 1)
-    if widest < 1 or 2 * len(motion.pause_ticks) > len(motion.splices):  # a start from rest is no spread jump
-        return 0
-    # Each boundary is set against a tick nearby, where the path bends about as much.
-    beside = 2 * widest + 2
-    at = at[~widen(~track.joined, widest + 1, beside + widest + 1)[at] & (at > beside + widest)][:500]
-    if len(at) < MIN_SPLICES:
-        return 0
-    jumps, floors = ([track.jumps(ticks, r)[0] for r in range(widest + 1)] for ticks in (at, at - beside))
+class _Step(NamedTuple):
+    """A shift along the path that the splices share."""
 
-    def misses(reach: int, wider: int) -> bool:
-        more, floor = (norm(each[wider] - each[reach]).mean() for each in (jumps, floors))
-        return bool(more > max(0.35 * norm(jumps[wider]).mean(), 4 * floor))
-
-    return next(r for r in range(widest + 1) if not any(misses(r, wider) for wider in range(r + 1, widest + 1)))
+    ticks: float
+    agreeing: int  # splices, in sign
+    moving: int
+    reach: int  # the ticks to each side over which a blend or a filter spreads it
 
 
 def at_splices(motion: Motion) -> list[Diagnosis]:
-    track, at = motion.track, testable_splices(motion)
+    track, at, inside = motion.track, testable_splices(motion), inside_chunks(motion)
     if not len(at):
         return []
-    inside = inside_chunks(motion)
-    if reach := jump_reach(motion, at):
-        broken, near = widen(~track.joined, reach + 1, reach + 1), np.isin(np.arange(len(track)), motion.splices)
-        at, inside = at[~broken[at]], inside[~(broken | widen(near, 2 * reach + 1, 2 * reach + 1))[inside]]
-    (jump, travel), kink = track.jumps(at, reach), _kinks(track, at)
-    jump_floor, kink_floor = rms(norm(track.jumps(inside, reach)[0])), rms(norm(_kinks(track, inside)))
-    # After a pause the arm starts from rest anyway, so a change of velocity adds nothing to it.
-    paused = widen(np.isin(np.arange(len(track)), motion.pause_ticks), 1, 1)[at]
-    turns = track.steps(at + 1 + reach) - track.steps(at - 1 - reach)
-    turn = turns[paused]
-    jump[paused] -= turn * np.clip(dot(jump[paused], turn) / np.maximum(dot(turn, turn), 1e-300), -0.5, 0.5)[:, None]
-    kink[paused] = 0
+    jump_floor, kink_floor = rms(norm(track.jumps(inside)[0])), rms(norm(_kinks(track, inside)))
 
     def stands_out(sizes: np.ndarray, floor: float) -> bool:
-        return rms(norm(sizes)) > max(_STANDS_OUT * floor, _MATTERS * track.scale)
+        return rms(norm(sizes)) > max(THRESHOLDS.seam_contrast * floor, THRESHOLDS.seam_size * track.scale)
 
-    found = []
-    if step := _shared_step(jump, travel, track, *track.jumps(inside, reach)):
-        ticks, agreeing, moving = step
-        found.append(_step(motion, at, jump, ticks, agreeing, moving))
+    step = _shared_step(motion, at, inside, 0)
+    is_paused = 2 * len(motion.pause_ticks) > len(motion.splices)  # a start from rest is no spread jump
+    for reach in range(1, 1 if is_paused else min(_MAX_REACH, len(track) // len(motion.splices) // 3)):
+        wider = _shared_step(motion, at[~widen(~track.joined, reach + 1, reach + 1)[at]], inside, reach)
+        if wider and (not step or not 0 < wider.ticks / step.ticks < 1.2):
+            step = wider
+    jump, travel, turn = _jumps(motion, at, 0)
+    kink = _kinks(track, at) * ~widen(track.marks(motion.pause_ticks), 1, 1)[at, None]
+    if step:
         # What is left once each splice may slide along the path, as far as a varying latency would take it.
         along = dot(jump, travel) / np.maximum(dot(travel, travel), 1e-300)
-        slide = np.clip(along, min(3 * ticks, 0), max(3 * ticks, 0))[:, None] if jump.shape[1] > 1 else ticks
+        slide = (
+            np.clip(along, min(3 * step.ticks, 0), max(3 * step.ticks, 0))[:, None]
+            if jump.shape[1] > 1
+            else np.median(along)
+        )
         left = jump - slide * travel
         # The longer the step, the more the path bends within it.
-        bend = norm(turns) * abs(ticks) / 4
-        left *= np.clip(1 - bend / np.maximum(norm(left), 1e-300), 0, 1)[:, None]
-        if rms(norm(left)) < 0.1 * rms(norm(jump)) or not stands_out(left, jump_floor):
-            return found
-        return [*found, _disagreement(motion, at, left, jump_floor, "command jumps off its path")]
+        left *= np.clip(1 - norm(turn) * abs(step.ticks) / 2 / np.maximum(norm(left), 1e-300), 0, 1)[:, None]
+        found = [_step(motion, at, jump, step)] if abs(step.ticks) >= THRESHOLDS.step_ticks else []
+        if rms(norm(left)) > 0.3 * rms(norm(jump)) and stands_out(left, jump_floor):
+            found.append(_disagreement(motion, at, left, jump_floor, "command jumps off its path"))
+        return found
     # Noise grows with speed, so each jump is also set against the roughness around it.
-    clear = widen(motion.jumps.glaring, 1, 1)[at] & (norm(jump) > _MATTERS * track.scale)
+    clear = widen(motion.jumps.glaring, 1, 1)[at] & (norm(jump) > THRESHOLDS.lone_jump_size * track.scale)
     usual_contrast = np.median(motion.jumps.contrast[inside]) if len(inside) else 0.0
     is_rough = np.median(motion.jumps.contrast[at]) > 1.6 * max(usual_contrast, 1)
-    if stands_out(jump, jump_floor) and (rms(norm(jump)) > 0.6 * rms(norm(kink)) or not stands_out(kink, kink_floor)):
-        return [_disagreement(motion, at, jump, jump_floor, "command jumps")]
-    if stands_out(kink, kink_floor):
+    if stands_out(kink, kink_floor) and (rms(norm(jump)) < 0.6 * rms(norm(kink)) or not stands_out(jump, jump_floor)):
         return [_disagreement(motion, at, kink, kink_floor, "step per tick changes")]
-    if clear.any() or (is_rough and stands_out(jump, 0)):
+    if stands_out(jump, 0 if is_rough else jump_floor) or clear.any():
         return [_disagreement(motion, at, jump, jump_floor, "command jumps")]
     return []
 
 
-def _shared_step(
-    jump: np.ndarray, travel: np.ndarray, track: Track, inside_jump: np.ndarray, inside_travel: np.ndarray
-) -> tuple[float, int, int] | None:
-    """The shift in ticks that the splices share, how many agree in sign, and how many were in motion."""
+def _jumps(motion: Motion, at: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The jump at each splice, the travel around it, and the change in that; each (splices, joints)."""
+    track = motion.track
+    (jump, travel), turn = track.jumps(at, reach), track.steps(at + 1 + reach) - track.steps(at - 1 - reach)
+    # After a pause the arm starts from rest anyway, so a change of velocity adds nothing to the jump.
+    paused = widen(track.marks(motion.pause_ticks), 1, 1)[at]
+    share = np.clip(dot(jump, turn) / np.maximum(dot(turn, turn), 1e-300), -0.5, 0.5) * paused
+    return jump - share[:, None] * turn, travel, turn
+
+
+def _shared_step(motion: Motion, at: np.ndarray, inside: np.ndarray, reach: int) -> _Step | None:
+    track = motion.track
+    inside = inside[~widen(track.marks(motion.splices) | ~track.joined, reach + 1, reach + 1)[inside]][:2000]
+    (jump, travel, _), (inside_jump, inside_travel) = _jumps(motion, at, reach), track.jumps(inside, reach)
     floor, pace, inside_pace = rms(norm(inside_jump)), dot(travel, travel), dot(inside_travel, inside_travel)
     moving, alike = (each > max(0.2 * track.speed, 0.5 * floor) ** 2 for each in (pace, inside_pace))
     if (count := int(moving.sum())) < MIN_SPLICES:
@@ -117,20 +114,17 @@ def _shared_step(
     ticks = float(np.average(each, weights=pace))
     error = np.sqrt(np.square(pace * (each - ticks)).sum() * count / (count - 1)) / pace.sum()
     agrees = each * ticks > 0
-    student = 2.3 + 5 / (count - 1) + 25 / (count - 1) ** 4  # near t's 99th percentile; SciPy takes longer to import
-    least = max(0.5, _MATTERS * track.scale / track.speed, student * error)
-    if abs(ticks) < least or np.average(agrees, weights=pace) < 0.7:
-        return None
-    if abs(ticks) * np.sqrt(pace.mean()) < 0.5 * floor:  # lost in the noise
+    least = max(THRESHOLDS.seam_size * track.scale / track.speed, stdtrit(count - 1, 0.998) * error)
+    if abs(ticks) < least or np.average(agrees, weights=pace) < 0.7 or abs(ticks) * np.sqrt(pace.mean()) < 0.5 * floor:
         return None
     # Less than a tick is no entry to skip, so it counts only where it is most of the jump.
     if abs(ticks) < 0.8 and (each**2 * pace)[agrees].sum() < 0.6 * dot(jump, jump)[moving].sum():
         return None
-    return ticks, int(agrees.sum()), count
+    return _Step(ticks, int(agrees.sum()), count, reach)
 
 
-def _step(motion: Motion, at: np.ndarray, jump: np.ndarray, ticks: float, agreeing: int, moving: int) -> Diagnosis:
-    track = motion.track
+def _step(motion: Motion, at: np.ndarray, jump: np.ndarray, step: _Step) -> Diagnosis:
+    track, (ticks, agreeing, moving, _) = motion.track, step
     way, whole, step_s = "back" if ticks < 0 else "forward", max(round(abs(ticks)), 1), abs(ticks) * track.dt_s
     evidence = (
         f"The command jumps {way} along its path by {abs(ticks):.1f} ticks ({duration(step_s)}); "
@@ -156,13 +150,14 @@ def _step(motion: Motion, at: np.ndarray, jump: np.ndarray, ticks: float, agreei
         advice=advice,
         figures={"ticks": ticks, "ms": 1000 * ticks * track.dt_s, "agreeing": agreeing, "splices": moving},
         where=places(motion.log, first_rows(at, track), jump, motion.joints),
+        weight=track.felt(np.minimum(norm(jump), 2 * abs(ticks) * norm(track.jumps(at)[1]))),
     )
 
 
 def _disagreement(motion: Motion, at: np.ndarray, vectors: np.ndarray, floor: float, what: str) -> Diagnosis:
     track, sizes = motion.track, norm(vectors)
     # Say how many boundaries it is, so that one large jump is not taken for a habit.
-    least = max(_MATTERS * track.scale, 0.05 * sizes.max())
+    least = max(THRESHOLDS.seam_size * track.scale, 0.05 * sizes.max())
     large = (sizes > least) & ((sizes > 1.5 * floor) | widen(motion.jumps.clear, 1, 1)[at]) | (sizes == sizes.max())
     count, size = int(large.sum()), rms(sizes[large])
     how_many = f"{count:,} of {counted(len(at), 'boundary', 'boundaries')}"
@@ -181,6 +176,7 @@ def _disagreement(motion: Motion, at: np.ndarray, vectors: np.ndarray, floor: fl
         advice="Each chunk is a plan of its own. Blend it with the one before, or condition it on what was sent.",
         figures={"rms": size, "count": count, "rms_inside_chunks": floor, "travel_per_tick": track.speed},
         where=places(motion.log, first_rows(at[large], track), vectors[large], motion.joints),
+        weight=track.felt(np.sqrt(np.maximum(sizes**2 - floor**2, 0))),
     )
 
 
@@ -212,6 +208,7 @@ def first_chunk_jump(motion: Motion) -> Diagnosis | None:
         ),
         figures={"jump": size, "count": len(rows), "waited_ticks": waited},
         where=where,
+        weight=track.felt(norm(jumps)),
     )
 
 

@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.clock import LATE_TICKS
+from delaybench.analysis.diagnosis.causes import grippers
 from delaybench.analysis.diagnosis.finding import Diagnosis, counted, duration, places, times
 from delaybench.analysis.diagnosis.motion import Motion
-from delaybench.analysis.diagnosis.track import dot
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
+from delaybench.analysis.diagnosis.track import dot, widen
 from delaybench.analysis.logs.log import runs
 from delaybench.control.plan import HELD
 
-MIN_TICKS = 20
-_MIN_PAUSED_SHARE, _FELT_PAUSE_S = 0.005, 0.09  # either is enough
-_MIN_LATE_SHARE = 0.02
-_MAX_SLOWDOWN = 1.08
-_MAX_SPREAD, _FELT_SPREAD_S = 0.12, 0.001  # of the period, and in s; both must be passed
-
+_STOPS = 100.0  # the weight of an arm that stops dead, which nobody overlooks
 LOOP_ADVICE = (
     "Run inference in a process of its own, not in a thread. Read cameras without waiting for a frame, and keep video "
     "encoding, plots and disk writes out of the loop."
@@ -40,8 +36,11 @@ def pauses(motion: Motion) -> Diagnosis | None:
     held_s, waited_s, repeated_s = ways.values()
     lengths_s = np.r_[held_s, waited_s + repeated_s]
     share = min(float(lengths_s.sum()) / _duration_s(motion), 1.0)
-    if not len(lengths_s) or (share < _MIN_PAUSED_SHARE and lengths_s.max() < _FELT_PAUSE_S):
+    if not len(lengths_s) or (share < THRESHOLDS.pause_share and lengths_s.max() < THRESHOLDS.pause_s):
         return None
+    rows = np.r_[[run.start for run in holds], track.rows[at - 1]].astype(int)
+    speeds = track.sizes[np.searchsorted(track.rows, rows, side="right") - 1]
+    stops = int((speeds > 0.3 * track.speed).sum())
     mean_s, slow_s = float(lengths_s.mean()), float(np.quantile(lengths_s, 0.95))
     evidence = (
         f"{counted(len(lengths_s), 'pause')} of {duration(mean_s)} on average, {share:.1%} of the time: "
@@ -61,7 +60,6 @@ def pauses(motion: Motion) -> Diagnosis | None:
             f"The wait lasts {ticks} ticks, and only {chunk_ticks:.0f} are executed from each chunk. Make inference "
             "faster or execute more of each chunk, and then ask for the next while the arm still moves."
         )
-    rows = np.r_[[run.start for run in holds], track.rows[at - 1]].astype(int)
     return Diagnosis(
         cause="pauses",
         title="The arm pauses between chunks",
@@ -70,6 +68,7 @@ def pauses(motion: Motion) -> Diagnosis | None:
         advice=advice,
         figures=figures,
         where=places(log, rows, lengths_s),
+        weight=_STOPS if stops >= 3 else track.felt(speeds),
     )
 
 
@@ -94,17 +93,24 @@ def stalls(motion: Motion) -> Diagnosis | None:
     share = min(float(lengths_s.sum()) / _duration_s(motion), 1.0)
     span = " to ".join(dict.fromkeys(map(duration, (lengths_s.min(), lengths_s.max()))))
     where = "inside chunks" if len(motion.splices) else "at no regular interval"
+    evidence = f"{counted(len(at), 'stall')} of {span} {where}, {share:.0%} of the time. No new command was sent."
+    advice = (
+        "Time each call in the loop, to find the one that blocks: a camera or bus that times out, a gripper, a disk "
+        "write, garbage collection, or a move that waits to arrive."
+    )
+    with_gripper = widen(grippers.changes(motion.log), 1, 1)
+    if len(at) > 1 and with_gripper[motion.track.rows[at]].mean() > 0.7 > 2 * with_gripper.mean():
+        evidence += " They come when the gripper's command changes."
+        advice = "The gripper's call blocks. Use its non-blocking form, or make it from another thread."
     return Diagnosis(
         cause="stalls",
         title="The loop stalls",
         size=f"{times(len(at))}, for up to {duration(lengths_s.max())}",
-        evidence=f"{counted(len(at), 'stall')} of {span} {where}, {share:.0%} of the time. No new command was sent.",
-        advice=(
-            "Time each call in the loop, to find the one that blocks: a camera or bus that times out, a disk write, "
-            "garbage collection, or a move that waits to arrive."
-        ),
+        evidence=evidence,
+        advice=advice,
         figures={"count": len(at), "share": share, "longest_ms": float(1000 * lengths_s.max())},
         where=places(motion.log, motion.track.rows[at - 1], lengths_s),
+        weight=_STOPS,
     )
 
 
@@ -119,12 +125,12 @@ def ordinary_rows(motion: Motion) -> np.ndarray:
 
 def slow_loop(motion: Motion) -> Diagnosis | None:
     log, clock, rows = motion.log, motion.clock, ordinary_rows(motion)
-    if len(rows) < MIN_TICKS:
+    if len(rows) < THRESHOLDS.least_ticks:
         return None
     steps_s, extra_s = clock.steps_s[rows], clock.extra_s[rows]
-    late = extra_s > max((LATE_TICKS - 1) * log.dt_s, 3 * clock.spread_s, 0.004)
-    is_slow = log.intended_dt_s is not None and steps_s.mean() > _MAX_SLOWDOWN * log.intended_dt_s
-    if not is_slow and (late.mean() < _MIN_LATE_SHARE or late.sum() < 3):
+    late = extra_s > max(THRESHOLDS.late_periods * log.dt_s, 3 * clock.spread_s, 0.004)
+    is_slow = log.intended_dt_s is not None and steps_s.mean() > (1 + THRESHOLDS.slowdown) * log.intended_dt_s
+    if not is_slow and (late.mean() < THRESHOLDS.late_share or late.sum() < 3):
         return None
     rate_hz, longest_s = float(1 / steps_s.mean()), float(steps_s.max())
     evidence = (
@@ -145,13 +151,16 @@ def slow_loop(motion: Motion) -> Diagnosis | None:
 
 def uneven_intervals(motion: Motion) -> Diagnosis | None:
     log, rows = motion.log, ordinary_rows(motion)
-    if len(rows) < MIN_TICKS:
+    if len(rows) < THRESHOLDS.least_ticks:
         return None
     steps_s = motion.clock.steps_s[rows]
     low_s, usual_s, high_s = np.quantile(steps_s, [0.1, 0.5, 0.9]).tolist()
     # The short side, since late ticks are another cause.
     spread_s = (usual_s - low_s) / 1.28
-    if spread_s < max(_MAX_SPREAD * usual_s, _FELT_SPREAD_S) and not motion.clock.waits_for_moves:
+    if (
+        spread_s < max(THRESHOLDS.interval_spread * usual_s, THRESHOLDS.interval_spread_s)
+        and not motion.clock.waits_for_moves
+    ):
         return None
     span = f"{duration(low_s)} to {duration(high_s)}"
     evidence = f"Four in five commands follow the one before by {span}."

@@ -10,16 +10,16 @@ import jinja2
 from markupsafe import Markup, escape
 
 from delaybench import __version__, files
-from delaybench.analysis.pages.tables import number
-from delaybench.analysis.pages.terms import TERMS
-from delaybench.analysis.pages.words import named, plain, written
+from delaybench.pages.tables import number
+from delaybench.pages.terms import TERMS
+from delaybench.pages.words import named, plain, written
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MARK = '<meta name="generator" content="delaybench'
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("delaybench.analysis.pages"),
+    loader=jinja2.PackageLoader("delaybench.pages"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

@@ -1,8 +1,9 @@
 """Summaries as rows of text, for the terminal and the page alike."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
-from delaybench.analysis.metrics import Row
+Row = Mapping[str, Any]
 
 SEAM_TITLES = {
     "velocity_discontinuity": "Velocity discontinuity",

@@ -11,8 +11,8 @@ from delaybench.analysis.logs.roles import is_arm_joint
 from delaybench.analysis.metrics import arm_positions
 from delaybench.analysis.trace import Trace, joint_columns
 from delaybench.control.plan import HELD
+from delaybench.pages.figures import BOUNDARY_COLOUR, COMMAND_COLOUR, literal
 
-BOUNDARY_COLOUR, COMMAND_COLOUR = "#d1495b", "#1f5fa8"
 _ZOOM_TICKS = 9
 _SHOWN_JOINTS = 6
 
@@ -72,8 +72,3 @@ def _zoom(axes: Axes, trace: Trace, names: list[str], dt_s: float) -> None:
     _mark_boundaries(axes, chunk, dt_s)
     axes.set_xlim(limits)
     axes.legend(fontsize=7, frameon=False)
-
-
-def literal(text: str) -> str:
-    """Users' text, with nothing in it read as mathematics."""
-    return text.replace("$", r"\$")

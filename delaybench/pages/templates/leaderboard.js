@@ -25,7 +25,7 @@ function link(kind, name) {
   return element("a", { className: kind, href: destination(kind, name), title: plain(explanation(track, kind, name) ?? "") }, name);
 }
 
-// analysis/pages/words.py marks the names.
+// pages/words.py marks the names.
 function linked(words) {
   return words.split("\0").map((part, i) => (i % 2 ? link(...part.split(/:(.*)/s, 2)) : part));
 }

@@ -1,0 +1,1 @@
+"""What other methods would have made of a log's chunks."""

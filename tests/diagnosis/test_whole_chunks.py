@@ -1,0 +1,69 @@
+"""What the runtime's own logs show, as they keep each reply."""
+
+import json
+
+import numpy as np
+import pytest
+from diagnosis.planted import path, run_logged, tapping
+
+from delaybench import Runtime, score
+from delaybench.control.compensations import LowPass
+from delaybench.control.method import Method
+
+
+def erring(offset, noise):
+    rng = np.random.default_rng(0)
+    return lambda tick: path(tick + np.arange(50)) + rng.normal(0, offset, 6) + rng.normal(0, noise, (50, 6))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+def test_disagreement_and_noise_are_measured_though_none_reaches_the_arm(tmp_path, suffix):
+    run_logged(log := tmp_path / f"log{suffix}", erring(0.01, 0.001))
+    scored = score(log)
+    assert set(scored.causes) <= {"first_chunk_jump"}
+    # Two chunks differ by √2 times the offset in each joint, and one direction of six is along the path.
+    assert scored["chunks"]["disagreement"] == pytest.approx(0.01 * np.sqrt(2 * 5), rel=0.15)
+    assert scored["chunks"]["noise"] == pytest.approx(0.001 * np.sqrt(6), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("method", "latency_ms", "causes"), [("naive", 150, ["chunks_disagree"]), ("smooth", 2500, ["pauses"])]
+)
+def test_the_policy_is_blamed_for_its_own_faults(tmp_path, method, latency_ms, causes):
+    run_logged(tmp_path / "log.csv", erring(0.02, 0), latency_ms, method=method)
+    assert [cause for cause in score(tmp_path / "log.csv").causes if cause != "first_chunk_jump"] == causes
+
+
+@pytest.mark.parametrize(("cutoff_hz", "causes"), [(0.5, ["motion_lost"]), (8, [])])
+def test_taps_that_a_filter_takes_away(tmp_path, cutoff_hz, causes):
+    method = Method(compensation=LowPass(cutoff_hz=cutoff_hz))
+    run_logged(tmp_path / "log.jsonl", lambda tick: tapping(tick + np.arange(50)), method=method)
+    scored = score(tmp_path / "log.jsonl")
+    assert scored.causes == causes
+    assert (scored["chunks"]["fidelity"] < 0.4) if causes else (scored["chunks"]["fidelity"] > 0.85)
+
+
+def test_a_jump_that_the_runtime_made_is_not_the_policys(tmp_path):
+    run_logged(log := tmp_path / "log.jsonl", erring(0, 0), method="naive")
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    for line in (line for line in lines if line["type"] == "tick" and line["chunk"] >= 3):
+        line["action"][1] += 0.1
+    lines[0]["delaybench_log"] = 1.0
+    log.write_text("\n".join(map(json.dumps, lines)))
+    assert score(log).causes == ["not_from_chunks"]
+    log.write_text("\n".join(json.dumps(line) for line in lines if line["type"] != "chunk"))
+    assert score(log).causes == ["chunks_disagree"]
+
+
+def test_chunks_of_deltas_are_put_where_the_arm_was(tmp_path):
+    with Runtime(
+        lambda tick: np.diff(tapping(tick + np.arange(51)), axis=0),
+        30,
+        actions="deltas:6",
+        latency_ms=0,
+        log=tmp_path / "log.jsonl",
+    ) as runtime:
+        for tick in range(300):
+            runtime.step(tick, None)
+    found = score(tmp_path / "log.jsonl")["chunks"]
+    assert (found["fidelity"] > 0.8, found["worst_departure"] < 0.03) == (True, True)
