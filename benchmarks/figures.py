@@ -1,34 +1,26 @@
-"""Writes the leaderboard's figures into README.md and the pages under docs/, so that none is typed by hand.
+"""Writes README.md and the results under docs/ from benchmarks/templates/, so that no figure is typed by hand.
 
 python benchmarks/figures.py            # builds the leaderboard from benchmarks/results/, in memory
 python benchmarks/figures.py --check    # exits 1 if a page is out of date
 
-A page asks for a figure with a comment that holds a Python expression over the functions below. The number or the
-table that follows the comment is replaced. Write ? for a new number:
+The templates are Jinja's, and call the functions below, each of which takes the keywords of `view`:
 
-    It succeeds in <!--= success("smooth") -->? of episodes, and <!--= ci(gain("smooth", "naive")) -->? points more.
+    It succeeds in {{ success("smooth") }} of episodes, which is {{ ci(gain("smooth", "naive")) }} points more.
 
-    <!--= ranking("smooth", "naive", track="standard-base") -->
+What the text only claims goes into `holds`, which writes nothing, and fails if its Python expression is false:
 
-A comment with ? in place of = is a claim that the text around it makes. It writes nothing, and fails if it is false:
-
-    <!--? rank("a2c2+") == 1 -->
-
-Markdown ends a paragraph at a comment that starts a line, so only a table's or a claim's comment may do that.
-Every function takes the keywords of `view`.
+    {{ holds('rank("a2c2+") == 1') }}
 """
 
 import argparse
 import functools
-import itertools
 import operator
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from scipy import stats
+import jinja2
 
 from delaybench import content
 from delaybench.bench.leaderboard.board import build_board
@@ -38,7 +30,8 @@ from delaybench.bench.wording.conclusion import NEEDS
 from delaybench.bench.wording.scale import JERK
 
 ROOT = Path(__file__).resolve().parents[1]
-LEAST_SHARED = 5  # entries of two tracks; with fewer, even the same order may well be chance
+PAGES = {"README": "README.md", "findings": "docs/results/findings.md", "chef": "docs/results/chef-robotics.md"}
+MAIN_TRACK = "standard-base"
 ABOUT = {
     "smooth": "Ours: the default of `Runtime`",
     "smooth+": "Ours: `smooth`, sampling from zero noise",
@@ -60,15 +53,14 @@ ABOUT = {
     "shifted": "Chef Robotics' shifted target",
     "trained-rtc": "Training-time real-time chunking",
     "xiaomi": "Xiaomi-Robotics-0's windowed attention",
-    "future-rtc": "FutureRTC, without its on-policy training",
+    "future-rtc-offline": "FutureRTC, without its on-policy training",
+    "vlash": "VLASH: plans from a future state",
+    "legato": "Legato: trained to ease out of the plan",
+    "remac": "REMAC: adapters for a masked prefix",
     "a2c2": "A2C2: a trained correction at every tick",
 }
 _VARIANTS = {content.TUNED: ", tuned", content.PLUS: ", with our smoothing"}
 _AXES = {"task": "tasks", "delays": "delays", "execution_horizon": "execution_horizons"}
-_NUMBER = r"(?:\?|[+−]?\d+(?:,\d{3})*(?:\.\d+)?%?(?: \[[^\]]*, [^\]]*\](?!\())?)"
-_INLINE = re.compile(rf"(?<=.)(<!--= ((?:(?!-->).)*) -->)({_NUMBER})?")
-_TABLE = re.compile(r"^(<!--= ((?s:.*?)) -->)\n?(?:\n?(?:\|.*\n)+)?", re.MULTILINE)
-_CLAIM = re.compile(r"<!--\? (.*?) -->", re.DOTALL)
 
 
 class Figure(float):
@@ -108,13 +100,13 @@ def _only(found: list[Any], what: str) -> Any:
     return found[0]
 
 
-def _track(track: str = "standard-base", **_: Any) -> dict[str, Any]:
+def _track(track: str = MAIN_TRACK, **_: Any) -> dict[str, Any]:
     """Under the newest rules that it has run under."""
     return _only([each for each in board()["tracks"] if each["name"].split(" (")[0] == track], f"track {track}")
 
 
 def view(
-    track: str = "standard-base", task: str | None = None, delays: str | None = None, horizon: int | None = None
+    track: str = MAIN_TRACK, task: str | None = None, delays: str | None = None, horizon: int | None = None
 ) -> dict[str, Any]:
     """A track's results over all tasks and profiles, or over one. The execution horizon is by default its first."""
     views = [each for each in _track(track)["views"] if (each["task"], each["delays"]) == (task, delays)]
@@ -193,24 +185,6 @@ def worst_task(entry: str, **where: Any) -> str:
     return _standing(entry, **where)["worst_task"]["task"]
 
 
-def without_delay(entry: str = "naive", track: str = "vla", task: str | None = None) -> Figure:
-    """The success or score of a track's policy with no delay at all."""
-    lines = [line for line in _track(track)["without_delay"] if (line["entry"], line["task"]) == (entry, task)]
-    line, rate = _only(lines, f"run of {entry} without delay"), _track(track)["score"] == "success"
-    return Figure(line["score"], line["score_interval"], *((100, ".0f", "%") if rate else (1, ".2f")))
-
-
-def beaten_by(entry: str, **where: Any) -> list[str]:
-    """The entries with no lower success and less jerk. With none, `entry` is on the Pareto front."""
-    own = success(entry, **where), jerk(entry, **where)
-    return [e for e in entries(**where) if success(e, **where) >= own[0] and jerk(e, **where) < own[1]]
-
-
-def calls(entry: str, **where: Any) -> float:
-    """A second."""
-    return _standing(entry, **where)["calls_per_s"]
-
-
 def gain(entry: str, against: str, **where: Any) -> Figure:
     """The paired change in success, in points, or in the track's own score."""
     line = _contrast(entry, against, **where)
@@ -244,11 +218,7 @@ def ci(figure: Figure) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in [header, ["---"] * len(header), *rows])
-
-
-def _both(entry: str, **where: Any) -> str:
-    return f"{success(entry, **where)} · {jerk(entry, **where)}" if entry in entries(**where) else ""
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
 
 
 def _signed(figure: Figure) -> str:
@@ -256,24 +226,18 @@ def _signed(figure: Figure) -> str:
 
 
 def ranking(*names: str, intervals: bool = True, **where: Any) -> str:
-    """These entries, or all of them, best first."""
+    """Best first; or without `intervals`, the least jerk first."""
     track, show = _track(**where), ci if intervals else str
-    header = ["Rank", "Entry", "What it is", "Needs", track["score"].capitalize(), "On its worst task"]
+    header = ["Method", "What it is", "Needs", track["score"].capitalize(), "On its worst task"]
     faithful = view(**where)["standings"][0].get("fidelity") is not None
     rows = []
-    for name in sorted(names or entries(**where), key=lambda name: rank(name, **where)):
+    for name in sorted(names or entries(**where), key=lambda name: (rank if intervals else jerk)(name, **where)):
         family, worst = content.family_of(name), worst_task(name, **where)
         about = ABOUT.get(name) or ABOUT[family] + _VARIANTS[name.removeprefix(family)]
-        cells = [rank(name, **where), f"`{name}`", about, NEEDS[needs(name, **where)], show(success(name, **where))]
+        cells = [f"`{name}`", about, NEEDS[needs(name, **where)], show(success(name, **where))]
         cells += [f"{success(name, **where, task=worst)} on `{worst}`"]
         rows.append([*cells, *([fidelity(name, **where)] if faithful else []), show(jerk(name, **where))])
     return _table([*header, *["Fidelity"] * faithful, f"Jerk, {track['unit']}/s³"], rows)
-
-
-def across(names: Sequence[str], columns: dict[str, dict[str, Any]]) -> str:
-    """Success, then jerk, with a column for each title and its keywords. An entry that is absent has an empty cell."""
-    rows = ([f"`{name}`", *(_both(name, **where) for where in columns.values())] for name in names)
-    return _table(["Entry", *columns], rows)
 
 
 def changes(title: str, pairs: dict[str, tuple[str, str]], also: dict[str, str] | None = None, **where: Any) -> str:
@@ -293,7 +257,7 @@ def against_naive(tracks: dict[str, str], entry: str = "smooth") -> str:
     for title, track in tracks.items():
         scores = [success(name, track=track) for name in ("naive", entry)]
         rows.append([title, *scores, _signed(gain(entry, "naive", track=track)), ci(less(entry, "naive", track=track))])
-    return _table(["Track", "Success of `naive`", f"Success of `{entry}`", "Gain", "Jerk, reduction"], rows)
+    return _table(["Policy", "Success of `naive`", f"Success of `{entry}`", "Gain", "Jerk, reduction"], rows)
 
 
 def by_task(entry: str, rivals: Sequence[str], **where: Any) -> str:
@@ -330,85 +294,42 @@ def speeds(*names: str, track: str = "speed") -> str:
         loss = f"{_signed(gain(name, 'smooth', track=track, task=worst))} on `{worst}`" * (name != "smooth")
         rows.append([f"`{name}`", *cells, loss, jerk(name, track=track)])
     return _table(
-        ["Entry", *(f"`{d}`" for d in _track(track)["delays"]), "Its worst change, points", "Jerk, rad/s³"], rows
+        ["Method", *(f"`{d}`" for d in _track(track)["delays"]), "Its worst change, points", "Jerk, rad/s³"], rows
     )
 
 
-def undelayed(*tracks: str) -> str:
-    """A row for each task of these tracks, which must have run both methods with no delay."""
-    places = [(track, line["task"]) for track in tracks for line in _track(track)["without_delay"] if line["task"]]
-    rows = (
-        [f"`{track}`", f"`{task}`", *(without_delay(name, track, task) for name in ("naive", "smooth"))]
-        for track, task in dict.fromkeys(places)
-    )
-    return _table(["Track", "Task", "Success of `naive`", "Success of `smooth`"], rows)
+def holds(claim: str) -> str:
+    if not eval(claim, globals()):
+        raise LookupError(f"this no longer holds, so rewrite its text: {claim}")
+    return ""
 
 
-def correlations(*tracks: str) -> str:
-    """Spearman's rank correlation between each two of these tracks, over the entries that they share."""
-    rows = []
-    for pair in itertools.combinations(tracks, 2):
-        shared = sorted(set(entries(track=pair[0])) & set(entries(track=pair[1])))
-        if len(shared) < LEAST_SHARED:
-            raise LookupError(f"{' and '.join(pair)} share only {len(shared)} entries")
-        cells = ["`{}` and `{}`".format(*pair), len(shared)]
-        for measure in (success, jerk):
-            values = [[measure(entry, track=track) for entry in shared] for track in pair]
-            varied = all(len(set(each)) > 1 for each in values)
-            cells.append(_written(stats.spearmanr(*values).statistic if varied else None, "z.2f"))
-        rows.append(cells)
-    return _table(["Tracks", "Shared entries", "Rank correlation of success", "Rank correlation of jerk"], rows)
+def filled(template: str) -> str:
+    def written(value: Any) -> Any:
+        return _written(value, ",.0f" if abs(value) >= 10 else ".1f") if type(value) is float else value
+
+    pages = jinja2.Environment(finalize=written, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
+    return pages.from_string(template, globals()).render()
 
 
-def _evaluate(expression: str) -> Any:
-    try:
-        return eval(f"({expression})", globals())
-    except Exception as error:
-        raise ValueError(f"{expression}: {error}") from error
-
-
-def filled(page: str) -> str:
-    def figure(match: re.Match[str]) -> str:
-        if not match[3]:
-            raise ValueError(f"{match[2]}: put a number or ? right after the comment")
-        value = _evaluate(match[2])
-        if type(value) is float:
-            value = _written(value, ",.0f" if abs(value) >= 10 else ".1f")
-        return f"{match[1]}{value}"
-
-    def table(match: re.Match[str]) -> str:
-        text = str(_evaluate(match[2]))
-        if not text.startswith("|"):
-            raise ValueError(f"{match[2]}: only a table's comment may start a line")
-        return f"{match[1]}\n\n{text}"
-
-    return _TABLE.sub(table, _INLINE.sub(figure, page))
-
-
-def false_claims(page: str) -> list[str]:
-    return [claim for claim in _CLAIM.findall(page) if not _evaluate(claim)]
-
-
-def update(pages: Iterable[Path], *, check: bool) -> list[str]:
-    """What is wrong with the pages, after writing their figures unless this is a check."""
+def update(pages: dict[Path, Path], *, check: bool) -> list[str]:
+    """What is wrong with each template's page, after writing it unless this is a check."""
     faults = []
-    for page in pages:
-        text = page.read_text(encoding="utf-8")
+    for template, page in pages.items():
         try:
-            new = filled(text)
-            faults += [f"{page}: this no longer holds, so rewrite its text: {claim}" for claim in false_claims(text)]
-        except ValueError as error:
-            faults.append(f"{page}: {error}")
+            text = filled(template.read_text(encoding="utf-8"))
+        except (LookupError, jinja2.TemplateError) as error:
+            faults.append(f"{template}: {error}")
             continue
-        if new != text and check:
-            faults.append(f"{page}: its figures are out of date. Run python benchmarks/figures.py.")
-        elif new != text:
-            page.write_text(new, encoding="utf-8")
+        if not check:
+            page.write_text(text, encoding="utf-8")
+        elif not page.exists() or page.read_text(encoding="utf-8") != text:
+            faults.append(f"{page}: is out of date. Edit {template.name}, and run python benchmarks/figures.py.")
     return faults
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--check", action="store_true", help="write nothing")
-    found = update([ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], check=parser.parse_args().check)
-    sys.exit("\n".join(found) or None)
+    listed = {ROOT / f"benchmarks/templates/{name}.md.j2": ROOT / page for name, page in PAGES.items()}
+    sys.exit("\n".join(update(listed, check=parser.parse_args().check)) or None)

@@ -1,4 +1,4 @@
-"""Every figure of docs/results/runtime.md about `smooth` itself, on seeds that were not used to develop it.
+"""The figures about `smooth` itself, on seeds that were not used to develop it.
 
 pip install action-lipo ruckig gym-pusht
 python -m benchmarks.runtime_targets [SECTION ...] [--pusht pusht.npz]
@@ -165,7 +165,7 @@ def limits() -> None:
 
 def pusht(demonstrations: Path | None) -> None:
     if demonstrations is None:
-        print("Give the demonstrations as --pusht; docs/how-to/other-environments.md says how to get them.")
+        print("Give the demonstrations as --pusht; benchmarks/README.md says how to get them.")
         return
     from benchmarks import pusht
 

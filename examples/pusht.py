@@ -4,7 +4,7 @@
 
 It needs `pip install gym-pusht 'pymunk<7'`, and the demonstrations of Chi et al. (Diffusion Policy, MIT licence) as
 pusht.npz in the working folder, or at the path in PUSHT_DEMONSTRATIONS.
-docs/how-to/other-environments.md says how to get it.
+benchmarks/README.md says how to get it.
 """
 
 import os

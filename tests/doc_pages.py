@@ -2,25 +2,16 @@
 
 import re
 import shlex
+import tomllib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-# Each marker's least and most arguments, and whether it must give a reason. tests/test_docs.py explains them.
-MARKERS = {
-    "skip": (0, 0, True),
-    "dry": (0, 9, True),
-    "add": (1, 2, True),
-    "replace": (2, 2, True),
-    "varies": (0, 0, True),
-    "robot": (0, 1, False),
-    "file": (1, 1, False),
-    "exit": (1, 1, False),
-    "output": (0, 0, False),
-}
-_MARKER = re.compile(r"""<!-- test: ((?:"[^"]*"|'[^']*'|[^;"'>])+?)(?:; *(.*?))? -->""")
+# Each marker's least and most arguments. tests/doc_blocks.toml explains them.
+MARKERS = {"dry": (0, 9), "add": (1, 2), "replace": (2, 2), "robot": (0, 1), "file": (1, 1), "output": (0, 0)}
+TABLE = tomllib.loads(Path(__file__).with_name("doc_blocks.toml").read_text(encoding="utf-8"))
 
 
 @dataclass
@@ -40,34 +31,23 @@ def _tokens(page: Path):
     return MarkdownIt("commonmark").enable("table").parse(page.read_text(encoding="utf-8"))
 
 
-def blocks(page: Path) -> list[Block]:
-    found, markers = [], []
-    for token in _tokens(page):
-        place = f"{page.name}:{token.map[0] + 1}" if token.map else page.name
-        if token.type == "html_block" and "test:" in token.content:
-            markers.append(_marker(token.content.strip(), place))
-            continue
-        assert token.type != "code_block", f"{place}: fence this code, and name its language"
-        assert token.type == "fence" or not markers, f"{place}: a marker must stand just above its block"
-        if token.type == "fence":
-            assert token.info, f"{place}: name the block's language; `text` is for what is not code"
-            block, markers = Block(place, token.info.strip(), token.content, markers), []
-            if block.marked("output"):
-                found[-1].output = block.text
-            else:
-                found.append(block)
+def blocks(page: Path, marked: dict[str, list[str]]) -> list[Block]:
+    """`marked` has markers for each text that picks one block of the page."""
+    found, fences = [], [token for token in _tokens(page) if token.type in ("fence", "code_block")]
+    for text in marked:
+        assert sum(text in each.content for each in fences) == 1, f"{page.name}: '{text}' must be in just one block"
+    for token in fences:
+        place = f"{page.name}:{token.map[0] + 1}"
+        assert token.info, f"{place}: fence this code, and name its language; `text` is for what is not code"
+        markers = [shlex.split(each) for text, listed in marked.items() if text in token.content for each in listed]
+        for name, *arguments in markers:
+            assert MARKERS[name][0] <= len(arguments) <= MARKERS[name][1], f"{place}: check the arguments of `{name}`"
+        block = Block(place, token.info.strip(), token.content, markers)
+        if block.marked("output"):
+            found[-1].output = block.text
+        else:
+            found.append(block)
     return found
-
-
-def _marker(comment, place):
-    match = _MARKER.fullmatch(comment)
-    assert match, f"{place}: write <!-- test: MARKER ARGUMENTS; reason -->"
-    name, *arguments = shlex.split(match[1])
-    assert name in MARKERS, f"{place}: the markers are {', '.join(MARKERS)}"
-    least, most, needs_reason = MARKERS[name]
-    assert least <= len(arguments) <= most, f"{place}: `{name}` takes {least} to {most} arguments"
-    assert match[2] or not needs_reason, f"{place}: give the reason for `{name}`, after a semicolon"
-    return [name, *arguments]
 
 
 def links(page: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Follows a page of the manual block by block, as its reader would. tests/test_docs.py explains the markers."""
+"""Follows a page of the manual block by block, as its reader would. tests/doc_blocks.toml explains the markers."""
 
 import ast
 import importlib.util
@@ -36,8 +36,6 @@ class Reader:
         self.names = {"__name__": "__main__"}  # a page's Python blocks share them
 
     def follow(self, block):
-        if block.marked("skip"):
-            return
         text = block.text
         for old, new in block.marked("replace"):
             assert old in text, f"{block.place}: there is no '{old}' to replace"
@@ -97,8 +95,7 @@ class Reader:
             program = sys.executable if words[0] == "python" else words[0]
             done = subprocess.run([program, *words[1:]], capture_output=True, text=True, check=False)
             status, out, err = done.returncode, done.stdout, done.stderr
-        allowed = [0, *(int(status) for (status,) in block.marked("exit"))]
-        assert (status or 0) in allowed, f"{block.place}: {shlex.join(words)} exited with {status}\n{out}{err}"
+        assert not status, f"{block.place}: {shlex.join(words)} exited with {status}\n{out}{err}"
         return err + out
 
 
@@ -195,7 +192,7 @@ def _toml(block, text):
 
 def _compare(block, shown, printed):
     shrunk = not FULL_SIZE and (block.marked("add") or block.marked("replace"))
-    assert shows(shown, printed, numbers=not (shrunk or block.marked("varies"))), (
+    assert shows(shown, printed, numbers=not shrunk), (
         f"{block.place} shows\n{shown}\nbut the output is\n{printed}"
     )
 

@@ -9,22 +9,7 @@ Each page runs from top to bottom, in a scratch copy of the clone. What a block 
     toml      It must load as a delay profile, recipe, suite, task or rig file.
     text, diff, csv, json   Nothing runs.
 
-Comments on the lines just above a block change that. One that makes the test weaker gives its reason:
-
-    <!-- test: dry; it needs a robot -->          Do not run it. Check a command's options and built-in names, Python's
-                                                  syntax and delaybench imports, or TOML's syntax.
-    <!-- test: dry "pip" "serve"; ... -->         The same, only for the commands that hold one of these texts.
-    <!-- test: add "--episodes 2"; ... -->        Shrink each delaybench command with these options. A second
-                                                  argument limits that to the commands that hold it.
-    <!-- test: replace "=20" "=2"; ... -->        Shrink the block by changing its text.
-    <!-- test: varies; it shows a timing -->      Compare the output's words but not its numbers, as for a shrunk block.
-    <!-- test: skip; ... -->                      Check nothing.
-    <!-- test: file mine.py -->                   Save the block under this name, for later commands.
-    <!-- test: robot -->                          Define `robot`, `running` and `policy` as stand-ins, with 6 joints
-                                                  or the number given. The block must move the robot.
-    <!-- test: exit 1 -->                         Allow this exit status too.
-    <!-- test: output -->                         This text block is what the Python block before it prints.
-
+tests/doc_blocks.toml changes that for some blocks.
 With DOCS_FULL_SIZE=1 nothing is shrunk, and those blocks' numbers are compared too.
 """
 
@@ -36,7 +21,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from doc_pages import Block, anchors, blocks, links
+from doc_pages import TABLE, Block, anchors, blocks, links
 from doc_reader import FULL_SIZE, Reader, shows
 
 from delaybench.content import ROOT
@@ -70,12 +55,12 @@ def reader(command, capfd, tmp_path, monkeypatch):
 def test_a_page_runs_from_top_to_bottom(page, reader):
     if "gym_pusht" in page.read_text():
         pytest.importorskip("gym_pusht")
-    for block in blocks(page):
+    for block in blocks(page, TABLE.get(page_name(page), {})):
         signal.alarm(BLOCK_LIMIT_S)
         reader.follow(block)
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md", ROOT / "policies/README.md"], ids=page_name)
 def test_links_lead_somewhere(page):
     def leads_somewhere(link):
         target = page.parent / unquote(link.path) if link.path else page
@@ -128,8 +113,8 @@ def test_shown_output_may_leave_text_out_but_not_change_it():
     assert not shows("failure 100%", printed, numbers=False)
 
 
-def test_a_marker_that_weakens_the_test_needs_a_reason(tmp_path: Path):
-    page = tmp_path / "page.md"
-    page.write_text('<!-- test: add "--episodes 2"; for speed -->\n<!-- test: dry -->\n```sh\nmake demo\n```\n')
-    with pytest.raises(AssertionError, match=r"page\.md:2: give the reason"):
-        blocks(page)
+def test_a_marker_must_pick_one_block_of_a_page_that_exists(tmp_path: Path):
+    assert set(TABLE) <= set(map(page_name, PAGES))
+    (page := tmp_path / "page.md").write_text("```sh\nmake demo\n```\n")
+    with pytest.raises(AssertionError, match="'make test' must be in just one block"):
+        blocks(page, {"make test": ["dry"]})

@@ -38,7 +38,7 @@ def track(name, score, unit):
 @pytest.fixture
 def update():
     function = runpy.run_path(str(SCRIPT))["update"]
-    board = {"tracks": [track("standard-base", "success", "rad"), track("pusht", "coverage", "px")]}
+    board = {"tracks": [track(function.__globals__["MAIN_TRACK"], "success", "rad"), track("pusht", "coverage", "px")]}
     function.__globals__["board"] = lambda: board
     function.__globals__["ABOUT"]["calm"] = "Mine"
     return function
@@ -50,71 +50,29 @@ def test_the_docs_show_the_leaderboards_figures():
 
 
 @pytest.mark.parametrize(
-    ("expression", "old", "new"),
+    ("expression", "written"),
     [
-        ('success("calm")', "?", "85%"),
-        ('success("calm", track="pusht")', "7% [1, 9]", "0.85"),
-        ('ci(jerk("naive"))', "3 [1, –]", "1,200 [1,198, –]"),
-        ('ci(minus(gain("calm", "naive")))', "−1.0", "5.0 [−2.0, 12.0]"),
-        ('jerk("naive") / jerk("calm")', "1,234", "10"),
+        ('success("calm")', "85%"),
+        ('success("calm", track="pusht")', "0.85"),
+        ('ci(jerk("naive"))', "1,200 [1,198, –]"),
+        ('ci(minus(gain("calm", "naive")))', "5.0 [−2.0, 12.0]"),
+        ('jerk("naive") / jerk("calm")', "10"),
+        ('ranking("calm", track="pusht")', "| `calm` | Mine | Only chunks | 0.85 [0.75, 0.90] | 0.50 on `Push` | 120 [118, –] |"),
+        ('against_naive({"Ours": MAIN_TRACK}, "calm")', "| Ours | 90% | 85% | −5.0 [−12.0, +2.0] | 90% [80, 95] |"),
     ],
 )
-def test_a_figure_in_a_sentence_is_replaced_and_nothing_else(update, tmp_path, expression, old, new):
-    page, text = tmp_path / "page.md", f"It is <!--= {expression} -->{{}}, as in [2](two.md).\n"
-    page.write_text(text.format(old))
-    assert "out of date" in update([page], check=True)[0]
-    assert page.read_text() == text.format(old)
-    assert update([page], check=False) == update([page], check=True) == []
-    assert page.read_text() == text.format(new)
+def test_a_page_is_written_from_its_template(update, tmp_path, expression, written):
+    (template := tmp_path / "page.j2").write_text(f"{{{{ {expression} }}}}\n")
+    pages = {template: tmp_path / "page.md"}
+    assert "out of date" in update(pages, check=True)[0]
+    assert update(pages, check=False) == update(pages, check=True) == []
+    assert pages[template].read_text().splitlines()[-1] == written
 
 
 @pytest.mark.parametrize(
-    ("expression", "last_row"),
-    [
-        (
-            'ranking("calm", track="pusht")',
-            "| 1 | `calm` | Mine | Only chunks | 0.85 [0.75, 0.90] | 0.50 on `Push` | 120 [118, –] |",
-        ),
-        (
-            'against_naive({"Ours": "standard-base"},\n  "calm")',
-            "| Ours | 90% | 85% | −5.0 [−12.0, +2.0] | 90% [80, 95] |",
-        ),
-    ],
+    ("text", "fault"), [("""holds('rank("naive") == 1')""", "no longer holds"), ('jerk("gone")', "has no entry gone")]
 )
-def test_a_table_is_replaced(update, tmp_path, expression, last_row):
-    page = tmp_path / "page.md"
-    page.write_text(f"Before.\n\n<!--= {expression} -->\n\n| old |\n| --- |\n\n| another |\n")
-    assert update([page], check=False) == update([page], check=True) == []
-    assert page.read_text().endswith(f" |\n{last_row}\n\n| another |\n")
-    assert "old" not in page.read_text()
-
-
-@pytest.mark.parametrize(
-    ("text", "fault"),
-    [
-        ('<!--? rank("naive") == 1 -->\n', "no longer holds"),
-        ('<!--= correlations("standard-base", "pusht") -->\n', "share only 2 entries"),
-        ('It is <!--= jerk("gone") -->3.\n', "has no entry gone"),
-        ('It is <!--= jerk("calm") --> here.\n', "put a number"),
-        ('It is\n<!--= jerk("calm") -->3 here.\n', "may start a line"),
-    ],
-)
-def test_a_false_claim_or_a_wrong_comment_is_named(update, tmp_path, text, fault):
-    page = tmp_path / "page.md"
-    page.write_text(text)
-    assert fault in update([page], check=False)[0]
-    assert page.read_text() == text
-
-
-def test_tracks_are_compared_by_rank_over_the_entries_that_they_share(update, tmp_path):
-    figures = {
-        "standard-base": zip([0.5, 0.47, 0.25, 0.75, 0.87], [500, 100, 200, 300, 400], strict=True),
-        "pusht": zip([0.5, 0.62, 0.25, 0.75, 0.87, 0.1], [100, 30, 90, 80, 70, 1000], strict=True),
-    }
-    for each in update.__globals__["board"]()["tracks"]:
-        each["views"][0]["standings"] = [standing(str(i), 1, *own) for i, own in enumerate(figures[each["name"]])]
-    page = tmp_path / "page.md"
-    page.write_text('<!--= correlations("standard-base", "pusht") -->\n')
-    assert update([page], check=False) == []
-    # 1 − 6 Σd² / (n³ − n), where one pair of neighbours trades places, and where two ranks move by two.
-    assert page.read_text().endswith("| `standard-base` and `pusht` | 5 | 0.90 | 0.60 |\n")
+def test_a_false_claim_or_a_wrong_figure_is_named(update, tmp_path, text, fault):
+    (template := tmp_path / "page.j2").write_text(f"{{{{ {text} }}}}")
+    assert fault in update({template: tmp_path / "page.md"}, check=False)[0]
+    assert not (tmp_path / "page.md").exists()

@@ -106,6 +106,8 @@ def show_log(lines: Iterable[str], where: str) -> None:
     header = status = tick = dict[str, Any]()
     offset_s = now_s = sent_s = 0.0
     for line in map(json.loads, lines):
+        if line["type"] == "end":
+            break
         if line["type"] == "header":
             header = line
             view = View(where, line["joints"] or [f"joint_{i}" for i in range(line["channels"])], live=True)

@@ -23,7 +23,7 @@ def replay(
         ),
     ] = None,
     start: Annotated[float, option("SECONDS", "Where to begin, counted through all episodes.")] = 0,
-    seconds: Annotated[float, option("SECONDS", "How much of the log to replay, up to an hour.")] = 60,
+    seconds: Annotated[float, option("SECONDS", "How much of the log to replay, up to ten minutes.")] = 60,
     latency_ms: Annotated[float | None, option("MS", "How long a reply takes.", default="the log's, or 100")] = None,
     max_speed: Annotated[str | None, option("A,B,C", "In the log's units a second.", section=_LIMITS)] = None,
     max_acceleration: Annotated[str | None, option("A,B,C", "In units a second squared.", section=_LIMITS)] = None,

@@ -33,7 +33,7 @@ class LogWriter:
         """With `may_wait`, as in simulated time, the caller waits for the disk instead."""
         self._file, self.name = file, name
         self._table = csv.writer(file) if name.lower().endswith(".csv") else None
-        self._status = ""  # for the next row of a table
+        self._status = self._header = ""  # for the next row of a table
         self._reply: list[Any] = []  # for the next row of a table
         self._waiting: deque[tuple[Any, ...]] = deque()
         self._may_wait, self._lost, self._broken = may_wait, 0, False
@@ -98,18 +98,21 @@ class LogWriter:
     def _write_header(self, size: int, facts: dict[str, Any]) -> None:
         if self._table is None:
             return self._write_json({"type": "header", "delaybench_log": VERSION, **facts})
+        self._header = json.dumps(facts)
         names: Sequence[str] = facts["joints"] or [f"joint_{i}" for i in range(size)]
         columns = [f"{kind}.{name}" for kind in ("action", "state") for name in names]
-        self._table.writerow(["delaybench_log", *_TICK, *columns, "latency_ms", "request_s", "reply", "status"])
+        self._table.writerow(
+            ["delaybench_log", *_TICK, *columns, "latency_ms", "request_s", "reply", "status", "header"]
+        )
 
     def _write_tick(self, facts: tuple[Any, ...], action: np.ndarray, state: np.ndarray) -> None:
         if self._table is None:
             measured = [value if value - value == 0 else None for value in state.tolist()]  # JSON has no NaN
             line = {"type": "tick", **dict(zip(_TICK, facts, strict=True)), "action": action.tolist()}
             return self._write_json(line | {"state": measured})
-        events = [*(self._reply or [""] * 3), self._status]
+        events = [*(self._reply or [""] * 3), self._status, self._header]
         self._table.writerow([VERSION, *facts, *action.tolist(), *state.tolist(), *events])
-        self._reply, self._status = [], ""
+        self._reply, self._status, self._header = [], "", ""
 
     def _write_status(self, episode: int, time_s: float, status: Status) -> None:
         told = vars(status) | {"deviation": np.nan_to_num(status.deviation).tolist()}

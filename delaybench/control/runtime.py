@@ -35,7 +35,7 @@ from delaybench.control.start import Start
 from delaybench.control.status import Status
 from delaybench.control.tracking import Tracking
 from delaybench.control.trajectory import Labelled
-from delaybench.control.view import ViewWriter
+from delaybench.control.view import ViewWriter, require_viewer
 from delaybench.control.worker import PolicyWorker
 from delaybench.errors import DelaybenchError, PolicyError
 from delaybench.seeding import EpisodeId
@@ -159,10 +159,12 @@ class Runtime:
         try:
             self._recorder = None if record is None else Recorder(record)
             if view:
-                self._logs.append(ViewWriter(view, may_wait=simulated))
+                require_viewer(view)  # before the log's file is made
             if log is not None:
                 self._logs.append(open_log(log, may_wait=simulated))
                 self.log_path = Path(self._logs[-1].name)
+            if view:
+                self._logs.append(ViewWriter(view, may_wait=simulated))
         except DelaybenchError:
             self.close()
             raise
@@ -233,7 +235,7 @@ class Runtime:
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            for part in (self._worker, self._planner, *self._logs, self._recorder):
+            for part in (self._worker, self._planner, self._recorder, *self._logs):
                 if part:
                     part.close()
 
@@ -274,7 +276,7 @@ class Runtime:
             facts = {
                 "rate_hz": round(1 / self._dt_s, 9),
                 "method": self.method.name,
-                "speed": self.method.playback.speed,
+                "speed": float(self.method.playback.speed),
             }
             for log in self._logs:
                 log.add_header(

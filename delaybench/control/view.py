@@ -37,14 +37,15 @@ class ViewWriter(LogWriter):
     """A viewer that fails, is closed or falls behind costs lines of the view, and never a tick."""
 
     def __init__(self, view: Any, *, may_wait: bool) -> None:
-        command = [sys.executable, "-m", "delaybench.adapters.rerun", require_viewer(view)]
+        command = [sys.executable, "-m", "delaybench.adapters.rerun", where := require_viewer(view)]
         # In a session of its own, it outlasts a Ctrl-C, and shows the arm brake.
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, encoding="utf-8", start_new_session=True)
         assert self._process.stdin
-        super().__init__(self._process.stdin, "the view", may_wait=may_wait)
+        super().__init__(self._process.stdin, "the view", may_wait=may_wait and where.lower().endswith(".rrd"))
 
     def close(self) -> None:
         atexit.unregister(self.close)
+        self._waiting.append((self._write_json, {"type": "end"}))  # a forked process may hold the pipe open
         self._closing.set()
         try:
             self._process.wait(_CLOSING_S)

@@ -73,6 +73,7 @@ def test_the_lines_to_paste_run_with_the_logs_rate_joints_and_quaternion(method)
         assert runtime.method.playback.speed == (1.2 if "speed" in method else 1)
         assert getattr(runtime.method.splice, "old_weight", 0.5) == 0.5
     assert all(text in code for text in ("rate_hz=50,", "quaternions=[3]", "grippers=['gripper']", "math.inf]"))
+    assert "    actions=" not in code  # nobody said so, and it would switch off the check of the first chunk
 
 
 def test_velocities_are_replayed_as_their_sums_and_never_by_a_guess():

@@ -115,3 +115,4 @@ def test_an_episode_that_succeeded_is_not_stuck_and_one_that_only_trembles_is():
     assert "stuck" not in score(frame.assign(outcome="success")).causes
     assert score(frame.assign(outcome="timeout")).diagnoses[0].figures["longest_s"] == pytest.approx(30, abs=1)
     assert "stuck" in score(table(1 + path(ROWS) / 100)).causes
+    assert "stuck" not in score(table(path(np.minimum(ROWS, 300)) + 0.15 * np.sin(4 * np.pi * TIME_S)[:, None])).causes

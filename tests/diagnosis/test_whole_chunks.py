@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from diagnosis.planted import path, run_logged, tapping
 
-from delaybench import Runtime, score
+from delaybench import Runtime, replay, score
 from delaybench.control.compensations import LowPass
 from delaybench.control.method import Method
 
@@ -67,3 +67,15 @@ def test_chunks_of_deltas_are_put_where_the_arm_was(tmp_path):
             runtime.step(tick, None)
     found = score(tmp_path / "log.jsonl")["chunks"]
     assert (found["fidelity"] > 0.8, found["worst_departure"] < 0.03) == (True, True)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+def test_a_fast_loops_log_keeps_the_policys_rate_and_a_clean_run_is_called_so(tmp_path, suffix):
+    state, log = tapping([0])[0], tmp_path / f"log{suffix}"
+    with Runtime(lambda step: tapping(step / 3 + np.arange(50)), 30, control_hz=90, latency_ms=100, log=log) as runtime:
+        for step in range(1500):
+            if step == 900:
+                runtime.stop()
+            state = runtime.step(max(step - 10, 0), state)
+    assert score(log).verdict.startswith("No cause")
+    assert "rate_hz=30," in replay(log, "naive", seconds=2).code

@@ -72,3 +72,22 @@ def test_an_oversized_array_is_refused_before_it_is_read(tmp_path):
     np.lib.format.open_memmap(tmp_path / "huge.npy", "w+", np.int8, (31_000_000, 10))
     with pytest.raises(DelaybenchError, match="over the limit"):
         read_log(tmp_path / "huge.npy", log_options(fps=20))
+
+
+def test_a_blocking_loop_is_told_by_its_round_rate_and_chunks_may_be_split_over_keys():
+    chunks = asked_every(8)
+    source = {
+        "time": 0.55 * CALLS,
+        "latency_ms": 150 + 0 * CALLS,
+        "action": {"arm": chunks[..., :2], "gripper": chunks[..., 2:]},
+    }
+    scored = score(source)
+    assert (scored["fps"], scored.causes[0]) == (pytest.approx(20), "pauses")
+    assert scored["roles"] == {"arm.joint_0": "joint", "arm.joint_1": "joint", "gripper": "gripper"}
+
+
+def test_chunks_that_start_far_from_the_state_are_no_positions():
+    chunks = asked_every(8)
+    kinds = {None: chunks, "offsets": chunks - chunks[:, :1], "deltas": np.diff(chunks, axis=1)}
+    for kind, rows in kinds.items():
+        assert read_log({"action": rows, "state": chunks[:, 0]}, log_options(fps=20)).looks_like == kind

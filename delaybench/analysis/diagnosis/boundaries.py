@@ -58,9 +58,9 @@ def place_boundaries(marks: Marks, execution_horizon: int | None, first_boundary
     log, given = marks.log, None
     if "chunk" in log.columns:
         given = _from_chunk_column(marks)
-        if execution_horizon is not None and log.shows_fidelity:
+        if execution_horizon is not None and not log.is_unrolled:
             given = _noting(given, "The log has a chunk column, so --execution-horizon was not used.")
-        if log.is_trace or "entry" in log.counters or not log.shows_fidelity:  # written by delaybench itself
+        if log.is_trace or "entry" in log.counters or log.is_unrolled:  # written by delaybench itself
             return given
     elif counted := max(_from_counters(marks), key=lambda each: marks.shown(each.ticks), default=None):
         given = counted

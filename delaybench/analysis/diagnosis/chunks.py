@@ -1,5 +1,6 @@
 """A log's chunks beside its commands, a stretch at a time, and what can be measured on whole chunks."""
 
+from bisect import bisect
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,6 +9,7 @@ import numpy as np
 
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.track import dot, norm
+from delaybench.analysis.logs.log import Reply
 from delaybench.control.channels import Channels
 from delaybench.experiment.fidelity import Answer
 
@@ -54,12 +56,22 @@ def unbroken(motion: Motion) -> list[np.ndarray]:
     return [np.arange(first, stop) for first, stop in edges if stop - first >= 4]
 
 
+def replies_of(motion: Motion, ticks: np.ndarray) -> list[Reply]:
+    """The whole chunks that those ticks come from; none unless they reach the end."""
+    log, ends = motion.log, motion.track.rows[ticks[[0, -1]]]
+    replies = log.whole_replies.get(int(np.searchsorted(log.starts, ends[0], side="right")) - 1, [])
+    first, stop = (bisect(replies, at_s, key=lambda each: each.arrival_s) for at_s in log.columns["timestamp"][ends])
+    if not stop or (rows := replies[stop - 1].commands) is None:
+        return []
+    lasts_s = 2 * len(rows) * (log.chunk_dt_s or log.dt_s) / min(log.speed, 1) + 1
+    reaches = log.columns["timestamp"][ends[1]] < replies[stop - 1].arrival_s + lasts_s
+    return replies[max(first - 1, 0) : stop] if reaches else []
+
+
 def stretch_of(motion: Motion, ticks: np.ndarray) -> Stretch:
     log, track, columns = motion.log, motion.track, motion.log.group("action")
     rows, time_s = track.rows[ticks], log.columns["timestamp"]
-    episode = np.searchsorted(log.starts, rows[0], side="right") - 1
-    replies = [each for each in log.whole_replies.get(episode, ()) if each.arrival_s <= time_s[rows[-1]]]
-    replies = replies[max(sum(each.arrival_s <= time_s[rows[0]] for each in replies) - 1, 0) :]
+    replies, sent_s = replies_of(motion, ticks), time_s[rows]
     dt_s = (log.chunk_dt_s or log.dt_s) if replies else track.dt_s
     scale = track.dt_s / dt_s if abs(track.dt_s / dt_s - 1) > 0.1 else 1.0
     places = np.arange(int((len(ticks) - 1) * scale) + 1) / scale
@@ -68,8 +80,10 @@ def stretch_of(motion: Motion, ticks: np.ndarray) -> Stretch:
     waited_s = np.where(waited_s > 0.75 * dt_s, waited_s, 0)
     np.add.at(waits, (np.arange(len(waited_s)) * scale).astype(int), np.round(waited_s / dt_s).astype(int))
 
+    numbers = np.arange(len(rows), dtype=float)
+
     def tick_at(at_s: float) -> int:
-        inside = np.interp(at_s, time_s[rows], np.arange(len(rows))) * scale
+        inside = np.interp(at_s, sent_s, numbers) * scale
         is_first = not motion.rows.joined[rows[0]] or motion.chunk[rows[0] - 1] < 0  # the arm waited for this chunk
         return int(np.ceil(inside + min(at_s - time_s[rows[0]], 0) / dt_s * (not is_first) - 0.2))
 

@@ -69,7 +69,7 @@ def _limits(motion: Motion, measured: Track | None) -> dict[str, tuple[Cause, ..
     if len(timing.ordinary_rows(motion)) < THRESHOLDS.least_ticks:
         note = "Without enough measured timestamps, a blocking call or an uneven loop may pass for jumps or noise."
         notes[note] = ("slow_loop", "stalls", "uneven_intervals")
-    if not (motion.log.whole_replies and motion.log.shows_fidelity):
+    if not motion.log.shows_fidelity:
         notes[""] = (*notes.get("", ()), "motion_lost", "not_from_chunks")
     if measured is None:
         notes["With no measured positions, shaking of the arm itself cannot be seen."] = ("ringing",)

@@ -95,7 +95,7 @@ def examine(log: Log, execution_horizon: int | None = None, first_boundary: int 
     marks = Marks(log=log, track=track, starts=starts, clock=clock, gaps=gaps, jumps=jumps)
     boundaries = place_boundaries(marks, execution_horizon, first_boundary)
     splices = boundaries.ticks
-    if len(splices) * (MIN_PERIOD - 1) > len(track):
+    if len(splices) * (MIN_PERIOD - 0.5) > len(track):
         notes.append("Chunks change at nearly every tick, so jumps at boundaries cannot be told from noise.")
         splices = splices[:0]
     pause_ticks = _pause_ticks(marks, splices)

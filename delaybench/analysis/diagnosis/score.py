@@ -54,7 +54,7 @@ class Score:
     @property
     def is_too_short(self) -> bool:
         """Or too broken, to be called smooth."""
-        return "noise_inside_chunks" in self.untested
+        return "noise_inside_chunks" in self.untested and self.motion.track.measurable.sum() < 100
 
     @property
     def verdict(self) -> str:

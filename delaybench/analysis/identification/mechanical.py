@@ -30,6 +30,8 @@ def paired_joints(log: Log) -> dict[str, tuple[np.ndarray | None, np.ndarray | N
 
 
 def measure_lag(log: Log) -> Mechanical:
+    if log.is_unrolled:
+        return Mechanical(joints={}, reason="a lag needs the command and the state at every tick, and not at each call")
     if log.looks_like:
         return Mechanical(
             joints={}, reason=f"the commands seem to be {log.looks_like}; pass --actions {log.looks_like}"

@@ -26,10 +26,11 @@ def described(text: str, names: list[str]) -> list[Group]:
 
 
 def take_states(columns: Columns, names: list[str], rows: int) -> np.ndarray:
-    """(rows, n), in the order of the commands' `names` if it has them all."""
-    states = {name: columns.pop(name) for name in list(columns) if name.startswith(("state.", f"{UNMATCHED}."))}
-    keys = [f"state.{name}" for name in names]
-    return np.array([states[key] for key in (keys if set(keys) <= set(states) else states)]).reshape(-1, rows).T
+    """(rows, n), in the order of the commands' `names` if it has any of them, and then with NaN for the rest."""
+    states = {key.lower(): columns.pop(key) for key in list(columns) if key.startswith(("state.", f"{UNMATCHED}."))}
+    keys = [f"state.{name.lower()}" for name in names]
+    keys = keys if set(keys) & set(states) else list(states)
+    return np.array([states.get(key, np.full(rows, np.nan)) for key in keys]).reshape(-1, rows).T
 
 
 def _space(given: list[Group], states: np.ndarray, dt_s: float = 1.0) -> ActionSpace:
@@ -74,8 +75,8 @@ def to_positions(timed: Timed, replies: list[Reply], given: list[Group]) -> tupl
     space = _space(given, states[:, :0])
     if space.actions != len(names) or any(each.kind == "offsets" for each in given):
         given = _as_commands(given)
+    _require_width(_space(given, states[:, :0]).actions, len(names))
     space = _space(given, states, dt_s)
-    _require_width(space.actions, len(names))
     is_named = space.commands == len(names) and not names[0].startswith("joint_0")
     own = Layout(joints=names if is_named else None, grippers=[] if space.integrated.any() and is_named else None)
     layout, measured = replace(space.layout_of(own), joints=space.names(own)), space.position_of(states)
@@ -88,7 +89,7 @@ def to_positions(timed: Timed, replies: list[Reply], given: list[Group]) -> tupl
             measured[span] = channels.positions_of(measured[span], 0 * start, path[0], watch=False)
     for i, name in enumerate(layout.joints or ()):
         columns[f"action.{name}"] = positions[:, i].copy()
-        if not space.unmeasured[i]:
+        if not np.isnan(measured[:, i]).all():
             columns[f"state.{name}"] = measured[:, i].copy()
     whole = (None if each.commands is None else space.positions_of(each.commands, np.zeros(0)) for each in replies)
     return [replace(each, commands=rows) for each, rows in zip(replies, whole, strict=True)], layout

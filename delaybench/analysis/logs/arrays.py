@@ -32,7 +32,11 @@ def open_npz(path: Path) -> list[File]:
                 is_first_format = np.lib.format.read_magic(file) == (1, 0)
                 header = np.lib.format.read_array_header_1_0 if is_first_format else np.lib.format.read_array_header_2_0
                 shape, _, dtype = header(file)
-                if not dtype.hasobject and len(shape) <= 4 and np.prod(shape, dtype=float) <= MAX_VALUES:
+                if (
+                    not dtype.hasobject
+                    and (len(shape) <= 3 or shape[1:-2] == (1,))
+                    and np.prod(shape, dtype=float) <= MAX_VALUES
+                ):
                     file.seek(0)
                     arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
     if len(arrays) == 1 and "arr_0" in arrays:
@@ -49,6 +53,12 @@ def open_npy(paths: Mapping[str, Path], source: Path) -> list[File]:
         require_size(values.size * len(values.dtype.names or [0]), path)
         arrays |= {field: values[field] for field in values.dtype.names} if values.dtype.names else {name: values}
     return _open_arrays(arrays, source)
+
+
+def open_chunks(paths: Sequence[Path]) -> File:
+    """From a file for each call."""
+    chunks = [open_npy({"action": path}, path)[0].read({"action": "action"})["action"] for path in paths]
+    return _open_arrays({"action": np.fromiter(map(np.array, chunks), object)}, paths[0].parent)[0]
 
 
 def open_memory(table: Any, source: Path) -> list[File]:

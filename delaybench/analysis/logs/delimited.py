@@ -1,6 +1,7 @@
 """CSV, as programs and spreadsheets save it."""
 
 import csv
+import json
 import re
 import time
 import weakref
@@ -53,10 +54,17 @@ def open_csv(path: Path, count_known: Callable[[list[str]], int], notes: list[st
             is_runtime = True
         # A repeated name stays apart, so that it is refused if it is used.
         kinds[name + " " * header.names[:i].count(name)] = "matrix" if is_runtime and name == "reply" else kind
+    told = [row[-1] for row in header.rows[:1] if is_runtime and header.names[-1] == "header" and row[-1:] != [""]]
+    try:
+        facts = dict(json.loads(told[0])) if told else {}
+    except (TypeError, ValueError):
+        raise DelaybenchError(f"{path}: the first row's header is not the JSON that the runtime wrote.") from None
     return File(
         kinds=kinds,
         read=lambda chosen: gather(_batches(path, header, kinds, chosen, notes), path),
-        runtime={} if is_runtime else None,
+        rate_hz=facts.get("rate_hz"),
+        grippers=tuple(facts.get("grippers") or ()),
+        runtime=facts if is_runtime else None,
     )
 
 

@@ -58,7 +58,7 @@ def gather(batches: Iterable[tuple[int, Columns]], source: object) -> Columns:
     rows = size = 0
     for length, columns in batches:
         for name, values in columns.items():
-            size += values.size
+            size += sum(map(np.size, values)) if values.dtype.kind == "O" else values.size
             # A batch in which nothing is known does not show the column's type or width.
             if values.dtype.kind == "f" and np.isnan(values).all():
                 whole.setdefault(name, np.zeros(0))

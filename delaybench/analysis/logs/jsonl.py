@@ -18,7 +18,8 @@ from delaybench.analysis.logs.log import Columns
 from delaybench.errors import DelaybenchError
 
 _BLOCK_BYTES = 1 << 21
-_MAX_DOCUMENT_BYTES = 1_000_000_000
+_MAX_DOCUMENT_BYTES, _MAX_BYTES = 1_000_000_000, 20_000_000_000
+_KEPT_BYTES = 100_000_000  # of the runtime's whole chunks; later ones are not even parsed
 _REPLY_TYPES = ("chunk", "inference")  # the runtime's and physicalai's
 _REPLY_KEYS: tuple[str, ...] = ("episode", "session_id", "request_s", "latency_ms")
 _HEADER_KEYS = dict.fromkeys(RATES, "rate_hz") | {"joint_names": "joints"}
@@ -95,12 +96,16 @@ def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _blocks(path: Path, notes: list[str]) -> Iterator[list[Record]]:
-    number = 0
+    number = kept = 0
+    if path.stat().st_size > _MAX_BYTES:
+        raise DelaybenchError(f"{path}: over the 20 GB limit of a log in JSON lines. Give a part of it.")
     with path.open("rb") as file:
         while lines := file.readlines(_BLOCK_BYTES):
             records = []
             for line in lines:
                 number += 1
+                if line.startswith(b'{"type":"chunk",') and (kept := kept + len(line)) > _KEPT_BYTES:
+                    lines[len(records)] = line = line[: line.find(b',"commands":')] + b"}"
                 try:
                     record = from_json(line.removeprefix(codecs.BOM_UTF8)) if line.strip() else {}
                     if not isinstance(record, dict):
@@ -115,6 +120,8 @@ def _blocks(path: Path, notes: list[str]) -> Iterator[list[Record]]:
                     break
                 records.append(record)
             yield records
+    if kept > _KEPT_BYTES:
+        notes.append(f"Only the first {_KEPT_BYTES / kept:.0%} of the whole chunks in {path.name} were read.")
 
 
 def _take_events(records: list[Record], header: Record, path: Path, lines_before: int) -> np.ndarray | None:

@@ -97,7 +97,8 @@ class Log:
     actions: Any = None  # what the robot took, where `columns` holds the positions that were made of it
     looks_like: str | None = None  # "velocities" or "deltas", where nobody said so
     chunk_dt_s: float | None = None  # between a chunk's rows, where the file says so
-    shows_fidelity: bool = True  # not if the commands were made from the chunks, or ran at another speed
+    speed: float = 1.0  # at which the runtime played the chunks
+    is_unrolled: bool = False  # whether the commands were not logged, but made from the chunks
     notes: list[str] = field(default_factory=list)  # what was repaired or left out
 
     def __len__(self) -> int:
@@ -116,6 +117,10 @@ class Log:
         for reply in (each for each in self.replies if each.commands is not None and np.isfinite(each.commands).all()):
             found.setdefault(reply.episode, []).append(reply)
         return found
+
+    @property
+    def shows_fidelity(self) -> bool:
+        return bool(self.whole_replies) and self.speed == 1 and not self.is_unrolled
 
     @property
     def has_robots_channels(self) -> bool:

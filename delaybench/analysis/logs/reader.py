@@ -67,10 +67,10 @@ def read_log(source: Source, options: LogOptions | None = None, *, needs: Sequen
     if options.actions:  # what is named a velocity is its sum by now
         roles |= {name: "joint" for name in layout.joints or () if roles.get(name) == "velocity"}
     joints = [name for name in roles if roles[name] == "joint"]
-    if looks_like := None if options.actions or is_trace else actions.guess_kind(timed, joints):
+    if looks_like := None if options.actions or is_trace else first.looks_like or actions.guess_kind(timed, joints):
         notes.append(
-            f"The measured joints move by the sum of the commands, so those seem to be {looks_like}. "
-            f"Pass --actions {looks_like}, with a scale if they have one."
+            f"The measured joints do not go where the commands say, so those seem to be {looks_like}. Pass --actions "
+            "with what they are, and their scale if they have one."
         )
     if first.is_numbered and "gripper" not in roles.values():
         notes.append("The joints have no names, and none moves like a gripper. Name them with --joints.")
@@ -78,6 +78,7 @@ def read_log(source: Source, options: LogOptions | None = None, *, needs: Sequen
         _note_missing_episodes(located, path, len(timed.starts), notes)
 
     rate_hz = options.fps or (first.rate_hz if timed.clock != "synthetic" else None)
+    by_entries_hz = _rows_per_second(timed.columns) if first.runtime == {} and "chunk" in timed.columns else None
     log = Log(
         source=path,
         files=located.files,
@@ -94,8 +95,9 @@ def read_log(source: Source, options: LogOptions | None = None, *, needs: Sequen
         layout=layout,
         actions=described,
         looks_like=looks_like,
-        chunk_dt_s=1 / first.rate_hz if first.rate_hz else None,
-        shows_fidelity=not first.chunk_channels and (first.runtime or {}).get("speed", 1) == 1,
+        chunk_dt_s=1 / chunk_hz if (chunk_hz := first.rate_hz or options.fps or by_entries_hz) else None,
+        speed=(first.runtime or {}).get("speed", 1),
+        is_unrolled=bool(first.chunk_channels),
         notes=list(dict.fromkeys(notes)),
     )
     pa.default_memory_pool().release_unused()
@@ -123,6 +125,13 @@ def _as_positions(
         raise DelaybenchError(f"{table.path}: {error}") from None
 
 
+def _rows_per_second(columns: Columns) -> float | None:
+    """Of a chunk, in a CSV log from a runtime that wrote no header."""
+    within = (np.diff(columns["chunk"]) == 0) & (columns["chunk"][1:] >= 0)
+    rows = np.diff(columns.get("counter.entry", columns["chunk"]))[within].sum()
+    return float(rows / np.diff(columns["timestamp"])[within].sum()) if rows > 0 else None
+
+
 def _for_states(states: Table, options: LogOptions) -> LogOptions:
     """--fps is the commands' rate, and holds for the states only if they have no timestamps."""
     return options if options.time_unit == "ignore" or not states.has("timestamp") else replace(options, fps=None)
@@ -133,7 +142,7 @@ def _tables(source: Source, located: Located, options: LogOptions, notes: list[s
         from delaybench.analysis.logs.ros import read_bag
 
         for path in located.files:
-            yield from read_bag(path, options.columns, notes)
+            yield from read_bag(path, options.columns, options.joints, notes)
         return
     if located.files:
         files = sources.open_files(located.files, options, notes)

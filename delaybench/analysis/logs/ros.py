@@ -12,6 +12,7 @@ import numpy as np
 from delaybench.analysis.logs.columns import group_named_by
 from delaybench.analysis.logs.file import require_size
 from delaybench.analysis.logs.log import Columns
+from delaybench.analysis.logs.roles import role_by_name
 from delaybench.analysis.logs.streams import resample
 from delaybench.analysis.logs.tables import Table, as_floats
 from delaybench.errors import DelaybenchError, choices, explain_missing_packages
@@ -73,13 +74,16 @@ class _Stream:
         return float(np.ptp(self.clocks[1] + self.clocks[2]))
 
 
-def read_bag(path: Path, mapping: Mapping[str, str], notes: list[str]) -> list[Table]:
+def read_bag(path: Path, mapping: Mapping[str, str], joints: tuple[str, ...], notes: list[str]) -> list[Table]:
     """The commands, and the states if there are any. `mapping` may name a topic for `action` and for `state`."""
     streams = [stream for stream in _read_streams(path, mapping) if stream.times]
     states = [stream for stream in streams if stream.group == "state"]
     sparse = [stream for stream in streams if stream.holds_waypoints]
     for stream in (stream for stream in streams if stream.kind == _ARRAY):
-        _name_joints(stream, states, notes)
+        if len(joints) == len(stream.joints):
+            stream.joints = joints
+        else:
+            _name_joints(stream, states, notes)
     commands = _choose([s for s in streams if s.group == "action" and not s.holds_waypoints], preferred=())
     waypoints = f"{_topics(sparse)} holds only waypoints, between which the controller makes the commands. " * bool(
         sparse
@@ -96,11 +100,13 @@ def read_bag(path: Path, mapping: Mapping[str, str], notes: list[str]) -> list[T
         + "."
     )
     _put_on_one_clock(commands + states, notes)
+    is_named = any(stream.joints is joints for stream in commands)
     tables = [_merge(part, notes) for part in (commands, states) if part]
     if len(tables) == 2 and np.array_equal(tables[0]["timestamp"], tables[1]["timestamp"]):
         tables = [tables[0] | tables[1]]
     return [
-        Table(path=path, columns=each, own_names=[], time_unit="s", groups=frozenset({"action"})) for each in tables
+        Table(path=path, columns=each, own_names=[], time_unit="s", groups=frozenset({"action"}), takes_joints=is_named)
+        for each in tables
     ]
 
 
@@ -112,11 +118,13 @@ def _name_joints(stream: _Stream, states: list[_Stream], notes: list[str]) -> No
     if state is None or len(state.joints) < len(stream.joints) or len(state.rows) < 2:
         return
     measured = np.array([np.interp(stream.clocks[1], state.clocks[1], column) for column in state.rows.T])
-    if "vel" in stream.topic:
+    if role_by_name(stream.topic) == "velocity":
         measured = np.gradient(measured, axis=1) / np.median(np.diff(stream.clocks[1]))
     misfit = [np.abs(measured - column).mean(axis=1) for column in stream.rows.T]
     stream.joints = tuple(state.joints[i] for i in linear_sum_assignment(np.nan_to_num(misfit, nan=1e9))[1])
-    notes.append(f"{stream.topic} names no joints. By its values, they are {', '.join(stream.joints)}.")
+    notes.append(
+        f"{stream.topic} names no joints. By its values, they are {', '.join(stream.joints)}. If not, pass --joints."
+    )
 
 
 def _put_on_one_clock(streams: list[_Stream], notes: list[str]) -> None:

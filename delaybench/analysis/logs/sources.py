@@ -1,6 +1,7 @@
 """Finds the files of what users point at, and opens each by its extension."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +67,9 @@ def locate(path: Path, notes: list[str]) -> Located:
 
 def open_files(paths: list[Path], options: LogOptions, notes: list[str]) -> Iterator[tuple[Path, File]]:
     """A path gives two files where its commands and states have separate timestamps."""
+    if _format(paths[0]) == "npy" and len(paths) > 2 and all(re.search(r"(?i)chunk\D?\d", path.stem) for path in paths):
+        yield paths[0].parent, arrays.open_chunks(paths)
+        return
     if _format(paths[0]) == "npy" and len(paths) > 1 and _are_columns(paths, options):
         folder = paths[0].parent
         yield from ((folder, file) for file in arrays.open_npy({path.stem: path for path in paths}, folder))

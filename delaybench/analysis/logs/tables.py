@@ -32,6 +32,7 @@ class Table:
     takes_joints: bool = False  # --joints names some of its channels
     runtime: Mapping[str, Any] | None = None  # the header, if the runtime wrote the file
     chunk_channels: list[str] = field(default_factory=list)  # where each row is a call, with its chunk as `reply`
+    looks_like: str | None = None  # what such chunks seem to hold, if not positions
     described: list[Group] | None = None  # by --actions, where the rows are no longer the policy's own
 
     def __len__(self) -> int:
@@ -55,14 +56,15 @@ def read_table(file: File, path: Path, options: LogOptions, dataset: Dataset | N
     for own in sorted(chosen, key=lambda own: chosen[own] == "state"):  # the commands' names come first
         name, values = chosen[own], raw.pop(own, np.zeros(0))
         where = f"{path}: column '{own}'"
-        if name == "action" and (chunks := _whole_chunks(values, where)) is not None:
-            width = next(chunk.shape[1] for chunk in chunks if chunk is not None)
-            table.chunk_channels = list(_name_entries(table, name, own, width, options, file, dataset)[1])
-            table.columns["reply"], table.takes_joints = chunks, tuple(table.chunk_channels) == options.joints
-        elif name in ("action", "state") or (naming.is_channel(name) and values.ndim > 1 and values[0].size > 1):
+        if name.startswith("action") and (chunks := _whole_chunks(values, where)) is not None:
+            _add_chunks(table, chunks, name, own, options, file)
+        elif name in ("action", "state") or (naming.is_channel(name) and any(map(np.ndim, values[:100]))):
             entries = _entries(values, where)
             group, names = _name_entries(table, name, own, entries.shape[1], options, file, dataset)
             table.takes_joints |= tuple(names) == options.joints
+            if entries.shape[1] == 1 and name not in ("action", "state"):
+                table.columns[joint_name(name)] = as_floats(entries[:, 0], where)
+                continue
             table.columns |= {f"{group}.{joint}": as_floats(entries[:, i], where) for i, joint in enumerate(names)}
         elif name != "reply" and values.size != len(values):
             raise DelaybenchError(f"{where}: holds a list in each row, but {name} is one value. Map it with --column.")
@@ -115,6 +117,19 @@ def _column(name: str, own: str, values: np.ndarray, where: str) -> np.ndarray:
     if name.startswith("counter.") and values.dtype.kind not in "fiub":
         return np.full(len(values), np.nan)
     return as_floats(values, where) * 1000 if name == "latency_ms" and own.endswith("_s") else as_floats(values, where)
+
+
+def _add_chunks(table: Table, chunks: np.ndarray, name: str, own: str, options: LogOptions, file: File) -> None:
+    """Those of several keys, as GR00T gives them, are put side by side."""
+    width = next(chunk.shape[1] for chunk in chunks if chunk is not None)
+    names = _name_entries(table, name, own, width, options, file, None)[1]
+    table.takes_joints |= tuple(names) == options.joints
+    names = [f"{name}.{each}" for each in names] if width > 1 or name == "action" else [name]
+    table.chunk_channels += [each.removeprefix("action.") for each in names]
+    for call, (before, chunk) in enumerate(zip(table.columns.get("reply", ()), chunks, strict=False)):
+        is_whole = before is not None and chunk is not None and len(before) == len(chunk)
+        chunks[call] = np.hstack([before, chunk]) if is_whole else None
+    table.columns["reply"] = chunks
 
 
 def _whole_chunks(values: np.ndarray, where: str) -> np.ndarray | None:

@@ -34,7 +34,10 @@ def _trade(replay: Any) -> Figure:
             else {"marker": "osD^v<>ph"[i % 9], "alpha": 0.8}
         )
         axes.plot(each.rms_jerk, 100 * (each.fidelity or 0), ls="", ms=8, label=literal(each.method[:40]), **style)
-    axes.set(xscale="log", xlabel="RMS jerk, units/s³ (less is better)", ylabel="fidelity, % (more is better)")
+    jerks = [each.rms_jerk for each in replay.outcomes]
+    axes.set_xscale("log" if 0 < 20 * min(jerks) < max(jerks) else "linear")
+    axes.set_ylim(min(axes.get_ylim()[0], 90), 101)
+    axes.set(xlabel="RMS jerk, units/s³ (less is better)", ylabel="fidelity, % (more is better)")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(fontsize=9, frameon=False, loc="outside upper center", ncols=3)
     return figure
@@ -45,26 +48,15 @@ def _departure(played: Played, tick: int, at_s: float, method: str, names: list[
     stretch, reach = played.stretch, round(_SHOWN_S / played.stretch.dt_s)
     ticks, sent = np.arange(max(tick - reach, 0), min(tick + reach, len(stretch.commands))), played.aligned
     _, origin, newest = [stretch.answers[0], *(each for each in stretch.answers if each.arrival <= tick)][-1]
-    apart = np.abs(
-        sent[max(tick - reach // 4, 0) : tick + reach // 4 + 1] - newest[np.clip(tick - origin, 0, len(newest) - 1)]
-    )
-    joint = (
-        int((apart.min(axis=0) * stretch.arm).argmax())
-        if apart.min(axis=0)[stretch.arm].any()
-        else int((np.ptp(sent[ticks], axis=0) * stretch.arm).argmax())
-    )
+    near = sent[max(tick - reach // 2, 0) : tick + reach // 10 + 1]  # the commands may lead, as fidelity allows
+    apart = np.abs(near - newest[np.clip(tick - origin, 0, len(newest) - 1)]) * stretch.arm
+    joint = int(apart[np.square(apart).sum(axis=1).argmin()].argmax())
     figure, axes = figures.panel()
     label = f"chunks of {figures.label(names[joint])}"
     for _, origin, rows in stretch.answers:
         if len(own := ticks[(ticks >= origin) & (ticks < origin + len(rows))]):
-            axes.plot(
-                at_s + (own - tick) * stretch.dt_s,
-                rows[own - origin, joint],
-                color=BOUNDARY_COLOUR,
-                lw=0.7,
-                alpha=0.6,
-                label=label,
-            )
+            times_s = at_s + (own - tick) * stretch.dt_s
+            axes.plot(times_s, rows[own - origin, joint], color=BOUNDARY_COLOUR, lw=0.7, alpha=0.6, label=label)
             label = ""
     axes.plot(
         at_s + (ticks - tick) * stretch.dt_s, sent[ticks, joint], color=COMMAND_COLOUR, label=literal(method[:30])

@@ -112,16 +112,17 @@ def replay(
     By default those are the built-in ones that need only chunks. The keywords are the options of `delaybench replay`.
     """
     require_number("--start", start_s, 0)
-    require_number("--seconds", seconds, 1, 3600)
+    require_number("--seconds", seconds, 1, 600)
     require_number("--latency-ms", latency_ms, 0, 60_000, optional=True)
     chosen = list(map(settings.parse, [methods] if isinstance(methods, str | Method) else methods or ()))
     chosen = chosen or settings.every_method()
     log = read_log(source, log_options(columns, joints, fps, time_unit, actions, execution_horizon), needs=("action",))
     if log.looks_like:
         raise DelaybenchError(
-            f"{log.source}: its commands seem to be {log.looks_like}. Say so with --actions {log.looks_like}, or pass "
-            "--actions positions."
+            f"{log.source}: seems to hold {log.looks_like}. Say what it holds, as in --actions {log.looks_like}."
         )
+    if log.speed != 1:
+        raise DelaybenchError(f"{log.source}: was run at speed={log.speed:g}. Give a log of the policy's own pace.")
     motion = examine(log := log.by_rate()[0], execution_horizon)
     stretches = _stretches(motion, start_s, seconds)
     first, names = stretches[0], list(log.group("action"))
@@ -200,7 +201,7 @@ def _judge(label: str, played: list[Played], motion: Motion) -> tuple[Outcome, l
 def _assumptions(stretches: list[Stretch], latency_ms: float, horizon: int) -> list[str]:
     first = stretches[0]
     told = [
-        f"This replays {duration(sum(len(each.commands) for each in stretches) * first.dt_s)} of the log, with chunks "
+        f"This replays {duration(sum(len(each.commands) for each in stretches) * first.dt_s)} of motion, with chunks "
         f"of {horizon} rows at {1 / first.dt_s:.3g} Hz that take {latency_ms:.0f} ms to arrive. Figures are of the "
         "arm's commands, in the log's units. Fidelity is the share of the chunks' fine motion that is delivered.",
         "The replay is open loop. On the robot, the policy would see another motion and answer differently, and the "

@@ -10,6 +10,7 @@ from delaybench.analysis.diagnosis.chunks import Stretch
 from delaybench.control.channels import Layout
 from delaybench.control.plan import HELD
 from delaybench.control.runtime import Runtime
+from delaybench.errors import DelaybenchError
 from delaybench.experiment.fidelity import Answer, Fidelity, fidelity
 
 _SLOWEST = 30  # times as long as the log, after which a replay is cut off
@@ -100,4 +101,8 @@ def play(stretch: Stretch, layout: Layout, horizon: int, **keywords: Any) -> Pla
                     done += runtime.status.pace * (runtime.chunk != HELD)
     finally:
         logger.disabled = was_disabled
+    if done < len(stretch.commands):
+        raise DelaybenchError(
+            f"A replay takes over {_SLOWEST} times as long as the log. Raise the limits, or the speed."
+        )
     return Played(stretch, policy, np.array(commands), np.array(progress))

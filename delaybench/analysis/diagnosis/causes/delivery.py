@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.chunks import Stretch, stretch_of, unbroken
+from delaybench.analysis.diagnosis.chunks import Stretch, replies_of, stretch_of, unbroken
 from delaybench.analysis.diagnosis.finding import Diagnosis, places, row_at
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
@@ -30,13 +30,10 @@ class WholeChunks:
 def measure(motion: Motion) -> tuple[WholeChunks | None, Diagnosis | None]:
     """With the cause, if motion was lost."""
     log, ticks = motion.log, round(_STRETCH_S / motion.track.dt_s)
-    parts = [
-        part
-        for each in unbroken(motion) * bool(log.whole_replies)
-        for part in np.array_split(each, len(each) // ticks + 1)
-    ]
+    parts = [part for each in unbroken(motion) for part in np.array_split(each, len(each) // ticks + 1)]
+    parts = [part for part in parts if replies_of(motion, part)] if log.whole_replies else []
     stretches = [stretch_of(motion, part) for part in parts[:: len(parts) // _MAX_STRETCHES + 1]]
-    if not (stretches := [each for each in stretches if each.is_whole]):
+    if not stretches:
         return None, None
     apart, rough = (
         np.concatenate([getattr(each, key) for each in stretches]) for key in ("disagreements", "roughness")
@@ -81,14 +78,15 @@ def measure(motion: Motion) -> tuple[WholeChunks | None, Diagnosis | None]:
 def blamed(diagnosis: Diagnosis, motion: Motion) -> Diagnosis:
     """The same, unless the policy's own chunks are far smoother at its worst place than the commands are."""
     log, track = motion.log, motion.track
-    if not (log.whole_replies and diagnosis.cause in _BLAMED_ON_THE_POLICY):
+    if not (log.shows_fidelity and diagnosis.cause in _BLAMED_ON_THE_POLICY):
         return diagnosis
     tick = np.searchsorted(track.rows, row_at(log, diagnosis.where[0].episode, diagnosis.where[0].time_s))
     near = [each[np.abs(each - tick) * track.dt_s < 1] for each in unbroken(motion) if each[0] <= tick <= each[-1]]
     if not near or len(near[0]) < 5 or not (stretch := stretch_of(motion, near[0])).is_whole:
         return diagnosis
     jump, own = _largest_jump(stretch), max(stretch.disagreements.max(initial=0), stretch.roughness.max(initial=0) / 3)
-    if jump < THRESHOLDS.beyond_chunks * own:
+    least = THRESHOLDS.lone_jump_size * track.scale * (diagnosis.cause != "noise_inside_chunks")
+    if jump < max(THRESHOLDS.beyond_chunks * own, least):
         return diagnosis
     return replace(
         diagnosis,

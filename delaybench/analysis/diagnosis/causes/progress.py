@@ -7,6 +7,7 @@ from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
 from delaybench.analysis.diagnosis.track import norm
 from delaybench.analysis.logs.log import Log
+from delaybench.control.plan import HELD
 from delaybench.experiment.outcomes import SUCCESS
 
 
@@ -19,16 +20,15 @@ def stuck(motion: Motion) -> Diagnosis | None:
     log, rows, stays_s = motion.log, [], []
     for span, outcome in zip(log.spans(), log.outcomes or [""] * len(log.starts), strict=True):
         at = np.arange(span.start, span.stop, max(round(0.1 / log.dt_s), 1))
-        # Medians over a second, so that neither noise nor a chunk's own jump counts as progress.
         poses = np.array([column[at] for column in motion.rows.columns]).T
-        at, poses = (each[~np.isnan(poses).any(axis=1)] for each in (at, poses))
+        at, poses = (each[~np.isnan(poses).any(axis=1) & (motion.chunk[at] != HELD)] for each in (at, poses))
         if outcome == SUCCESS or len(at) < 20:
             continue
-        poses = np.median(poses[len(at) % 10 :].reshape(-1, 10, poses.shape[1]), axis=1)
-        away = norm(poses - np.median(poses[-5:], axis=0))
+        # For each second, a high quantile: a stroke to and fro is motion, and one jump is none.
+        away = np.quantile(norm(poses - np.median(poses[-50:], axis=0))[len(at) % 10 :].reshape(-1, 10), 0.7, axis=1)
         far = np.flatnonzero(away > max(THRESHOLDS.stuck_reach * away.max(), THRESHOLDS.small_range))
         first = at[min(len(at) % 10 + 10 * (far.max(initial=-1) + 1), len(at) - 1)]
-        stay_s = (span.stop - first) * log.dt_s
+        stay_s = (at[-1] - first) * log.dt_s
         if stay_s >= max(THRESHOLDS.stuck_s, THRESHOLDS.stuck_share * (span.stop - span.start) * log.dt_s):
             rows.append(first)
             stays_s.append(stay_s)

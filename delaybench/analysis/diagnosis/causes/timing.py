@@ -23,9 +23,9 @@ def _duration_s(motion: Motion) -> float:
 
 def pauses(motion: Motion) -> Diagnosis | None:
     log, track, gaps, at = motion.log, motion.track, motion.gaps, motion.pause_ticks
-    # A hold that opens an episode is the wait for the first chunk, and interrupts nothing.
-    opening = set(log.starts.tolist())
-    holds = [run for run in runs(motion.chunk == HELD, motion.cut) if run.start not in opening]
+    # A hold that opens an episode is the wait for the first chunk, and one that ends it is a stop.
+    opening = {*log.starts.tolist(), len(log)}
+    holds = [run for run in runs(motion.chunk == HELD, motion.cut) if not opening & {run.start, run.stop}]
     at = at[motion.chunk[track.rows[at] - 1] != HELD]
     ways = {
         "no chunk was ready, and the last command was held": np.array([run.stop - run.start for run in holds])
