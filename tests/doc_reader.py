@@ -192,9 +192,7 @@ def _toml(block, text):
 
 def _compare(block, shown, printed):
     shrunk = not FULL_SIZE and (block.marked("add") or block.marked("replace"))
-    assert shows(shown, printed, numbers=not shrunk), (
-        f"{block.place} shows\n{shown}\nbut the output is\n{printed}"
-    )
+    assert shows(shown, printed, numbers=not shrunk), f"{block.place} shows\n{shown}\nbut the output is\n{printed}"
 
 
 def shows(shown, printed, *, numbers=True):

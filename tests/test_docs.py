@@ -60,7 +60,9 @@ def test_a_page_runs_from_top_to_bottom(page, reader):
         reader.follow(block)
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md", ROOT / "policies/README.md"], ids=page_name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md", ROOT / "policies/README.md"], ids=page_name
+)
 def test_links_lead_somewhere(page):
     def leads_somewhere(link):
         target = page.parent / unquote(link.path) if link.path else page

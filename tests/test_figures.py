@@ -57,7 +57,10 @@ def test_the_docs_show_the_leaderboards_figures():
         ('ci(jerk("naive"))', "1,200 [1,198, –]"),
         ('ci(minus(gain("calm", "naive")))', "5.0 [−2.0, 12.0]"),
         ('jerk("naive") / jerk("calm")', "10"),
-        ('ranking("calm", track="pusht")', "| `calm` | Mine | Only chunks | 0.85 [0.75, 0.90] | 0.50 on `Push` | 120 [118, –] |"),
+        (
+            'ranking("calm", track="pusht")',
+            "| `calm` | Mine | Only chunks | 0.85 [0.75, 0.90] | 0.50 on `Push` | 120 [118, –] |",
+        ),
         ('against_naive({"Ours": MAIN_TRACK}, "calm")', "| Ours | 90% | 85% | −5.0 [−12.0, +2.0] | 90% [80, 95] |"),
     ],
 )

@@ -101,7 +101,7 @@ def _blocks(path: Path, notes: list[str]) -> Iterator[list[Record]]:
         raise DelaybenchError(f"{path}: over the 20 GB limit of a log in JSON lines. Give a part of it.")
     with path.open("rb") as file:
         while lines := file.readlines(_BLOCK_BYTES):
-            records = []
+            records: list[Record] = []
             for line in lines:
                 number += 1
                 if line.startswith(b'{"type":"chunk",') and (kept := kept + len(line)) > _KEPT_BYTES:

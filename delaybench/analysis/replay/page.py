@@ -18,7 +18,10 @@ def write_page(path: Path, replay: Any) -> None:
     names, departures = list(replay.motion.log.group("action")), []
     for outcome in replay.outcomes:
         worst = zip(replay.worst[outcome.method][:_SHOWN_PLACES], outcome.where, strict=False)
-        pictures = [(at, html.figure_url(_departure(*where, at.time_s, outcome.method, names))) for where, at in worst]
+        pictures = [
+            (at, html.figure_url(_departure(played, tick, at.time_s, outcome.method, names)))
+            for (played, tick), at in worst
+        ]
         departures += [(outcome, pictures)] * bool(pictures)
     picture = html.figure_url(_trade(replay)) if departures else None
     html.write_page(path, "replay.html", replay=replay, picture=picture, departures=departures)
