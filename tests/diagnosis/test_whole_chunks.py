@@ -9,6 +9,7 @@ from diagnosis.planted import path, run_logged, tapping
 from delaybench import Runtime, replay, score
 from delaybench.control.compensations import LowPass
 from delaybench.control.method import Method
+from examples import toy_arm
 
 
 def erring(offset, noise):
@@ -41,6 +42,14 @@ def test_taps_that_a_filter_takes_away(tmp_path, cutoff_hz, causes):
     scored = score(tmp_path / "log.jsonl")
     assert scored.causes == causes
     assert (scored["chunks"]["fidelity"] < 0.4) if causes else (scored["chunks"]["fidelity"] > 0.85)
+
+
+def test_chunks_that_disagree_in_their_timing_are_the_policys(tmp_path):
+    robot = toy_arm.Arm()
+    with Runtime(toy_arm.policy, 30, method="naive", latency_ms=250, log=tmp_path / "log.jsonl") as runtime:
+        for _ in range(600):
+            robot.send(runtime.step(*robot.read()))
+    assert score(tmp_path / "log.jsonl").causes == ["chunks_disagree"]
 
 
 def test_a_jump_that_the_runtime_made_is_not_the_policys(tmp_path):

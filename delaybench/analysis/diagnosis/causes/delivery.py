@@ -1,6 +1,7 @@
 """What whole chunks show: how rough the policy's own answers are, and what became of them on the way to the arm."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -84,7 +85,7 @@ def blamed(diagnosis: Diagnosis, motion: Motion) -> Diagnosis:
     near = [each[np.abs(each - tick) * track.dt_s < 1] for each in unbroken(motion) if each[0] <= tick <= each[-1]]
     if not near or len(near[0]) < 5 or not (stretch := stretch_of(motion, near[0])).is_whole:
         return diagnosis
-    jump, own = _largest_jump(stretch), max(stretch.disagreements.max(initial=0), stretch.roughness.max(initial=0) / 3)
+    jump, own = _largest_jump(stretch), max(_largest_switch(stretch), stretch.roughness.max(initial=0) / 3)
     least = THRESHOLDS.lone_jump_size * track.scale * (diagnosis.cause != "noise_inside_chunks")
     if jump < max(THRESHOLDS.beyond_chunks * own, least):
         return diagnosis
@@ -101,3 +102,13 @@ def blamed(diagnosis: Diagnosis, motion: Motion) -> Diagnosis:
 def _largest_jump(stretch: Stretch) -> float:
     """A jump's fourth difference peaks at 3."""
     return float(norm(np.diff(stretch.commands[:, stretch.arm], 4, axis=0)).max(initial=0) / 3)
+
+
+def _largest_switch(stretch: Stretch) -> float:
+    """Between two chunks' rows for the tick at which one takes over, so that a disagreement in timing counts too."""
+    gaps = [0.0]
+    for old, new in pairwise(stretch.arm_answers):
+        tick = min(new.arrival, old.origin + len(old.rows) - 1)
+        before, after = (each.rows[np.clip(tick - each.origin, 0, len(each.rows) - 1)] for each in (old, new))
+        gaps.append(float(np.linalg.norm(after - before)))
+    return max(gaps)
