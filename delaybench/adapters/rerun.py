@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,13 +22,14 @@ _PORT = 9876
 _PAST_S, _AHEAD_S = 6.0, 2.0  # that each plot shows around the present
 _BATCH_S = 0.1
 _COLOURS = {"chunks": (240, 140, 80), "command": (80, 160, 255), "state": (170, 170, 170)}
+_METHOD_COLOURS = ((90, 210, 110), (220, 100, 220), (240, 220, 80), (90, 220, 220), (240, 90, 90), (160, 130, 255))
 _STATUS = ("pace", "latency_s", "lag_s", "plan_left_s")
 
 
 class View:
     """A plot for each channel. `where` is as `control.view.require_viewer` gives it."""
 
-    def __init__(self, where: str, names: Sequence[str], *, live: bool) -> None:
+    def __init__(self, where: str, names: Sequence[str], *, live: bool, methods: Sequence[str] = ()) -> None:
         self._stream = rr.RecordingStream("delaybench")
         self._waiting: dict[str, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
         self._names, blueprint = names, _layout(names, live=live)
@@ -35,26 +37,17 @@ class View:
             self._stream.save(Path(where).expanduser(), default_blueprint=blueprint)
         else:
             if not where:  # where a viewer is open already, this one leaves it the port
-                viewer = [
-                    sys.executable,
-                    "-m",
-                    "rerun",
-                    "--bind",
-                    "127.0.0.1",
-                    "--port",
-                    str(_PORT),
-                    "--expect-data-soon",
-                ]
+                viewer = [sys.executable, "-m", "rerun", "--bind=127.0.0.1", f"--port={_PORT}", "--expect-data-soon"]
                 subprocess.Popen(viewer, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, start_new_session=True)
             self._stream.connect_grpc(where or f"rerun+http://127.0.0.1:{_PORT}/proxy", default_blueprint=blueprint)
         for channel in range(len(names)):
-            for series, colour in _COLOURS.items():
+            for series, colour in (_COLOURS | dict(zip(methods, cycle(_METHOD_COLOURS)))).items():
                 style = (
                     rr.SeriesPoints(marker_sizes=1, colors=colour, names=series)
                     if series == "chunks"
                     else rr.SeriesLines(colors=colour, names=series)
                 )
-                self._stream.log(f"channels/{channel}/{series}", style, static=True)
+                self._stream.log(f"channels/{channel}/{rr.escape_entity_path_part(series)}", style, static=True)
 
     def add(self, series: str, times_s: ArrayLike, rows: ArrayLike) -> None:
         """`rows` is (times, channels)."""
@@ -136,13 +129,13 @@ def show_log(lines: Iterable[str], where: str) -> None:
 def show_replay(replay: "Replay", where: str) -> None:
     """On the log's own time, without its waits. Stretches follow one another."""
     log, start_s = replay.motion.log, 0.0
-    view = View(where, names := list(log.group("action")), live=False)
+    view = View(where, names := list(log.group("action")), live=False, methods=(methods := list(replay.played)[1:]))
     for played in zip(*replay.played.values(), strict=True):
         stretch = played[0].stretch
         times_s = start_s + np.arange(len(stretch.commands)) * stretch.dt_s
         for _, origin, rows in stretch.answers:
             view.add("chunks", start_s + (origin + np.arange(len(rows))) * stretch.dt_s, rows)
-        for series, each in zip(["command", *list(replay.played)[1:]], played, strict=True):
+        for series, each in zip(["command", *methods], played, strict=True):
             view.add(series, times_s, each.aligned)
         unknown = np.full(len(log), np.nan)
         view.add(

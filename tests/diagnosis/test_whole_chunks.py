@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from diagnosis.planted import path, run_logged, tapping
 
+from benchmarks.closed_loop_logs import demonstrated, draw, run_closed_loop
 from delaybench import Runtime, replay, score
 from delaybench.control.compensations import LowPass
 from delaybench.control.method import Method
@@ -42,6 +43,15 @@ def test_taps_that_a_filter_takes_away(tmp_path, cutoff_hz, causes):
     scored = score(tmp_path / "log.jsonl")
     assert scored.causes == causes
     assert (scored["chunks"]["fidelity"] < 0.4) if causes else (scored["chunks"]["fidelity"] > 0.85)
+
+
+@pytest.mark.parametrize("seed", [102, 186])
+def test_neither_noise_that_is_removed_nor_a_slower_pace_is_lost_motion(tmp_path, seed):
+    case = draw(seed)
+    assert (case.method, len(case.faults & {"noise_inside_chunks", "slow_replies"})) == ("smooth", 1)
+    run_closed_loop(case, *demonstrated(case, ()), 1, tmp_path / "log.jsonl")
+    scored = score(tmp_path / "log.jsonl")
+    assert ("motion_lost" in scored.causes, scored["chunks"]["fidelity"]) == (False, None)
 
 
 def test_chunks_that_disagree_in_their_timing_are_the_policys(tmp_path):

@@ -8,10 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from delaybench.analysis.diagnosis.motion import Motion
+from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
 from delaybench.analysis.diagnosis.track import dot, norm
 from delaybench.analysis.logs.log import Reply
 from delaybench.control.channels import Channels
-from delaybench.experiment.fidelity import Answer
+from delaybench.experiment.fidelity import Answer, Fidelity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +43,30 @@ class Stretch:
             found.append(norm(gaps - along[:, None] * steps).min())
         return np.array(found)
 
+    @property
+    def keeps_up(self) -> bool:
+        """Whether replies are quick enough for the commands to keep to the chunks' own timing."""
+        return bool(np.median([(each.arrival - each.origin) / len(each.rows) for each in self.answers]) <= 0.5)
+
     @cached_property
     def roughness(self) -> np.ndarray:
         """The norms of the chunks' own fourth differences. White noise has 70σ² in them, and smooth motion little."""
         return np.concatenate([norm(np.diff(answer.rows, 4, axis=0)) for answer in self.arm_answers])
+
+
+def noise_of(stretches: list[Stretch]) -> float | None:
+    """Of whole chunks: the RMS length of a row's white noise."""
+    rough = np.concatenate([np.empty(0), *(each.roughness for each in stretches if each.is_whole)])
+    return float(np.median(rough) / np.sqrt(70)) if len(rough) else None
+
+
+def pooled_fidelity(sent: list[tuple[Stretch, Fidelity]], motion: Motion) -> float | None:
+    """None where the chunks agree on no more fine motion than rounding, or their noise by chance, would give."""
+    stretches, agreed = [each for each, _ in sent], sum(found.agreed for _, found in sent)
+    least = max(float(norm(motion.rows.resolutions)), THRESHOLDS.fine_to_noise * (noise_of(stretches) or 0))
+    if agreed <= 2 * least**2 * sum(len(each.commands) for each in stretches):  # each tick is in two windows
+        return None
+    return sum(found.share * found.agreed for _, found in sent) / agreed
 
 
 def unbroken(motion: Motion) -> list[np.ndarray]:

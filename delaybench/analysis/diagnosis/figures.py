@@ -49,7 +49,7 @@ def _x_axis(axes: Axes, log: Log, span: slice, rows: slice, *, shows_waits: bool
 
 
 def _mark_boundaries(axes: Axes, motion: Motion, rows: slice, x: np.ndarray, name: str = "") -> None:
-    if len(at := np.flatnonzero(np.abs(np.diff(motion.chunk[rows])) > 0) + 1):
+    if 0 < len(at := np.flatnonzero(np.abs(np.diff(motion.chunk[rows])) > 0) + 1) <= 80:  # more would hide the motion
         span = axes.get_xaxis_transform()
         axes.vlines(x[at], 0, 1, transform=span, color=BOUNDARY_COLOUR, linestyle=":", linewidth=1, label=name)
 

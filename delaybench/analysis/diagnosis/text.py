@@ -94,7 +94,7 @@ def _boundaries(motion: Motion) -> str:
     within = np.diff(np.searchsorted(motion.log.starts, motion.track.rows[boundaries.ticks], side="right")) == 0
     if len(gaps := np.diff(boundaries.ticks)[within]):
         span = " to ".join(dict.fromkeys(map(str, np.quantile(gaps, [0.02, 0.98], method="nearest"))))
-        text += f", {span} ticks apart"
+        text += f", {span} tick{'s' * (str(span) != '1')} apart"
     sure = f" Confidence: {boundaries.confidence}." * (boundaries.confidence != "given")
     return f"{text}, {boundaries.how}.{sure}"
 

@@ -50,6 +50,7 @@ class Thresholds:
     rest_range: float = 1e-4  # is none
 
     fidelity: float = 0.6
+    fine_to_noise: float = 0.7  # less agreed fine motion than this share of the chunks' noise may be chance
     beyond_chunks: float = 3.0  # times the roughness of the policy's own chunks
 
 

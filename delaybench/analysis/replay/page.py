@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from delaybench.analysis.diagnosis import figures
 from delaybench.analysis.replay.run import Played
@@ -30,17 +31,24 @@ def write_page(path: Path, replay: Any) -> None:
 def _trade(replay: Any) -> Figure:
     figure = Figure(figsize=(5.2, 3.4), layout="constrained")
     axes = figure.subplots()
-    for i, each in enumerate(each for each in replay.outcomes if each.fidelity is not None):
+    by_fidelity = any(each.fidelity is not None for each in replay.outcomes)
+    heights = [(each, each.fidelity if by_fidelity else each.worst_departure) for each in replay.outcomes]
+    for i, (each, height) in enumerate(pair for pair in heights if pair[1] is not None):
         style = (
             {"marker": "X", "color": "k"}
             if each is replay.outcomes[0]
             else {"marker": "osD^v<>ph"[i % 9], "alpha": 0.8}
         )
-        axes.plot(each.rms_jerk, 100 * (each.fidelity or 0), ls="", ms=8, label=literal(each.method[:40]), **style)
+        axes.plot(each.rms_jerk, height, ls="", ms=8, label=literal(each.method[:40]), **style)
     jerks = [each.rms_jerk for each in replay.outcomes]
-    axes.set_xscale("log" if 0 < 20 * min(jerks) < max(jerks) else "linear")
-    axes.set_ylim(min(axes.get_ylim()[0], 90), 101)
-    axes.set(xlabel="RMS jerk, units/s³ (less is better)", ylabel="fidelity, % (more is better)")
+    if 0 < 20 * min(jerks) < max(jerks):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set(major_formatter="{x:,.10g}", minor_formatter=NullFormatter())
+    axes.set(xlabel="RMS jerk, units/s³ (less is better)", ylabel="worst departure (less is better)")
+    if by_fidelity:
+        axes.set(ylim=(min(axes.get_ylim()[0], 0.9), 1.01), ylabel="fidelity (more is better)")
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(fontsize=9, frameon=False, loc="outside upper center", ncols=3)
     return figure
@@ -50,10 +58,10 @@ def _departure(played: Played, tick: int, at_s: float, method: str, names: list[
     """The joint that departs most, over the chunks that reach that far."""
     stretch, reach = played.stretch, round(_SHOWN_S / played.stretch.dt_s)
     ticks, sent = np.arange(max(tick - reach, 0), min(tick + reach, len(stretch.commands))), played.aligned
-    _, origin, newest = [stretch.answers[0], *(each for each in stretch.answers if each.arrival <= tick)][-1]
     near = sent[max(tick - reach // 2, 0) : tick + reach // 10 + 1]  # the commands may lead, as fidelity allows
-    apart = np.abs(near - newest[np.clip(tick - origin, 0, len(newest) - 1)]) * stretch.arm
-    joint = int(apart[np.square(apart).sum(axis=1).argmin()].argmax())
+    latest = [stretch.answers[0], *(each for each in stretch.answers if each.arrival <= tick)][-2:]
+    gaps = [(near - played.policy.positions(each, tick, 1)) * stretch.arm for each in latest]
+    joint = int(np.abs(max((min(each, key=_length) for each in gaps), key=_length)).argmax())
     figure, axes = figures.panel()
     label = f"chunks of {figures.label(names[joint])}"
     for _, origin, rows in stretch.answers:
@@ -68,3 +76,7 @@ def _departure(played: Played, tick: int, at_s: float, method: str, names: list[
     axes.set(xlabel="time in the log, s", ylabel="the log's units")
     figures.legend(axes)
     return figure
+
+
+def _length(vector: np.ndarray) -> float:
+    return float(np.linalg.norm(vector))

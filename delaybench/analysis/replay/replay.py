@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from delaybench.analysis.diagnosis.chunks import Stretch, stretch_of, unbroken
+from delaybench.analysis.diagnosis.chunks import Stretch, pooled_fidelity, stretch_of, unbroken
 from delaybench.analysis.diagnosis.finding import Place, duration, places
 from delaybench.analysis.diagnosis.motion import Motion, examine
 from delaybench.analysis.diagnosis.track import norm, rms
@@ -185,12 +185,10 @@ def _judge(label: str, played: list[Played], motion: Motion) -> tuple[Outcome, l
     worst = sorted(((size, each, tick) for each, f in sent for tick, size in f.worst_places), key=lambda one: -one[0])[
         :3
     ]
-    fine = np.sqrt(sum(found.agreed for _, found in sent) / sum(2 * len(each.stretch.commands) for each in played))
-    shares = [(found.share, found.agreed) for _, found in sent if fine > norm(motion.rows.resolutions)]  # not rounding
     outcome = Outcome(
         method=label,
         rms_jerk=rms(norm(thirds)) / dt_s**3,
-        fidelity=sum(a * b for a, b in shares) / sum(b for _, b in shares) if shares else None,
+        fidelity=pooled_fidelity([(each.stretch, found) for each, found in sent], motion),
         worst_departure=max((found.worst_departure for _, found in sent), default=None),
         seconds=sum(len(each.commands) for each in played) * dt_s,
         where=places(motion.log, np.array([e.stretch.rows[t] for _, e, t in worst]), np.array([w[0] for w in worst])),

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from delaybench.analysis.diagnosis.chunks import Stretch, replies_of, stretch_of, unbroken
+from delaybench.analysis.diagnosis.chunks import Stretch, noise_of, pooled_fidelity, replies_of, stretch_of, unbroken
 from delaybench.analysis.diagnosis.finding import Diagnosis, places, row_at
 from delaybench.analysis.diagnosis.motion import Motion
 from delaybench.analysis.diagnosis.thresholds import THRESHOLDS
@@ -36,20 +36,19 @@ def measure(motion: Motion) -> tuple[WholeChunks | None, Diagnosis | None]:
     stretches = [stretch_of(motion, part) for part in parts[:: len(parts) // _MAX_STRETCHES + 1]]
     if not stretches:
         return None, None
-    apart, rough = (
-        np.concatenate([getattr(each, key) for each in stretches]) for key in ("disagreements", "roughness")
-    )
+    apart = np.concatenate([each.disagreements for each in stretches])
     sent = [
         (each, fidelity(each.arm_answers, each.commands[:, each.arm], each.dt_s))
-        for each in stretches * log.shows_fidelity
+        for each in stretches
+        if log.shows_fidelity and each.keeps_up
     ]
     sent = [(each, found) for each, found in sent if found.share >= 0]
     found = WholeChunks(
         calls=sum(map(len, log.whole_replies.values())),
         rows=len(stretches[0].answers[-1].rows),
         disagreement=rms(apart) if len(apart) else None,
-        noise=float(np.median(rough) / np.sqrt(70)) if len(rough) else None,
-        fidelity=float(np.average([f.share for _, f in sent], weights=[f.agreed for _, f in sent])) if sent else None,
+        noise=noise_of(stretches),
+        fidelity=pooled_fidelity(sent, motion),
         worst_departure=max((each.worst_departure for _, each in sent), default=None),
     )
     if found.fidelity is None or found.fidelity >= THRESHOLDS.fidelity:
@@ -70,7 +69,7 @@ def measure(motion: Motion) -> tuple[WholeChunks | None, Diagnosis | None]:
             f"The commands deliver {found.fidelity:.0%} of the fine motion on which successive chunks agree, such as "
             f"taps and corners, and pass it by up to {sizes.max():.3g}."
         ),
-        advice="Filter less, or raise the limit that binds. `delaybench replay` shows what others would deliver.",
+        advice="Filter less, or raise the limit that binds. The command delaybench replay shows what others would deliver.",
         figures={"fidelity": found.fidelity, "worst_departure": float(sizes.max())},
         where=places(log, rows.astype(int), sizes),
     )
