@@ -38,10 +38,6 @@ class Lessons:
     def __getitem__(self, rows: np.ndarray) -> "Lessons":
         return Lessons(*(array[rows] for array in vars(self).values()))
 
-    def blind(self) -> "Lessons":
-        """With each answer beside another's scene."""
-        return replace(self, scenes=np.random.default_rng(0).permutation(self.scenes))
-
 
 class Course:
     """The lessons in some recordings' files, which are read one at a time."""
@@ -81,7 +77,13 @@ class Course:
         reflex = Reflex(
             dt_s=self._first.dt_s, joints=self._first.joints, prompts=prompts, eye=self.eye, student=student
         )
-        return replace(reflex, student=_taught(student, lessons, reflex.prompt_of(lessons.prompts)))
+        # What the plan alone foretells would bend every plan, and spoil fine work in a scene that stands still.
+        # So that part is kept only as far as the scene explains the answers.
+        blind = replace(student, scale=student.scale * (np.arange(len(student.scale)) >= lessons.scenes[0].size))
+        prompt = reflex.prompt_of(lessons.prompts)
+        (seeing, miss), (unseeing, blind_miss) = (_fitted(each, lessons, prompt) for each in (student, blind))
+        kept = max(1 - miss / (blind_miss + 1e-30), 0) ** 2
+        return replace(reflex, student=replace(student, weights=seeing - (1 - kept) * unseeing))
 
 
 def gaps(reflex: Reflex, lessons: Lessons) -> np.ndarray:
@@ -159,8 +161,8 @@ def _untaught(lessons: Lessons) -> Student:
     return replace(student, strange=np.quantile(student.strangeness(scaled, shares), 0.99) + 1e-9)
 
 
-def _taught(student: Student, lessons: Lessons, prompt: np.ndarray) -> Student:
-    """Each pass trusts wild answers less, and holds back more the terms that earned little weight in the last."""
+def _fitted(student: Student, lessons: Lessons, prompt: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights, and their mean miss. Each pass trusts wild answers less, and holds back terms that earned little."""
     terms = student.terms(student.scaled(inputs_of(lessons.scenes, lessons.planned)), prompt)
     shares, wanted = student.shares(lessons.planned), lessons.wanted.reshape(len(terms), -1).astype(np.float32)
     weights = np.zeros((shares.shape[1], terms.shape[1], wanted.shape[1]), np.float32)
@@ -178,4 +180,4 @@ def _taught(student: Student, lessons: Lessons, prompt: np.ndarray) -> Student:
         misses = np.linalg.norm(wanted - guesses, axis=1)
         sizes = np.linalg.norm(weights, axis=(0, 2)) + 1e-30
         relevance = np.maximum(sizes / sizes.mean(), 1e-3)
-    return replace(student, weights=weights)
+    return weights, float(misses.mean())

@@ -12,12 +12,15 @@ import torch
 from chase import JOINTS, LATENCY_MS, RATE_HZ, camera_of, chase, dot, picture, policy, pose_of
 from contract import assert_within
 from PIL import Image
+from support import PerfectRobot, profile, run_loop
 
 import delaybench
 from delaybench import DelaybenchError, PolicyError, Runtime
 from delaybench.control.recording import Recording
 from delaybench.control.reflex import Reflex
 from delaybench.control.scene import scene_of
+from delaybench.learning.student import Course, gaps
+from delaybench.methods.loading import load_method
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +62,47 @@ def test_a_scene_that_tells_nothing_gives_no_gain(tmp_path, lag_ticks, speed):
     assert delaybench.distill(tmp_path / "reflex", recordings=tmp_path / "r").helps is not True
     last = Recording.read(max((tmp_path / "r").iterdir()))
     assert abs(np.median(last.answers - last.planned)) < 0.5  # the answer's row is the one that was played
+
+
+def test_what_the_plan_alone_foretells_bends_no_command(tmp_path):
+    chase(range(8), record=tmp_path)
+    course = Course(sorted(tmp_path.iterdir()))
+    planned = course.lessons.planned
+    scenes = np.random.default_rng(0).normal(size=course.lessons.scenes.shape)
+    lessons = replace(course.lessons, scenes=scenes, wanted=0.1 * (planned[:, :4] - planned[:, :1].mean(axis=0)))
+    assert gaps(course.fit(lessons), lessons).mean() > 0.9 * np.linalg.norm(lessons.wanted, axis=2).mean()
+
+
+def test_the_benchmarks_loop_corrects_as_a_users_does(tmp_path):
+    def seen(tick, state):
+        return {"agent_pos": state, "environment_state": np.sin(np.asarray(tick)[..., None] / [9, 14])}
+
+    class Follower:
+        def predict(self, request):
+            state, goal = request.observation["agent_pos"], request.observation["environment_state"][:, :1]
+            return (0.2 * goal)[:, None] + np.exp(-np.arange(50) / 4)[:, None] * (state - 0.2 * goal)[:, None]
+
+    class Seeing(PerfectRobot):
+        def observe(self, rows):
+            return seen(self.tick[rows], self.state[rows])
+
+    def users_loop(starts, **options):
+        with Runtime(Follower(), 30, delays=delays, joints=PerfectRobot.joints, actions="positions", **options) as own:
+            for start in starts:
+                own.reset()
+                commands = [np.zeros(14)]
+                for tick in range(-9, 150):  # the benchmark's clock starts with the first chunk
+                    commands.append(own.step(seen(start + max(tick, 0), commands[-1]), commands[-1]))
+        return np.array(commands)[10:, 3]
+
+    delays = profile(inference={"latency_ms": 300})
+    users_loop(range(0, 80, 10), record=tmp_path / "r")
+    reflex = Reflex.read(delaybench.distill(tmp_path / "reflex", recordings=tmp_path / "r").out)
+    method = load_method("smooth", reflex=reflex.digest).recipe
+    (trace,) = run_loop(Follower(), method, delays, episodes=[0], ticks=150, robot=Seeing, corrector=reflex)
+    corrected = users_loop([0], reflex=tmp_path / "reflex")
+    assert np.abs(corrected - users_loop([0])).max() > 0.02
+    np.testing.assert_allclose(corrected, trace["action.left_joint_3"], atol=1e-6)
 
 
 def offsets(file, **options):
