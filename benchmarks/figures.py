@@ -31,7 +31,7 @@ from delaybench.bench.wording.scale import JERK
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = {"README": "README.md", "findings": "docs/results/findings.md", "chef": "docs/results/chef-robotics.md"}
-MAIN_TRACK = "standard-base"
+MAIN_TRACK = "standard"
 ABOUT = {
     "smooth": "Ours: the default of `Runtime`",
     "smooth+": "Ours: `smooth`, sampling from zero noise",

@@ -73,7 +73,7 @@ class Catalogue:
 
 
 TASKS = Catalogue("task", "envs")
-METHODS = Catalogue("method", "policies", variants=("tuned", "tuned/pusht", "lerobot", "ablation", "speed"))
+METHODS = Catalogue("method", "policies", variants=("tuned", "lerobot", "ablation", "speed"))
 CHECKPOINTS = Catalogue("checkpoint", "policies/reference", ".safetensors")
 PROFILES = Catalogue("delay profile", "hardware/profiles")
 SUITES = Catalogue("suite", "benchmarks/suites")

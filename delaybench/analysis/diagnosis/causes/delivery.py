@@ -69,7 +69,7 @@ def measure(motion: Motion) -> tuple[WholeChunks | None, Diagnosis | None]:
             f"The commands deliver {found.fidelity:.0%} of the fine motion on which successive chunks agree, such as "
             f"taps and corners, and pass it by up to {sizes.max():.3g}."
         ),
-        advice="Filter less, or raise the limit that binds. The command delaybench replay shows what others would deliver.",
+        advice="Filter less, or raise the limit that binds. To compare other methods, run delaybench replay.",
         figures={"fidelity": found.fidelity, "worst_departure": float(sizes.max())},
         where=places(log, rows.astype(int), sizes),
     )
