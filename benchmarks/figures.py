@@ -252,12 +252,15 @@ def changes(title: str, pairs: dict[str, tuple[str, str]], also: dict[str, str] 
 
 
 def against_naive(tracks: dict[str, str], entry: str = "smooth") -> str:
-    """A row for each title and its track, which must have that contrast."""
+    """A row for each title and its track, with the best-ranked other method that needs only chunks."""
     rows = []
     for title, track in tracks.items():
-        scores = [success(name, track=track) for name in ("naive", entry)]
-        rows.append([title, *scores, _signed(gain(entry, "naive", track=track)), ci(less(entry, "naive", track=track))])
-    return _table(["Policy", "Success of `naive`", f"Success of `{entry}`", "Gain", "Jerk, reduction"], rows)
+        rival = next(e for e in entries(track=track) if e != entry and needs(e, track=track) == "chunks")
+        plain, own, theirs = (f"{success(e, track=track)} · {jerk(e, track=track)}" for e in ("naive", entry, rival))
+        several = _standing(entry, track=track)["worst_task"]
+        worst = f"{success(entry, track=track, task=several['task'])}" if several else "–"
+        rows.append([title, plain, own, worst, _signed(gain(entry, "naive", track=track)), f"`{rival}`: {theirs}"])
+    return _table(["Policy", "`naive`", f"`{entry}`", "On its worst task", "Gain on `naive`", "Strongest rival"], rows)
 
 
 def by_task(entry: str, rivals: Sequence[str], **where: Any) -> str:
@@ -271,6 +274,15 @@ def by_task(entry: str, rivals: Sequence[str], **where: Any) -> str:
         for task in tasks(**where)
     )
     return _table(["Task", f"Success of `{entry}`", *(f"Gain on `{name}`" for name in rivals)], rows)
+
+
+def by_profile(names: Sequence[str], titles: dict[str, str], **where: Any) -> str:
+    """Success and jerk under each profile of `titles`."""
+    rows = (
+        [f"`{name}`", *(f"{success(name, **where, delays=d)} · {jerk(name, **where, delays=d)}" for d in titles)]
+        for name in names
+    )
+    return _table(["Method", *titles.values()], rows)
 
 
 def speeds(*names: str, track: str = "speed") -> str:

@@ -61,7 +61,10 @@ def test_the_docs_show_the_leaderboards_figures():
             'ranking("calm", track="pusht")',
             "| `calm` | Mine | Only chunks | 0.85 [0.75, 0.90] | 0.50 on `Push` | 120 [118, –] |",
         ),
-        ('against_naive({"Ours": MAIN_TRACK}, "calm")', "| Ours | 90% | 85% | −5.0 [−12.0, +2.0] | 90% [80, 95] |"),
+        (
+            'against_naive({"Ours": MAIN_TRACK}, "calm")',
+            "| Ours | 90% · 1,200 | 85% · 120 | 50% | −5.0 [−12.0, +2.0] | `naive`: 90% · 1,200 |",
+        ),
     ],
 )
 def test_a_page_is_written_from_its_template(update, tmp_path, expression, written):

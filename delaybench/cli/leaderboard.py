@@ -32,7 +32,7 @@ def leaderboard(
         argument(
             "PATH...",
             "Result folders, entry files, or folders of either. "
-            "`published`, the default, stands for the published entries.",
+            "`published`, the default, stands for the published entries; beside yours, for those of the same suites.",
         ),
     ] = None,
     out: Annotated[
@@ -78,7 +78,10 @@ def leaderboard(
     given = [path for path in folders or [] if path.exists() or str(path).lower() != "published"]
     published = not folders or len(given) < len(folders)
     ours = _ENTRIES if _in_clone() else content.ROOT / _ENTRIES
-    tracks = find_tracks([ours] * published + given, suite)
+    # A submitter needs only the tracks that they enter.
+    entered = [ours / track.name for track in find_tracks(given, suite)] if published and given else []
+    rivals = [folder for folder in entered if folder.is_dir()] or [ours] * published
+    tracks = find_tracks(rivals + given, suite)
     folder = out or _usual_folder(given)
     faults = [fault for track in tracks for fault in audit.audit(track)]
     if check:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 VideosFlag = Annotated[bool, flag("--videos/--no-videos", "Whether the report gets videos, which take time.")]
 _OWN, _ENTRIES = "For your own policy", "To enter the leaderboard"
+_MOST_COLUMNS = 8  # of a table that a terminal can show
 
 
 @with_remote_options
@@ -157,7 +158,11 @@ def _print_run(results: "list[Result]", page: Path, entries: list[Path], left_ou
             {"report": str(page), "entries": list(map(str, entries)), "results": summaries, "left_out": left_out}
         )
         return
-    for group in group_results(results):
+    groups = group_results(results)
+    if max(len(group.results) for group in groups) > _MOST_COLUMNS:
+        print(f"There are {len(results):,} results. To rank them, run: delaybench leaderboard {page.parent}")
+        groups = []
+    for group in groups:
         radians = group.results[0].manifest.unit == "rad"
         print_table([group.title, *group.labels], summary_lines(group.summaries, HEADLINE, radians=radians))
         print()

@@ -98,6 +98,15 @@ def test_a_submitter_is_told_their_rank_first(command, tmp_path, monkeypatch):
     assert "seeing" not in output
 
 
+def test_a_submitter_waits_only_for_the_tracks_that_they_enter(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("delaybench.cli.leaderboard._ENTRIES", tmp_path / "published-ones")
+    write_result(tmp_path / "published-ones/state/a", "naive", first(38), 400)
+    write_result(tmp_path / "published-ones/pixels/b", "seeing", first(38), 400, obs="pixels")
+    write_result(tmp_path / "r/mine", "mine", first(20), 50)
+    (track,) = json.loads(command("leaderboard", "published", "r", "--json")[1])["tracks"]
+    assert set(track["entries"]) == {"mine", "naive"}
+
+
 def test_a_still_arm_never_wins_a_tie_and_twins_share_a_rank(command, tmp_path):
     for name, won, jerk in [("a", 1, 90), ("b", 1, 90), ("still", 0, 0)]:
         write_result(tmp_path / "r" / name, name, first(won, of=3), jerk)

@@ -13,8 +13,8 @@ from delaybench.analysis.metrics import METRICS_VERSION
 from delaybench.bench import storage
 from delaybench.bench.leaderboard.entry import (
     COUNTS,
-    MEASURES,
     NOT_STATED,
+    NUMBERS,
     SCORE,
     Cell,
     Entry,
@@ -82,16 +82,9 @@ def _same(first: np.ndarray, second: np.ndarray) -> bool:
 
 def _rows(cell: Cell) -> Iterator[str]:
     c, rows = cell.manifest.conditions, cell.columns
-    numbers, counts = np.unique(rows["episode"], return_counts=True)
-    expected = np.arange(min(c.episodes, len(rows["episode"]) + 5))
-    rule = f"It must hold episodes 0 to {c.episodes - 1}, each once. {_AGAIN}"
-    for verdict, episodes in (
-        ("missing", np.setdiff1d(expected, numbers)),
-        ("repeated", numbers[counts > 1]),
-        ("hand-picked", numbers[~((numbers >= 0) & (numbers < c.episodes))]),
-    ):
-        if len(episodes):
-            yield f"{cell}: {verdict} episodes: {_few(episodes)}. {rule}"
+    numbers = rows["episode"]
+    if len(numbers) != c.episodes or (numbers != np.arange(len(numbers))).any():
+        yield from _episodes(cell)
     if not len(numbers):
         yield f"{cell}: it has no episodes. {_AGAIN}"
     if (errors := (rows["outcome"] == POLICY_ERROR).sum()) > MAX_ERROR_SHARE * len(rows["outcome"]):
@@ -107,13 +100,28 @@ def _rows(cell: Cell) -> Iterator[str]:
         "ticks do not fit the time limit": (c.robot == "simulated")
         & ((rows["ticks"] < 1) | (rows["ticks"] > limit) | ((rows["outcome"] == TIMEOUT) & (rows["ticks"] != limit))),
         "measured_rms_jerk is left out": np.isnan(rows["measured_rms_jerk"]) & (rows["ticks"] >= 4),
-        **{f"{name} is left out": np.isnan(rows[name]) & (rows["boundaries"] > 0) for name in at_boundaries},
-        **{f"{name} is left out": np.isnan(rows[name]) for name in (*COUNTS, "held_time_s")},
-        **{f"{name} is negative or infinite": (rows[name] < 0) | np.isinf(rows[name]) for name in COUNTS + MEASURES},
     }
+    absent = np.isnan(cell.numbers)
+    for name, where in ((NUMBERS[i], absent[i]) for i in np.flatnonzero(absent.any(axis=1))):
+        if name in (*at_boundaries, *COUNTS, "held_time_s"):
+            wrong[f"{name} is left out"] = where & ((rows["boundaries"] > 0) | (name not in at_boundaries))
+    if (absurd := (cell.numbers < 0) | np.isinf(cell.numbers)).any():
+        wrong |= {f"{name} is negative or infinite": each for name, each in zip(NUMBERS, absurd, strict=True)}
     for what, where in wrong.items():
         if where.any():
             yield f"{cell}: in episodes {_few(rows['episode'][where])}, {what}. {_AGAIN}"
+
+
+def _episodes(cell: Cell) -> Iterator[str]:
+    wanted, held = cell.manifest.conditions.episodes, cell.columns["episode"]
+    numbers, counts = np.unique(held, return_counts=True)
+    for verdict, episodes in (
+        ("missing", np.setdiff1d(np.arange(min(wanted, len(held) + 5)), numbers)),
+        ("repeated", numbers[counts > 1]),
+        ("hand-picked", numbers[~((numbers >= 0) & (numbers < wanted))]),
+    ):
+        if len(episodes):
+            yield f"{cell}: {verdict} episodes: {_few(episodes)}. It must hold 0 to {wanted - 1}, each once. {_AGAIN}"
 
 
 def _few(episodes: np.ndarray) -> str:

@@ -22,6 +22,7 @@ from delaybench.sim import opengl
 
 MAX_PANELS = 4  # methods in a video or a figure
 MAX_VIDEO_TICKS = 900
+MAX_FIGURES = 12  # with more sections, only the first of each task has one
 # Chef Robotics, "Latency-Aware VLAs with System Identification" (2026), on real arms.
 PUBLISHED_REDUCTIONS = {"velocity_discontinuity": "+64.9", "acceleration_discontinuity": "+30.8"}
 
@@ -38,8 +39,11 @@ def write_report(results: Sequence[Result], path: Path, *, videos: bool = True, 
     first_of_task = {group.results[0].manifest.conditions.task: group for group in reversed(groups)}
     sections: list[dict[str, Any]] = []
     for group in groups:
-        filmed = not no_video and any(group is first for first in first_of_task.values())
-        sections.append(_section(group, filmed, workers) | {"heading": setting.heading(group, groups)})
+        is_first = any(group is first for first in first_of_task.values())
+        section = _section(
+            group, workers, drawn=is_first or len(groups) <= MAX_FIGURES, filmed=is_first and not no_video
+        )
+        sections.append(section | {"heading": setting.heading(group, groups)})
     present = {need for section in sections for need in section["needs"].values()}
     html.write_page(
         path,
@@ -86,12 +90,12 @@ def _contrasts(pairing: Pairing) -> dict[str, Any]:
     return {"titles": titles, "lines": lines, "methods": methods, "published": published if theirs else None}
 
 
-def _section(group: Group, filmed: bool, workers: int) -> dict[str, Any]:
+def _section(group: Group, workers: int, *, drawn: bool, filmed: bool) -> dict[str, Any]:
     ranking, first = _ranking([group]), group.results[0].manifest
     # The baselines and the best. Always their first episode, so that none is picked for how it looks.
     advised = (each["entry"] for each in ranking["conclusion"]["advice"])
     wanted = dict.fromkeys(["naive", *advised, *BASELINES, *ranking["standings"]["methods"], *group.labels])
-    chosen = [label for label in wanted if label in group.labels][:MAX_PANELS]
+    chosen = [label for label in wanted if label in group.labels][: MAX_PANELS * drawn]
     members = ((label, result) for label, result in zip(group.labels, group.results, strict=True) if label in chosen)
     shown = {label: (result, trace) for label, result in members if (trace := next(result.traces(), None))}
     traces = {label: trace for label, (_, trace) in shown.items()}
