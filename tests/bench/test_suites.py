@@ -81,11 +81,12 @@ def test_a_grown_suite_reuses_what_is_unchanged_and_a_changed_one_is_refused(toy
 
 def test_the_published_suites_share_what_they_can(tmp_path):
     jobs = {}
-    for name in ("standard", "robustness", "parts", "ablation", "sweep", "shifted-claims", "shifted-backbone"):
+    studies = ("robustness", "parts", "sweep", "shifted-claims", "shifted-backbone", "shifted-augmentations")
+    for name in ("standard", "ablation", *studies):
         suite = load_suite(name)
         missing = uninstalled_methods(suite)
         stages = Stages(load_suite(name, [m for m in suite.methods if m not in missing]), tmp_path)
-        for job in (job for stage in stages.preparations for job in stage):
+        for job in (job for stage in [*stages.preparations, stages.cells * (name != "ablation")] for job in stage):
             assert jobs.setdefault(job.out, job) == job
     suites = [load_suite(name) for name in ("standard", "vla")]
     entered = {Path(method).stem for suite in suites for method in suite.methods}
