@@ -156,6 +156,7 @@ def test_the_runtime_and_the_diagnosis_use_nothing_that_python_3_10_lacks():
         source = path.read_text(encoding="utf-8")
         ast.parse(source, path, feature_version=(3, 10))
         assert not newer.search(source), path
+        assert not re.search(r":[+ ]?z[,.\d]", source), path  # a format option of 3.11
 
 
 def test_the_advice_for_each_declared_package_installs_it():

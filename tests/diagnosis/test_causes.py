@@ -53,6 +53,15 @@ def test_a_step_back_that_interpolation_spreads_is_still_back(given):
     assert found["step_back"]["ms"] == pytest.approx(-133, abs=5)
 
 
+def test_a_jump_between_interpolated_chunks_is_scored_in_its_own_row():
+    ticks = np.arange(4 * 599) / 4
+    commands = np.column_stack([np.interp(ticks, ROWS, column) for column in path(ROWS).T])
+    commands += np.random.default_rng(0).normal(0, 0.05, (30, commands.shape[1]))[np.arange(len(ticks)) // 80]
+    scored = score(table(commands, dt_s=DT_S / 4))
+    assert scored["boundary_rows"] == list(range(80, len(ticks), 80))
+    assert scored["position_jump_worst"] == pytest.approx(np.linalg.norm(np.diff(commands, axis=0), axis=1).max(), 0.1)
+
+
 @pytest.mark.parametrize("spread", ["blend", "spline at 500 Hz"])
 def test_a_step_back_that_is_smeared_otherwise(spread):
     if spread == "blend":

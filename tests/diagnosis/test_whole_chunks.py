@@ -54,6 +54,16 @@ def test_neither_noise_that_is_removed_nor_a_slower_pace_is_lost_motion(tmp_path
     assert ("motion_lost" in scored.causes, scored["chunks"]["fidelity"]) == (False, None)
 
 
+def test_advice_counts_the_policys_actions_and_not_a_faster_loops_ticks(tmp_path):
+    options = {"control_hz": 60, "method": "naive", "latency_ms": 0, "actions": "positions"}
+    with Runtime(lambda step: path(step / 2 + 2 * np.arange(40)), 15, log=tmp_path / "log.csv", **options) as runtime:
+        state = path(np.zeros(1))[0]
+        for step in range(2400):  # each chunk starts three actions further back
+            state = runtime.step(step - 12 * (runtime.chunk + 1), state)
+    (found,) = (each for each in score(tmp_path / "log.csv")["diagnoses"] if each["cause"] == "step_back")
+    assert "Skip 3 more of its actions (at 15 Hz)" in found["advice"]
+
+
 def test_chunks_that_disagree_in_their_timing_are_the_policys(tmp_path):
     robot = toy_arm.Arm()
     with Runtime(toy_arm.policy, 30, method="naive", latency_ms=250, log=tmp_path / "log.jsonl") as runtime:

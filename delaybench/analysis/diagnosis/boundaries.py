@@ -237,7 +237,15 @@ def _found(rhythm: Rhythm, source: Source, marks: str) -> Boundaries:
 
 def first_rows(ticks: np.ndarray, track: Track) -> np.ndarray:
     """The log's first row of each tick. Interpolation sets off for a command some rows before it gets there."""
-    return np.maximum(track.rows[ticks] - track.interpolated_rows + 1, track.rows[ticks - 1] + 1)
+    first = np.maximum(track.rows[ticks] - track.interpolated_rows + 1, track.rows[ticks - 1] + 1)
+    if track.interpolated_rows == 1 or not len(ticks):
+        return first
+    # A loop that interpolates only within each chunk makes the whole jump in one of those rows.
+    rows = np.minimum(first[:, None] + np.arange(track.interpolated_rows), track.rows[ticks, None])
+    sizes = norm(replace(track, rows=np.arange(len(track.columns[0])), stretch=None).jumps(rows.ravel())[0])
+    sizes = np.nan_to_num(sizes).reshape(rows.shape)
+    is_sharp = sizes.max(axis=1) > 0.6 * norm(track.jumps(ticks)[0])
+    return np.where(is_sharp, rows[np.arange(len(rows)), sizes.argmax(axis=1)], first)
 
 
 def chunk_of_each_row(boundaries: Boundaries, log: Log, track: Track) -> np.ndarray:

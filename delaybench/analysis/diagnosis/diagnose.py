@@ -83,7 +83,7 @@ def _limits(motion: Motion, measured: Track | None) -> dict[str, tuple[Cause, ..
         note = (
             f"Commands {'are smooth at their own rate, but not at' if track.is_thinned else 'are interpolated from'} "
             f"{1 / track.dt_s:.3g} Hz, so causes are given in ticks of that rate. The scores are of the rows as sent, "
-            "where each jump is spread over several."
+            "where a jump may be spread over several."
         )
         notes[note] = ()
     return notes

@@ -128,9 +128,9 @@ def describe(scored: Score) -> str:
 
 
 def _reduction(metric: Mapping[str, Any]) -> str:
-    text = f"{metric['reduction']:+z.1%}"
-    if metric["interval"] is not None:
-        text += f" [{metric['interval'][0]:+z.1%}, {metric['interval'][1]:+z.1%}]"
+    text, *ends = (f"{round(each, 3) + 0.0:+.1%}" for each in (metric["reduction"], *(metric["interval"] or ())))
+    if ends:
+        text += f" [{ends[0]}, {ends[1]}]"
     return text
 
 

@@ -93,4 +93,4 @@ def _advice(advice: Mapping[str, Any]) -> str:
     total = f"{ticks} tick{'s' * (ticks != 1)} at {advice['control_rate_hz']:g} Hz."
     if longest is None:
         return f"{total}\nChunks of {horizon} actions run out before the next one is ready. Predict longer chunks."
-    return f"{total}\nWith chunks of {horizon} actions, ask for a new one at least every {longest} ticks."
+    return f"{total}\nWith chunks of {horizon} actions at that rate, ask for a new one at least every {longest} ticks."

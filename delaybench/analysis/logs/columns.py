@@ -24,7 +24,7 @@ _SINGLE = {
 _GROUPS = {
     "action": ("action", "actions", "action_sent"),
     "state": ("state", "observation.state", "states", "observations/qpos", "joint_positions", "obs.state"),
-    "capture": ("capture",),
+    "capture": ("capture_s", "capture"),
 }
 # Words that other things are called too. They count before or after a joint's name, if no spelling above is found.
 _LOOSE = {

@@ -167,6 +167,8 @@ def _name_entries(
 ) -> tuple[str, Sequence[str]]:
     """The group to put a vector's entries in, and the name of each."""
     path, numbers = table.path, [f"joint_{i}" for i in range(count)]
+    if group == "capture":
+        return group, (dataset.joints(own) if dataset else None) or [f"camera_{i}" for i in range(count)]
     if group not in ("action", "state"):  # one of several vectors, such as action.left_arm
         if len(options.joints) == count:
             return group, options.joints

@@ -13,7 +13,7 @@ from delaybench.analysis.replay.settings import Choice
 from delaybench.control.limits import KEYS
 
 _HEADROOM = 1.5
-_SUGGESTED = f"    # {_HEADROOM} times the fastest in these chunks. Put in your robot's own limits, with low and high."
+_SUGGESTED = f"    # {_HEADROOM} times the fastest in these chunks. Put in your robot's own limits."
 _RATE = "    # The rate of this log. It must be that of your policy's training data, which a faster loop hides."
 _POSITIONS = (
     "    # With no actions=, it runs only positions, and checks that the first chunk starts where the robot is."

@@ -201,7 +201,8 @@ def _assumptions(stretches: list[Stretch], latency_ms: float, horizon: int) -> l
     told = [
         f"This replays {duration(sum(len(each.commands) for each in stretches) * first.dt_s)} of motion, with chunks "
         f"of {horizon} rows at {1 / first.dt_s:.3g} Hz that take {latency_ms:.0f} ms to arrive. Figures are of the "
-        "arm's commands, in the log's units. Fidelity is the share of the chunks' fine motion that is delivered.",
+        "arm's commands, in the log's units. Fidelity is the share of the chunks' fine motion that is delivered. "
+        "In slow motion that is mostly the chunks' own errors, so go by the worst departure.",
         "The replay is open loop. On the robot, the policy would see another motion and answer differently, and the "
         "arm would lag. So it cannot tell whether the task still succeeds. A method that asks more often than the "
         "log did gets the same plan again, so its jerk is less certain.",

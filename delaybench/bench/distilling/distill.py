@@ -85,6 +85,8 @@ def distill(
         from delaybench.bench.distilling.dataset import DatasetTeacher, from_dataset
 
         teacher = DatasetTeacher(Path(str(dataset)), policy, method, delays)
+        if len(teacher.episodes) < LEAST_EPISODES:
+            raise DelaybenchError(f"{dataset} has {len(teacher.episodes)} episodes; give {LEAST_EPISODES} or more.")
         with work_folder(out, settings, resumable=resumable) as work:
             return _learnt(from_dataset(teacher, episodes or MAX_EPISODES, work), out)[1]
 

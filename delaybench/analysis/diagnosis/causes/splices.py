@@ -125,22 +125,22 @@ def _shared_step(motion: Motion, at: np.ndarray, inside: np.ndarray, reach: int)
 
 def _step(motion: Motion, at: np.ndarray, jump: np.ndarray, step: _Step) -> Diagnosis:
     track, (ticks, agreeing, moving, _) = motion.track, step
-    way, whole, step_s = "back" if ticks < 0 else "forward", max(round(abs(ticks)), 1), abs(ticks) * track.dt_s
+    way, step_s = "back" if ticks < 0 else "forward", abs(ticks) * track.dt_s
+    action_s = motion.log.chunk_dt_s or track.dt_s
+    whole, rate = max(round(step_s / action_s), 1), f"at {1 / action_s:.3g} Hz"
     evidence = (
         f"The command jumps {way} along its path by {abs(ticks):.1f} ticks ({duration(step_s)}); "
         f"{agreeing} of {moving} boundaries in motion go that way."
     )
-    if track.interpolated_rows > 1 and not track.is_thinned:
-        evidence += f" Interpolation spreads each jump over {track.interpolated_rows} rows."
     if ticks < 0:
         advice = (
             f"Each chunk starts from where the arm was, not from where the commands are. Skip {whole} more of its "
-            "entries. Count the ticks that have really passed since the observation, and add the arm's own lag."
+            f"actions ({rate}). Count the ticks that have passed since the observation, and add the arm's own lag."
         )
     else:
         advice = (
-            f"Each chunk starts ahead of the commands. Skip {whole} fewer of its entries. Count the ticks that have "
-            "really passed and in which the arm moved. An estimated latency can be inflated by one slow call."
+            f"Each chunk starts ahead of the commands. Skip {whole} fewer of its actions ({rate}). Count the ticks "
+            "that have really passed and in which the arm moved. An estimated latency can be inflated by one slow call."
         )
     return Diagnosis(
         cause="step_back" if ticks < 0 else "step_forward",
