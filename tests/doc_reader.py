@@ -171,7 +171,7 @@ def _check_without_running(block, words):
     elif words[0] in ("python", "pip"):
         for word in words[1:]:
             if word.startswith(("./", "benchmarks/", "examples/")):
-                assert Path(word).exists(), f"{block.place}: there is no {word}"
+                assert Path(word.partition("[")[0]).exists(), f"{block.place}: there is no {word}"
 
 
 def _toml(block, text):

@@ -169,7 +169,7 @@ def test_the_advice_for_each_declared_package_installs_it():
     for extra, lines in whole["optional-dependencies"].items():
         advice |= {line: f"'{line}'" for line in lines if extra != "dev"}
     for line, command in advice.items():
-        module = Requirement(line).name.replace("-", "_").replace("pillow", "PIL")
+        module = Requirement(line).name.replace("-", "_").replace("pillow", "PIL").removesuffix("_sdk")
         if module not in ("delaybench", "numpy", "daqp"):
             assert command in str(missing_package(module))
 

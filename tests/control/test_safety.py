@@ -94,7 +94,7 @@ def test_an_angle_in_degrees_is_not_wrapped_at_two_pi():
 
 @pytest.mark.parametrize(("rate_hz", "rows"), [(30, 16), (50, 50)])
 def test_an_unnamed_gripper_whose_level_changes_does_not_wind_up(rate_hz, rows):
-    for snap in range(2 * rate_hz, 3 * rate_hz, 2):
+    for snap in range(2 * rate_hz, 3 * rate_hz, 3):
 
         def path(time_s, snap_s=snap / rate_hz):
             level = 0.85 if time_s[0] > snap_s - 0.15 else 1

@@ -37,11 +37,11 @@ def test_it_is_the_share_of_a_scrub_that_is_sent_however_seldom_the_policy_is_as
 @pytest.mark.parametrize("unit", [1, 0.001])
 def test_a_tap_of_ten_that_reaches_four_departs_by_six(unit):
     found = measured(lambda time_s: tap(time_s, 10 * unit), lambda time_s: tap(time_s, 4 * unit))
-    assert found == pytest.approx((0.4, 6 * unit), rel=0.05)
+    assert found[:2] == pytest.approx((0.4, 6 * unit), rel=0.05)
 
 
 def test_lagging_or_exaggerating_wins_nothing():
-    assert measured(tap, lambda time_s: tap(time_s - 0.1)) == pytest.approx((1, 0), abs=0.01)
+    assert measured(tap, lambda time_s: tap(time_s - 0.1))[:2] == pytest.approx((1, 0), abs=0.01)
     assert measured(tap, lambda time_s: tap(time_s - 0.5)).share < 0.5
     assert measured(tap, lambda time_s: tap(time_s - 0.5)).worst_departure > 9
     assert measured(scrub, lambda time_s: scrub(time_s, 8)).share <= 1
@@ -65,7 +65,7 @@ def test_a_gaussian_keeps_what_its_frequency_response_says():
 def test_it_cannot_be_told_without_fine_motion_or_from_short_chunks():
     assert np.isnan(measured(lambda time_s: scrub(time_s, 0), lambda time_s: scrub(time_s, 0)).share)
     assert np.isnan(fidelity([Answer(0, 0, np.ones((4, 2)))], np.ones((50, 2)), 0.1).share)
-    assert np.isnan(fidelity([Answer(0, 0, np.ones((50, 2)))], np.ones((3, 2)), 0.1)).all()
+    assert np.isnan(fidelity([Answer(0, 0, np.ones((50, 2)))], np.ones((3, 2)), 0.1)[:2]).all()
 
 
 def test_an_evaluation_sees_that_a_filter_erases_strokes(tmp_path):

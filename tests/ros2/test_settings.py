@@ -14,7 +14,7 @@ from delaybench.content import ROOT
 
 
 def test_every_keyword_of_the_runtime_is_a_parameter():
-    assert set(RUNTIME_KINDS) == set(inspect.signature(Runtime).parameters) - {"policy"}
+    assert set(RUNTIME_KINDS) == set(inspect.signature(Runtime).parameters) - {"policy", "view"}
 
 
 @pytest.mark.parametrize("key", ["policy", "rate_hz", "joints", "low", "high", "max_speed", "controllers.arm.type"])
