@@ -5,21 +5,17 @@ ROS_VENV ?= .venv-ros
 BIN := .venv/bin
 BOTH = $(MAKE) --jobs 2 --no-print-directory
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# The tests start many processes, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check-scores check-leaderboard lint pytest test-lowest test-installs test-lerobot test-ros install
+.PHONY: demo test lint pytest test-lowest test-installs test-lerobot test-ros install
 
 demo: .venv/.installed  ## collect, train, evaluate and report
 	$(BIN)/delaybench run quick
 
 test: .venv/.installed-dev  ## everything that CI runs
-	+$(BOTH) check-scores check-leaderboard
-	+$(BOTH) lint pytest
-
-check-scores: .venv/.installed-dev
 	$(BIN)/delaybench check
-
-check-leaderboard: .venv/.installed-dev
-	$(BIN)/delaybench leaderboard --check
+	+$(BOTH) lint pytest
 
 # It runs beside the tests, some of which keep real time.
 lint: .venv/.installed-dev

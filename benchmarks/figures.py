@@ -30,7 +30,8 @@ from delaybench.bench.wording.conclusion import NEEDS
 from delaybench.bench.wording.scale import JERK
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = {"README": "README.md", "findings": "docs/results/findings.md", "chef": "docs/results/chef-robotics.md"}
+_PAGES = {"README": "README.md", "findings": "docs/results/findings.md", "chef": "docs/results/chef-robotics.md"}
+PAGES = {ROOT / f"benchmarks/templates/{name}.md.j2": ROOT / page for name, page in _PAGES.items()}
 MAIN_TRACK = "standard"
 ABOUT = {
     "smooth": "Ours: the default of `Runtime`",
@@ -343,5 +344,4 @@ def update(pages: dict[Path, Path], *, check: bool) -> list[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--check", action="store_true", help="write nothing")
-    listed = {ROOT / f"benchmarks/templates/{name}.md.j2": ROOT / page for name, page in PAGES.items()}
-    sys.exit("\n".join(update(listed, check=parser.parse_args().check)) or None)
+    sys.exit("\n".join(update(PAGES, check=parser.parse_args().check)) or None)

@@ -1,6 +1,7 @@
 """Finds built-in content. A path is accepted wherever a built-in name is."""
 
 import difflib
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,7 +70,12 @@ class Catalogue:
         )
 
     def _files(self, below: str = "") -> list[Path]:
-        return sorted((ROOT / self.folder / below).glob(f"*{self.suffix}"), key=lambda path: path.stem)
+        return _listing(ROOT / self.folder / below, self.suffix)
+
+
+@functools.cache
+def _listing(folder: Path, suffix: str) -> list[Path]:
+    return sorted(folder.glob(f"*{suffix}"), key=lambda path: path.stem)
 
 
 TASKS = Catalogue("task", "envs")

@@ -1,11 +1,10 @@
 """The script that writes the leaderboard's figures into the docs."""
 
 import runpy
-import subprocess
-import sys
 
 import pytest
 
+from delaybench.bench.leaderboard import board as board_module
 from delaybench.content import ROOT
 
 SCRIPT = ROOT / "benchmarks" / "figures.py"
@@ -44,9 +43,19 @@ def update():
     return function
 
 
-def test_the_docs_show_the_leaderboards_figures():
-    done = subprocess.run([sys.executable, SCRIPT, "--check"], capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stderr) == (0, "")
+def test_the_published_leaderboard_and_the_docs_show_what_the_episodes_give(command, monkeypatch):
+    built = []  # once for both, as it takes long
+    build = board_module.build_board
+    monkeypatch.setattr(
+        board_module, "build_board", lambda tracks: built.append((tracks, build(tracks))) or built[0][1]
+    )
+    monkeypatch.chdir(ROOT)
+    status, output, messages = command("leaderboard", "--check")
+    assert (status, "benchmarks/leaderboard/ show what they give" in output) == (0, True), output + messages
+
+    script = runpy.run_path(str(SCRIPT))["update"].__globals__
+    script |= {"tracks": lambda: built[0][0], "board": lambda: built[0][1]}
+    assert script["update"](script["PAGES"], check=True) == []
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`delaybench leaderboard`."""
 
+import gc
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -71,6 +72,7 @@ def leaderboard(
     from delaybench.bench.leaderboard.tracks import find_tracks
     from delaybench.bench.stages import OwnPolicy
 
+    gc.set_threshold(100_000)  # it makes millions of small objects, and keeps them
     if check and verify:
         raise DelaybenchError("Give --check or --verify, not both.")
     if not verify:
