@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from delaybench.analysis.diagnosis.score import score as score
     from delaybench.control.runtime import Runtime as Runtime
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 
 _EXPORTS = {
     "Runtime": "control.runtime",

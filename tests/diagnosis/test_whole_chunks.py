@@ -46,6 +46,16 @@ def test_taps_that_a_filter_takes_away(tmp_path, cutoff_hz, causes):
     assert (scored["chunks"]["fidelity"] < 0.4) if causes else (scored["chunks"]["fidelity"] > 0.85)
 
 
+def test_a_models_padding_is_pointed_out_and_the_advice_removes_its_noise(tmp_path):
+    padding = np.random.default_rng(0).normal(0, 0.002, (20, 50, 26))
+    chunks = np.dstack([[path(25 * call + np.arange(50)) for call in range(20)], padding])
+    np.save(log := tmp_path / "chunks.npy", chunks)
+    padded = score(log, fps=30)
+    (advice,) = re.findall("--actions '(.*)'", " ".join(padded["notes"]))
+    assert (advice, padded.causes) == ("positions:6, unused:26", ["noise_inside_chunks"])
+    assert score(log, fps=30, actions=advice).causes == []
+
+
 @pytest.mark.parametrize("seed", [102, 186])
 def test_neither_noise_that_is_removed_nor_a_slower_pace_is_lost_motion(tmp_path, seed):
     case = draw(seed)

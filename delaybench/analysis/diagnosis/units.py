@@ -9,6 +9,7 @@ from delaybench.analysis.diagnosis.track import sample
 _FAR_RANGE, _FAR_VALUES = 20, 10  # times smaller than those of the widest channel
 _IDLE_RANGE = 0.02  # is little even in metres or radians; and as a share of the channel's own values
 _MIN_ARM, _PARKED = 5, 4  # channels; and how many times less a parked arm moves than the other
+_PADDED_WIDTH = 32  # of the actions of π0 and SmolVLA, whatever the robot
 _DRIFT_S, _MIN_DRIFT_TICKS = 0.3, 4
 
 
@@ -43,6 +44,13 @@ def find_gains(commands: Mapping[str, np.ndarray], dt_s: float) -> tuple[dict[st
         )
     if idle:
         notes.append(f"Taken to be idle, with only a dither far below the other channels' motion: {', '.join(idle)}.")
+    if len(names) == _PADDED_WIDTH:
+        used = next((i + 1 for i in reversed(range(len(names))) if not _dithers(columns[i], dt_s)), 0)
+        if 0 < used < len(names):
+            notes.append(
+                f"The last {len(names) - used} of the {len(names)} channels hold only noise. If they are the model's "
+                f"padding, leave them out with --actions 'positions:{used}, unused:{len(names) - used}'."
+            )
     return gains, notes
 
 

@@ -117,4 +117,5 @@ def _rows_between(chunks: list[np.ndarray], follows: np.ndarray) -> int:
     old = np.array([chunks[i][:shortest] for i in at])
     old = np.concatenate([old, 2 * old[:, -1:] - old[:, -2:-1]], axis=1)
     misfit = np.nan_to_num(np.abs(old[:, 1:] - np.array([chunks[i + 1][:1] for i in at])))
-    return 1 + int((misfit / (np.nanstd(old, axis=(0, 1)) + 1e-12)).mean(axis=(0, 2)).argmin())
+    shares = misfit.mean(axis=0) / (np.nanstd(old, axis=(0, 1)) + 1e-12)
+    return 1 + int(np.log(shares + 0.01).sum(axis=1).argmin())  # a channel that fits nowhere has little say
