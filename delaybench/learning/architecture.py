@@ -47,13 +47,13 @@ PRESETS = {
     "small": Budget(),
     # Shaped like a vision-language-action model.
     "vla": Budget(
-        steps=12_000,
+        steps=32_000,
         batch=64,
         learning_rate=2e-3,
         width=384,
         backbone="expert",
-        guess_share=0.9,
-        vision_share=0.25,
+        guess_share=0.94,
+        vision_share=0.1,
         vision_batch=64,
         vision_encoder="timm/resnet18.a1_in1k",
     ),
