@@ -24,7 +24,7 @@ from delaybench.provenance import stamp_path
 from delaybench.tasks.definition import load_task
 
 Place = Callable[[Any], Any]  # a path or a name → the same on the machine that runs the job
-_EXAMPLE_S = {"mlp": 1.4e-4, "transformer": 8e-4, "expert": 6e-3}  # to train on one example
+_EXAMPLE_S = {"mlp": 1.4e-4, "transformer": 8e-4, "expert": 1.5e-3}  # to train on one example
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +107,8 @@ class Train(Job):
         return replace(self, out=place(self.out), demonstrations=place(self.demonstrations), base=base)
 
     def cost_s(self) -> float:
-        return self.budget.steps * self.budget.batch * _EXAMPLE_S[self.budget.backbone]
+        guessed = 0 if self.base else self.budget.guess_share  # such a step takes a fifth of the time
+        return self.budget.steps * (1 - 0.8 * guessed) * self.budget.batch * _EXAMPLE_S[self.budget.backbone]
 
 
 @dataclass(frozen=True, kw_only=True)
