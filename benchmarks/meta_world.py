@@ -19,6 +19,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from delaybench.control.policy import PolicySpec, Request
+from delaybench.experiment.requests import padded_groups
 from delaybench.progress import Progress
 
 TASKS = (
@@ -38,6 +39,7 @@ WEIGHTS = FOLDER / "policy.safetensors"
 RATE_HZ, STEP_LIMIT, OBSERVED, ACTIONS = 80, 500, 39, 4  # Meta-World's own
 HORIZON = 64  # 0.8 s
 FLOW_STEPS = 5
+GROUP = 16  # requests that are computed together
 FIRST_SEED = 2**31  # of the demonstrations; an evaluation's scenes lie below it
 
 
@@ -178,18 +180,19 @@ class FlowPolicy:
         self._network = network
 
     def predict(self, request: Request) -> np.ndarray:
-        """A row at a time, since a batch would round otherwise, and an episode would depend on its neighbours."""
-        rows = zip(request.observation["observation"], request.seed.tolist(), strict=True)
-        return np.array([self._sample(seen, seed) for seen, seed in rows])
+        """In padded groups: a product's rounding depends on its shape, and an episode must not on its neighbours."""
+        seen, groups = request.observation["observation"], padded_groups(len(request), GROUP)
+        return np.concatenate([self._sample(seen[rows], request.seed[rows]) for rows in groups])[: len(request)]
 
     @torch.inference_mode()
-    def _sample(self, seen: np.ndarray, seed: int) -> np.ndarray:
-        encoded = self._network.encoded(torch.tensor(seen[None], dtype=torch.float32))
-        chunk = torch.from_numpy(np.random.default_rng(seed).standard_normal((1, HORIZON * ACTIONS), np.float32))
+    def _sample(self, seen: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        encoded = self._network.encoded(torch.tensor(seen, dtype=torch.float32))
+        noise = [np.random.default_rng(seed).standard_normal(HORIZON * ACTIONS, np.float32) for seed in seeds.tolist()]
+        chunks = torch.from_numpy(np.array(noise))
         for step in range(FLOW_STEPS):
-            clean = self._network(encoded, chunk, torch.full((1, 1), step / FLOW_STEPS))
-            chunk = torch.lerp(chunk, clean, 1 / (FLOW_STEPS - step))
-        return chunk.reshape(HORIZON, ACTIONS).clamp(-1, 1).numpy()
+            clean = self._network(encoded, chunks, torch.full((len(seeds), 1), step / FLOW_STEPS))
+            chunks = torch.lerp(chunks, clean, 1 / (FLOW_STEPS - step))
+        return chunks.reshape(-1, HORIZON, ACTIONS).clamp(-1, 1).numpy()
 
 
 def make_policy() -> FlowPolicy:

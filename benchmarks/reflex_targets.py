@@ -31,7 +31,7 @@ def row(task: str, policy: str, episodes: int, out: Path, workers: int) -> str:
     before, after = (frame["success"].to_numpy(float) for frame in frames[1:])
     low, high = paired_success_interval(after, before)
     gain = f"{100 * (after - before).mean():+.1f} [{100 * low:+.1f}, {100 * high:+.1f}]".replace("-", "−")
-    return f"| `{task}` | {' | '.join(cells)} | {gain} |"
+    return f"| `{Path(task).stem}` | {' | '.join(cells)} | {gain} |"
 
 
 if __name__ == "__main__":
