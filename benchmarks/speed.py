@@ -2,12 +2,13 @@
 
     python benchmarks/speed.py [--repeats 1] [--cpu-time] [state] [pixels] [scaling]
 
-By default it runs `state` and `pixels`, in about two minutes. The comparison with gym-aloha needs the `dm` extra, and:
+By default it runs `state` and `pixels`, in about four minutes. The comparison with gym-aloha needs the `dm` extra, and:
 pip install --no-deps gym-aloha==0.1.5
 """
 
 import argparse
 import importlib.util
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -95,16 +96,18 @@ def bare_replay(experiment: SimulatedExperiment) -> tuple[Callable[[int], None],
 
 def timed_evaluation(evaluation: Evaluation, cores: int, timing: Timing) -> tuple[float, float]:
     """Seconds for all of `evaluate` (loading, the policy, images, traces and scores), and the policy's part of them."""
-    predict, calls_s = FlowPolicy.predict, []
+    predict, calls_s = FlowPolicy.predict, multiprocessing.Value("d")  # shared with the lanes
 
     def timed(*arguments: Any) -> np.ndarray:
         start_s = time.thread_time()  # so a wait for the interpreter's lock is not put down to the policy
         chunks = predict(*arguments)
-        calls_s.append(time.thread_time() - start_s)
+        with calls_s.get_lock():
+            calls_s.value += time.thread_time() - start_s
         return chunks
 
     with tempfile.TemporaryDirectory() as folder, patch.object(FlowPolicy, "predict", timed):
-        return timing.seconds(lambda: evaluate(resolve(evaluation), Path(folder), workers=cores)), sum(calls_s) / cores
+        whole_s = timing.seconds(lambda: evaluate(resolve(evaluation), Path(folder), workers=cores))
+    return whole_s, calls_s.value / cores
 
 
 def closed_loop(label: str, evaluation: Evaluation, timing: Timing) -> float:

@@ -39,11 +39,15 @@ def _explain(error: BaseException) -> tuple[int, str]:
         return CANNOT_RUN, f"'{error.object[:300]}' is not UTF-8, which it must be here. Rename that file or folder."
     if any(isinstance(cause, KeyboardInterrupt) for cause in causes):
         return INTERRUPTED, ""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
     return UNEXPECTED, (
-        f"Unexpected {type(error).__name__} at {frame.filename}:{frame.lineno}: {error}\n"
-        f"Set {DEBUG_VARIABLE}=1 to see the traceback."
+        f"Unexpected {type(error).__name__} at {_place(error)}: {error}\nSet {DEBUG_VARIABLE}=1 to see the traceback."
     )
+
+
+def _place(error: BaseException) -> str:
+    """The file and line that raised it. A worker's traceback comes as text, in the error's cause."""
+    frames = getattr(error.__cause__, "tb", None) or "".join(traceback.format_tb(error.__traceback__))
+    return ":".join(re.findall(r'File "(.+)", line (\d+)', frames)[-1])
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

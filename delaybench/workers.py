@@ -1,8 +1,10 @@
 """Runs independent jobs on a pool of processes."""
 
+import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -15,6 +17,8 @@ from delaybench.errors import DelaybenchError
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
+
+_inherited: Callable[[Any], Any] | None = None  # in a forked worker, the function that it is to run
 
 
 def available_cores() -> int:
@@ -31,11 +35,33 @@ def run_jobs(function: Callable[[Job], Done], jobs: Iterable[Job], workers: int)
         yield from pool.map(function, jobs)
 
 
+def can_fork() -> bool:
+    return sys.platform == "linux" and not multiprocessing.current_process().daemon
+
+
+def run_forked(function: Callable[[Job], Done], jobs: Iterable[Job], workers: int) -> Generator[Done, None, None]:
+    """As `run_jobs`, in copies of this process. They start at once, and must use neither OpenGL nor a GPU."""
+    with process_pool(workers, inherited=function) as pool:
+        yield from pool.map(_run_inherited, jobs)
+
+
+def _begin(function: Callable[[Any], Any] | None) -> None:
+    global _inherited
+    _inherited = function
+    gc.freeze()  # the parent's garbage is not this process's to close
+    follow_parent()
+
+
+def _run_inherited(job: Any) -> Any:
+    assert _inherited
+    return _inherited(job)
+
+
 @contextmanager
-def process_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
+def process_pool(workers: int, inherited: Callable[[Any], Any] | None = None) -> Iterator[ProcessPoolExecutor]:
     """Its processes start when they are first needed, and stop at once on any error."""
     before = set(multiprocessing.active_children())
-    pool = _Pool(workers, multiprocessing.get_context("spawn"), follow_parent)
+    pool = _Pool(workers, multiprocessing.get_context("fork" if inherited else "spawn"), _begin, (inherited,))
     try:
         yield pool
     except BrokenProcessPool:

@@ -1,6 +1,5 @@
 """Writes an evaluation's result folder, a batch of episodes at a time, on the cores that it is given."""
 
-import functools
 import itertools
 import logging
 import math
@@ -20,11 +19,11 @@ from delaybench.bench.storage import Result
 from delaybench.bench.watch import PolicyFailedError, require_answers
 from delaybench.experiment.outcomes import POLICY_ERROR
 from delaybench.progress import Progress, say_reused
-from delaybench.workers import run_jobs
+from delaybench.workers import can_fork, run_forked
 
-# Threads that each run their own episodes, one's Python beside another's physics. More would wait for the interpreter.
-MAX_LANES = 4
+# A lane runs its own episodes. It is a forked process where it may be, and else a thread.
 LEAST_LANE_EPISODES = 16
+MAX_THREADS = 4  # more would wait for the interpreter
 
 Scored = tuple[Trace, Row]
 
@@ -48,11 +47,10 @@ def evaluate(resolved: Resolved, out: Path, *, workers: int = 1, unchanged: bool
             say_reused(f"{sum(map(len, kept))} of the {episodes} episodes in {out}")
         if not todo and (result := storage.stored_result(out)):
             return _warned(result)
-        # Fewer batches do not repay a process.
-        if fixed and workers > MAX_LANES and len(todo) >= 2 * workers and resolved.by_name:
-            fresh = run_jobs(functools.partial(_batch_in_worker, resolved, out), todo, workers)
-        elif fixed and workers > 1 and experiment.testbed.runs_in_threads(experiment.spec):
-            fresh = _in_lanes(resolved, out, todo, workers)
+        lanes = min(workers, sum(map(len, todo)) // LEAST_LANE_EPISODES)
+        if fixed and lanes > 1 and experiment.testbed.runs_in_threads(experiment.spec):
+            forks = can_fork() and experiment.spec.obs != "pixels" and resolved.options.device == "cpu"
+            fresh = _in_lanes(resolved, out, todo, lanes if forks else min(lanes, MAX_THREADS), workers, forks=forks)
         else:
             fresh = (_batch(experiment, out, part) for part in todo)
         progress = Progress(f"eval {experiment.testbed.task} {resolved.method.name}", episodes, "episodes")
@@ -97,11 +95,12 @@ def _stored(out: Path, part: range, episodes: list[Scored]) -> list[Row]:
     return [row for _, row in episodes]
 
 
-def _in_lanes(resolved: Resolved, out: Path, parts: list[range], workers: int) -> Generator[list[Row], None, None]:
+def _in_lanes(
+    resolved: Resolved, out: Path, parts: list[range], lanes: int, workers: int, *, forks: bool
+) -> Generator[list[Row], None, None]:
     """Whole batches go to the lanes while there is one for each. The last are cut up, so that no lane idles."""
     from delaybench.learning.threads import one_thread
 
-    lanes = max(min(workers, MAX_LANES, resolved.options.episodes // LEAST_LANE_EPISODES), 1)
     own, stop = threading.local(), threading.Event()
 
     def run(piece: range) -> list[Scored]:
@@ -109,19 +108,19 @@ def _in_lanes(resolved: Resolved, out: Path, parts: list[range], workers: int) -
             own.experiment = SimulatedExperiment(resolved, threads=workers // lanes)
         return _scored(own.experiment, piece, stop)
 
+    def in_threads(pieces: list[range]) -> Generator[list[Scored], None, None]:
+        with ThreadPoolExecutor(lanes) as pool:
+            try:
+                yield from pool.map(run, pieces)
+            finally:
+                stop.set()
+
     cut_up = []
     for number, part in enumerate(parts):
-        size = math.ceil(len(part) / (1 if number < len(parts) - len(parts) % lanes else lanes))
+        whole = number < len(parts) - len(parts) % lanes
+        size = len(part) if whole else max(math.ceil(len(part) / lanes), LEAST_LANE_EPISODES)
         cut_up.append([part[start : start + size] for start in range(0, len(part), size)])
-    with one_thread(), ThreadPoolExecutor(lanes) as pool:
-        try:
-            done = pool.map(run, itertools.chain(*cut_up))
-            for part, pieces in zip(parts, cut_up, strict=True):
-                yield _stored(out, part, [episode for _ in pieces for episode in next(done)])
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
-
-
-def _batch_in_worker(resolved: Resolved, out: Path, part: range) -> list[Row]:
-    return _batch(SimulatedExperiment(resolved), out, part)
+    pieces = list(itertools.chain(*cut_up))
+    with one_thread(), closing(run_forked(run, pieces, lanes) if forks else in_threads(pieces)) as done:
+        for part, own_pieces in zip(parts, cut_up, strict=True):
+            yield _stored(out, part, [episode for _ in own_pieces for episode in next(done)])

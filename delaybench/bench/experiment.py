@@ -28,7 +28,6 @@ class Resolved:
     method: LoadedMethod
     source: PolicySource
     reflex: Corrector | None = None  # in place of the policy's own
-    by_name: bool  # if not, it may hold objects that no other process could make
 
 
 class Experiment:

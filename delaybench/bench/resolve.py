@@ -27,9 +27,6 @@ def resolve(evaluation: Evaluation, policy: Any = None, rig: RigFile | None = No
         method=load_method(method, evaluation.speed, reflex=reflex.digest if reflex else None),
         reflex=reflex,
         source=source,
-        by_name=isinstance(evaluation.method, str | None)
-        and isinstance(evaluation.delays, str)
-        and not is_environment(evaluation.task),
     )
 
 

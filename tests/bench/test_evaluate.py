@@ -1,10 +1,12 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import Still, assert_same_traces, evaluate
 
-from delaybench import config, content
+from delaybench import config, content, exits
 from delaybench.bench import batches as stage
 from delaybench.bench import simulated
 from delaybench.bench.collect import Collection, collect
@@ -12,10 +14,23 @@ from delaybench.bench.evaluation import Evaluation
 from delaybench.bench.resolve import resolve
 from delaybench.bench.simulated import SimulatedExperiment
 from delaybench.bench.storage import locked, trace_files
+from delaybench.control.method import as_method
+from delaybench.control.splices import Switch
 from delaybench.errors import DelaybenchError
 from delaybench.tasks import kinematics
 
 SHORT = Evaluation(task="ConveyorPick", policy="ConveyorPick-shifted", method="shifted", episodes=5, time_limit_s=2)
+UNGUARDED = """
+import os, pathlib, delaybench
+from delaybench.control.splices import Switch
+
+class Noting(Switch):
+    def reset(self):
+        pathlib.Path(f"{os.getpid()}.pid").touch()
+
+rows = delaybench.evaluate("Handover", "Handover-base", Noting, episodes=32, time_limit_s=0.1, workers=2)
+print(os.getpid(), len(rows))
+"""
 
 
 def test_an_episode_is_the_same_in_any_batch_on_any_threads():
@@ -24,11 +39,12 @@ def test_an_episode_is_the_same_in_any_batch_on_any_threads():
     assert_same_traces([together[3], together[1]], SimulatedExperiment(resolve(SHORT)).run([ids[3], ids[1]]))
 
 
-@pytest.mark.parametrize(("batch", "lanes"), [(1, 1), (1, 2), (2, 2)], ids=["processes", "lanes", "cut-up"])
-def test_workers_and_resuming_change_nothing(tmp_path, monkeypatch, batch, lanes):
+@pytest.mark.parametrize("forks", [True, False], ids=["processes", "threads"])
+@pytest.mark.parametrize("batch", [1, 2], ids=["whole", "cut-up"])
+def test_workers_and_resuming_change_nothing(tmp_path, monkeypatch, batch, forks):
     whole = evaluate(SHORT, tmp_path / "whole")
     monkeypatch.setattr(simulated, "BATCH", batch)
-    monkeypatch.setattr(stage, "MAX_LANES", lanes)
+    monkeypatch.setattr(stage, "can_fork", lambda: forks)
     monkeypatch.setattr(stage, "LEAST_LANE_EPISODES", 1)
     pooled = evaluate(SHORT, tmp_path / "pooled", workers=2)
     assert pooled.rows == whole.rows
@@ -37,6 +53,25 @@ def test_workers_and_resuming_change_nothing(tmp_path, monkeypatch, batch, lanes
     lost.unlink()
     assert evaluate(SHORT, tmp_path / "pooled").rows == whole.rows
     assert (kept.stat().st_mtime_ns, lost.exists()) == (written_ns, True)
+
+
+def test_a_script_with_no_main_guard_runs_its_own_part_in_other_processes(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    ran = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    own_pid, episodes = ran.stdout.split()
+    pids = {path.stem for path in tmp_path.glob("*.pid")}
+    assert (episodes, bool(pids - {own_pid})) == ("32", True)
+
+
+def test_an_error_in_a_worker_names_the_line_of_the_users_part(tmp_path, monkeypatch):
+    class Faulty(Switch):
+        def join(self, arrival):
+            return 1 / 0
+
+    monkeypatch.setattr(stage, "LEAST_LANE_EPISODES", 1)
+    with pytest.raises(ZeroDivisionError) as raised:
+        evaluate(replace(SHORT, policy="ConveyorPick-base", method=as_method(Faulty)), tmp_path, workers=2)
+    assert f"{__file__}:{Faulty.join.__code__.co_firstlineno + 1}:" in exits._explain(raised.value)[1]
 
 
 def test_each_name_is_read_once_and_nothing_below_the_edge_reads_one(tmp_path, monkeypatch):
