@@ -26,7 +26,7 @@ _MODULES_BY_ADVICE = {
     "Run: pip install 'huggingface-hub>=0.23'": "huggingface_hub",
     "Run: pip install 'ray>=2.40'": "ray",
     "Run: pip install 'rerun-sdk>=0.26'": "rerun",
-    "Run: pip install 'rosbags>=0.10'": "rosbags",
+    "Run: pip install 'rosbags>=0.11'": "rosbags",
     "Run: pip install 'trossen-arm>=1.9.3' 'pyrealsense2'": "pyrealsense2 trossen_arm",
     "Run: pip install 'trossen-arm>=1.9.3' 'pyrealsense2' 'trossen-arm-sim>=0.2.3'": "trossen_arm_sim",
 }
