@@ -82,6 +82,13 @@ def test_another_machines_rounding_is_allowed_for_and_no_more():
     assert not agree(stored, stored | failing(1))
     assert not agree(stored, rounded | {"held_time_s": 0.9 * stored["held_time_s"]})
 
+    def less_jerk(count, factor):
+        return {"measured_rms_jerk": stored["measured_rms_jerk"] * np.where(np.arange(50) < count, factor, 1)}
+
+    assert agree(stored, stored | less_jerk(5, 0.997))  # as another BLAS kernel does to a few
+    assert not agree(stored, stored | less_jerk(6, 0.997))
+    assert not agree(stored, stored | less_jerk(1, 0.9))
+
 
 @pytest.mark.parametrize(
     ("method", "words"),

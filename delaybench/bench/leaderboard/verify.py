@@ -1,5 +1,6 @@
 """Runs a sample of an entry's episodes again, and compares them with its rows."""
 
+import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from delaybench.progress import Progress
 from delaybench.seeding import EpisodeId
 
 LEAST_SAME_OUTCOMES = 0.9
+MOST_ROUNDED = 0.1
 TOLERANCE = 0.05
 _COMPARED = ("outcome", *COUNTS, *MEASURES)
 Columns = dict[str, np.ndarray]
@@ -90,14 +92,17 @@ def _draw(cells: Sequence[Cell], sample: int, rng: random.Random) -> list[list[i
 
 
 def agree(stored: Columns, now: Columns) -> bool:
-    """Where some measure repeats to the last bit in most episodes, the arithmetic is the same, and all must repeat.
+    """Another machine rounds otherwise, and contacts magnify that in some episodes. Most must then be close.
 
-    Another machine rounds otherwise, and contacts magnify that in some episodes. Most must then be close.
+    Where some measure mostly repeats to the last bit, the policy's arithmetic is the same. Then all must be close and
+    end alike, and only a few may differ at all, through the rounding of the runtime's own solver.
     """
+    same_outcome = stored["outcome"] == now["outcome"]
+    close = np.array([np.isclose(stored[name], now[name], rtol=TOLERANCE, equal_nan=True) for name in _COMPARED[1:]])
     if any((stored[name] == now[name]).mean() > 0.5 for name in REDUCED):
-        return bool(_identical(stored, now).all())
-    close = [np.isclose(stored[name], now[name], rtol=TOLERANCE, equal_nan=True).mean() for name in _COMPARED[1:]]
-    return bool((stored["outcome"] == now["outcome"]).mean() >= LEAST_SAME_OUTCOMES and min(close) > 0.5)
+        few = math.ceil(MOST_ROUNDED * len(same_outcome))
+        return bool(same_outcome.all() and close.all() and (~_identical(stored, now)).sum() <= few)
+    return bool(same_outcome.mean() >= LEAST_SAME_OUTCOMES and close.mean(axis=1).min() > 0.5)
 
 
 def _identical(stored: Columns, now: Columns) -> np.ndarray:
