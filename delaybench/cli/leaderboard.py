@@ -169,7 +169,8 @@ def _verify(
     entries = {f"{track.name}/{entry.header.name}": (entry, track) for track in tracks for entry in track.entries}
     named = [key for key, (entry, _) in entries.items() if name.lower() in (key.lower(), entry.header.name.lower())]
     if not named:
-        raise DelaybenchError(f"No entry is named '{name}'. {choices(name, entries)}")
+        near = [key for key in entries if key.startswith(f"{name.lower().partition('/')[0]}/")]
+        raise DelaybenchError(f"No entry is named '{name}'. {choices(name, near or entries)}")
     if len(named) > 1:
         raise DelaybenchError(f"'{name}' is in several tracks. Give one of: {', '.join(named)}.")
     entry, track = entries[named[0]]
