@@ -140,6 +140,7 @@ def state(timing: Timing) -> None:
     ):
         evaluation = Evaluation(task=task, policy=f"{task}-{policy}", method=method, episodes=BATCH)
         closed_loop(f"`{task}`, `{method}`, state", evaluation, timing)
+    closed_loop("The same, at two calls a second", replace(evaluation, execution_horizon=15), timing)
 
 
 def pixels(timing: Timing) -> None:
