@@ -63,12 +63,13 @@ def _departure(played: Played, tick: int, at_s: float, method: str, names: list[
     gaps = [(near - played.policy.positions(each, tick, 1)) * stretch.arm for each in latest]
     joint = int(np.abs(max((min(each, key=_length) for each in gaps), key=_length)).argmax())
     figure, axes = figures.panel()
-    label = f"chunks of {figures.label(names[joint])}"
-    for _, origin, rows in stretch.answers:
-        if len(own := ticks[(ticks >= origin) & (ticks < origin + len(rows))]):
-            times_s = at_s + (own - tick) * stretch.dt_s
-            axes.plot(times_s, rows[own - origin, joint], color=BOUNDARY_COLOUR, lw=0.7, alpha=0.6, label=label)
-            label = ""
+    chunks_of = f"chunks of {figures.label(names[joint])}"
+    for answers, style, label in ((played.continued, ":", ""), (stretch.answers, "-", chunks_of)):
+        for _, origin, rows in answers:
+            if len(own := ticks[(ticks >= origin) & (ticks < origin + len(rows))]):
+                times_s, values = at_s + (own - tick) * stretch.dt_s, rows[own - origin, joint]
+                axes.plot(times_s, values, style, color=BOUNDARY_COLOUR, lw=0.9, alpha=0.7, label=label)
+                label = ""
     axes.plot(
         at_s + (ticks - tick) * stretch.dt_s, sent[ticks, joint], color=COMMAND_COLOUR, label=literal(method[:30])
     )

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,13 +30,18 @@ class Played:
         ticks = np.arange(len(self.stretch.commands))
         return np.array([np.interp(ticks, self.progress, each) for each in self.commands.T]).T
 
-    def fidelity(self) -> Fidelity:
-        """Against chunks that are long enough to overlap, so that what they disagree on is no departure."""
-        arm, answers = self.stretch.arm, self.stretch.answers
+    @cached_property
+    def continued(self) -> list[Answer]:
+        """The chunks, long enough to overlap, so that what they disagree on is no departure."""
+        answers = self.stretch.answers
         spacing = round(len(self.stretch.commands) / len(answers))
         rows = max(self.policy.horizon, min(2 * spacing, 200)) if len(answers) > 1 else len(answers[0].rows)
-        longer = [each._replace(rows=self.policy.positions(each, each.origin, rows)[:, arm]) for each in answers]
-        return fidelity(longer, self.aligned[:, arm], self.stretch.dt_s)
+        return [each._replace(rows=self.policy.positions(each, each.origin, rows)) for each in answers]
+
+    def fidelity(self) -> Fidelity:
+        arm = self.stretch.arm
+        answers = [each._replace(rows=each.rows[:, arm]) for each in self.continued]
+        return fidelity(answers, self.aligned[:, arm], self.stretch.dt_s)
 
 
 def as_logged(stretch: Stretch, layout: Layout, horizon: int) -> Played:
